@@ -1,0 +1,231 @@
+//! Reads one block: an opener, a payload and whatever closes it.
+
+use super::cursor::{Cursor, MALFORMED, Read, Stop};
+use super::formats::{self, END_TOKENS, Form, Format, Opener, Reader, TOOL_CODE};
+use super::outcome::{Ending, Repair};
+use super::read::{Written, elements, gemma, header, json, pythonic, xml};
+use super::tools::Tools;
+
+pub struct Block<'a> {
+    pub format: &'static Format,
+    /// The format's form, or a stronger one if a closer showed the opener to be missing.
+    pub form: Form,
+    pub calls: Vec<Written<'a>>,
+    /// No closer came, so another payload may follow in the same wrapper.
+    pub is_open: bool,
+}
+
+/// A stop, and the format that was being read.
+pub struct Failure {
+    pub stop: Stop,
+    pub format: Option<&'static Format>,
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        Self { stop, format: None }
+    }
+}
+
+pub type Attempt<'a> = Result<Block<'a>, Failure>;
+
+/// Reads the block at the cursor, in the first format that `admits` and that fits.
+/// On prose the cursor ends at the furthest point that any reader reached.
+pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools, admits: &dyn Fn(&Format) -> bool) -> Attempt<'a> {
+    cursor.peek()?;
+    let (start, mut furthest) = (*cursor, cursor.at);
+    for format in formats::starting(start.bytes()).filter(|format| admits(format)) {
+        *cursor = start;
+        let opened = match format.opener {
+            Opener::Before(marker) => cursor.eat(marker)?,
+            Opener::Within(marker) => cursor.sees(marker)?,
+        };
+        if opened {
+            match payload(cursor, format, tools) {
+                Err(Failure { stop: Stop::Prose, .. }) => furthest = furthest.max(cursor.at),
+                attempt => return attempt,
+            }
+        }
+    }
+    cursor.at = furthest;
+    Err(Stop::Prose.into())
+}
+
+/// Reads a further payload in a wrapper that is still open.
+pub fn read_next<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
+    match (format.opener, format.reader) {
+        // Their payloads start with a bare word, which here is prose.
+        (_, Reader::Header(kind)) if !matches!(kind, header::Header::FunctionTag) => Err(Stop::Prose.into()),
+        (_, Reader::Xml(dialect)) if std::ptr::eq(dialect, &xml::GLM) => Err(Stop::Prose.into()),
+        (Opener::Before(_), _) => payload(cursor, format, tools),
+        (Opener::Within(_), _) => Err(Stop::Prose.into()),
+    }
+}
+
+/// Reads a code fence that holds calls and nothing else.
+pub fn read_fence<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Attempt<'a> {
+    // Command R+ labels its fence.
+    cursor.eat("Action: ")?;
+    let Some(mark @ (b'`' | b'~')) = cursor.peek()? else { return Err(Stop::Prose.into()) };
+    let fence = cursor.take(|byte| byte == mark)?;
+    if fence.len() < 3 {
+        return Err(Stop::Prose.into());
+    }
+    cursor.indent()?;
+    let language = cursor.word("_-+")?.to_ascii_lowercase();
+    if language.starts_with("py") {
+        return Err(Stop::Prose.into());
+    }
+
+    let mut fenced: Option<Block> = None;
+    loop {
+        cursor.space()?;
+        let is_closed = cursor.take(|byte| byte == mark)?.len() >= fence.len();
+        if is_closed || cursor.peek()?.is_none() {
+            return fenced.map(|block| Block { is_open: false, ..block }).ok_or(Stop::Prose.into());
+        }
+        let start = *cursor;
+        let wrapper = fenced.as_ref().filter(|block| block.is_open).map(|block| block.format);
+        let wrapper = wrapper.or(language.starts_with("tool_c").then_some(&TOOL_CODE));
+        let block = match (read(cursor, tools, &|_| true), wrapper) {
+            (Err(Failure { stop: Stop::Prose, .. }), Some(format)) => {
+                *cursor = start;
+                payload(cursor, format, tools)?
+            }
+            (attempt, _) => attempt?,
+        };
+        let mut calls = fenced.map(|earlier| earlier.calls).unwrap_or_default();
+        calls.extend(block.calls);
+        fenced = Some(Block { form: Form::WholeReply, calls, ..block });
+    }
+}
+
+fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
+    if let Reader::AddressedSection = format.reader {
+        header::recipient(cursor)?;
+        cursor.begin("<|message|>")?;
+    }
+    if let Reader::Section | Reader::AddressedSection = format.reader {
+        cursor.space()?;
+        let is_call = |inner: &Format| {
+            inner.form == Form::Tagged && !matches!(inner.reader, Reader::Section | Reader::AddressedSection)
+        };
+        return read(cursor, tools, &is_call);
+    }
+    let block = calls(cursor, format, tools).and_then(|calls| {
+        let is_closed = eat_ending(cursor, format)?;
+        let lacks_opener = is_closed && format.form > Form::OpenerMissing && format.closer.is_empty();
+        let form = if lacks_opener { Form::OpenerMissing } else { format.form };
+        let block = Block { format, form, calls, is_open: !is_closed };
+        if !is_closed {
+            check_what_follows(cursor, format)?;
+        }
+        Ok(block)
+    });
+    block.map_err(|stop| Failure { stop, format: Some(format) })
+}
+
+fn calls<'a>(cursor: &mut Cursor<'a>, format: &Format, tools: &Tools) -> Read<Vec<Written<'a>>> {
+    let is_tagged = format.form == Form::Tagged;
+    // An opener that is also a word must touch its list.
+    if format.opener.marker().ends_with(char::is_alphabetic) && is_tagged && !cursor.sees("[")? {
+        return Err(Stop::Prose);
+    }
+    cursor.space()?;
+    if is_tagged && cursor.eat("```")? {
+        cursor.word("_")?;
+        cursor.space()?;
+        cursor.repair(Repair::InnerFence);
+    }
+    match format.reader {
+        Reader::Json if is_tagged => json::tagged(cursor),
+        Reader::Json => json::untagged(cursor, tools),
+        Reader::KeyedJson => json::keyed(cursor),
+        Reader::Pythonic => pythonic::read(cursor, tools, !is_tagged),
+        Reader::Header(header) => Ok(vec![header::read(cursor, header, tools)?]),
+        Reader::Xml(dialect) => Ok(vec![xml::read(cursor, dialect, tools)?]),
+        Reader::Elements => Ok(vec![elements::read(cursor)?]),
+        Reader::Gemma => Ok(vec![gemma::read(cursor, tools)?]),
+        Reader::Section | Reader::AddressedSection => Err(Stop::Prose),
+    }
+}
+
+/// Eats what goes with a finished payload, and says whether that included a closer.
+fn eat_ending(cursor: &mut Cursor, format: &Format) -> Read<bool> {
+    let mut ahead = *cursor;
+    let has_surplus = ahead.eat_any(&[" }", " ]"])?;
+    if cursor.repairs.contains(Repair::InnerFence) {
+        ahead.eat(" ```")?;
+    }
+    let (mut end, mut is_closed) = (if has_surplus { cursor.at } else { ahead.at }, false);
+    loop {
+        ahead.space()?;
+        let own = format.form == Form::Untagged && !format.closer.is_empty() && ahead.eat(format.closer)?;
+        if own || formats::eat_closer(&mut ahead)? {
+            is_closed = true;
+        } else if !ahead.eat_any(END_TOKENS)? {
+            break;
+        }
+        end = ahead.at;
+    }
+    let closer_is_cut = |closer: &str| ahead.ends_inside(closer) && (!is_closed || ahead.rest().len() > 1);
+    let is_marked = format.form < Form::Untagged;
+    let cut_closer = formats::closers(ahead.bytes()).chain([format.closer]).any(closer_is_cut);
+    if is_marked && (cut_closer || has_surplus && ahead.rest().is_empty()) {
+        end = ahead.text.len();
+    }
+    if has_surplus && end > cursor.at {
+        cursor.repair(Repair::ExtraBrace);
+    }
+    cursor.at = end;
+    Ok(is_closed)
+}
+
+/// Makes sure that a payload with no closer after it did not end early by accident, and eats a
+/// separator before the next one.
+fn check_what_follows(cursor: &mut Cursor, format: &Format) -> Read<()> {
+    if cursor.sees_any(&[" ; {", " , {"])? {
+        cursor.space()?;
+        cursor.at += 1;
+        return Ok(());
+    }
+    if format.form != Form::Tagged {
+        return Ok(());
+    }
+    let mut ahead = *cursor;
+    ahead.space()?;
+    match ahead.peek()? {
+        Some(b',' | b';') if matches!(format.reader, Reader::Pythonic) => cursor.at = ahead.at + 1,
+        Some(b',' | b'}' | b']' | b':') => return Err(MALFORMED),
+        Some(b'<' | b'{' | b'[') | None => {}
+        Some(_) if matches!(format.reader, Reader::Pythonic) && ahead.name().and(ahead.sees("("))? => {}
+        Some(_) if format.closer.is_empty() => {}
+        // Words before a closer are inside the call, and would be lost from it.
+        Some(_) if closer_comes_first(&mut ahead, format)? => return Err(MALFORMED),
+        Some(_) => {}
+    }
+    Ok(())
+}
+
+fn closer_comes_first(cursor: &mut Cursor, format: &Format) -> Read<bool> {
+    while cursor.take(|byte| !b"<[]".contains(&byte)).and(cursor.peek())?.is_some() {
+        if cursor.sees(format.closer)? {
+            return Ok(true);
+        }
+        for next in formats::starting(cursor.bytes()).filter(|next| next.form == Form::Tagged) {
+            if cursor.sees(next.opener.marker())? {
+                return Ok(false);
+            }
+        }
+        cursor.at += 1;
+    }
+    Ok(false)
+}
+
+/// The format whose opener, with at most part of a name after it, ends a reply that was cut short.
+pub fn cut_at_opener(start: &Cursor, furthest: usize) -> Option<&'static Format> {
+    let is_cut = start.ending == Some(Ending::Length) && furthest == start.text.len();
+    let opens =
+        |format: &&Format| format.form == Form::Tagged && start.sees(format.opener.marker()) == Ok(true);
+    formats::starting(start.bytes()).find(|format| is_cut && opens(format))
+}

@@ -1,0 +1,138 @@
+//! What the scanner has found so far. Nothing in it is final until the reply ends.
+
+use std::ops::Range;
+
+use super::formats::Form;
+use super::outcome::{Call, Reason, Rejection};
+use super::rules::Verdict;
+
+const MOST_REJECTIONS: usize = 1024;
+
+/// A block of calls, at its place in the reply.
+pub struct Found {
+    pub span: Range<usize>,
+    pub source: String,
+    pub form: Form,
+    pub calls: Vec<Call>,
+    /// Parts of `source` that stay text.
+    pub refused: Vec<(Range<usize>, Reason)>,
+    format: &'static str,
+}
+
+impl Found {
+    pub fn new(span: Range<usize>, source: &str, form: Form, format: &'static str, verdict: Verdict) -> Self {
+        Self { span, source: source.to_owned(), form, format, calls: verdict.calls, refused: verdict.refused }
+    }
+
+    /// Whether it is a call only as long as no text follows.
+    pub fn is_tentative(&self) -> bool {
+        self.form >= Form::Untagged
+    }
+
+    pub fn rejection(&self, reason: Reason) -> Rejection {
+        Rejection { reason, format: self.format, offset: self.span.start }
+    }
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// Calls in the answer. Tentative ones come last.
+    pub found: Vec<Found>,
+    /// The calls that end the reasoning so far.
+    pub drafts: Vec<Found>,
+    pub rejections: Vec<Rejection>,
+    /// Where the model began to invent a result.
+    pub invented_from: Option<usize>,
+    /// Where the first unreadable call starts, if such calls are held.
+    pub failed_from: Option<usize>,
+    /// Something other than whitespace and calls has come, reasoning included.
+    pub has_text: bool,
+    /// The same, reasoning aside.
+    pub has_answer: bool,
+    /// How many of `found` came before the latest text.
+    before_text: usize,
+}
+
+impl Findings {
+    /// The first byte that must not be released yet.
+    pub fn held_from(&self) -> Option<usize> {
+        self.found.first().map(|found| found.span.start).into_iter().chain(self.failed_from).min()
+    }
+
+    /// Whether the answer has not begun.
+    pub fn is_blank(&self) -> bool {
+        !self.has_answer && self.found.is_empty()
+    }
+
+    /// Whether a call here could still be part of the whole reply.
+    pub fn is_opening(&self) -> bool {
+        !self.has_answer && self.found.last().is_none_or(|found| found.form == Form::WholeReply)
+    }
+
+    /// Whether a result opener here would be an invented result rather than part of an explanation.
+    pub fn awaits_result(&self) -> bool {
+        self.found.last().is_some_and(|found| !found.is_tentative() || !self.has_answer)
+    }
+
+    pub fn reject(&mut self, rejection: Rejection) {
+        if self.rejections.len() < MOST_REJECTIONS {
+            self.rejections.push(rejection);
+        }
+    }
+
+    pub fn reject_all(&mut self, blocks: impl IntoIterator<Item = Found>, reason: Reason) {
+        blocks.into_iter().for_each(|found| self.reject(found.rejection(reason)));
+    }
+
+    pub fn reject_tentative(&mut self, reason: Reason) {
+        if self.found.last().is_some_and(Found::is_tentative) {
+            let firm = self.found.iter().rposition(|found| !found.is_tentative()).map_or(0, |last| last + 1);
+            let tentative = self.found.split_off(firm);
+            self.reject_all(tentative, reason);
+            (self.has_text, self.has_answer, self.before_text) = (true, true, firm);
+        }
+    }
+
+    pub fn reject_drafts(&mut self) {
+        if !self.drafts.is_empty() {
+            let drafts = std::mem::take(&mut self.drafts);
+            self.reject_all(drafts, Reason::Draft);
+        }
+    }
+
+    pub fn prose(&mut self, in_reasoning: bool) {
+        self.reject_tentative(Reason::TextFollows);
+        self.reject_drafts();
+        self.has_text = true;
+        self.has_answer |= !in_reasoning;
+        self.before_text = self.found.len();
+    }
+
+    pub fn call(&mut self, found: Found) {
+        if !found.is_tentative() {
+            self.reject_tentative(Reason::TextFollows);
+        }
+        self.found.push(found);
+    }
+
+    pub fn draft(&mut self, found: Found, limit: usize) {
+        if self.drafts.first().is_some_and(|first| found.span.end - first.span.start > limit) {
+            self.reject_drafts();
+        }
+        self.drafts.push(found);
+    }
+
+    pub fn start_reasoning(&mut self) {
+        self.prose(true);
+    }
+
+    /// An orphan closer has come: calls so far were drafts, and failed ones no attempts at all.
+    pub fn all_was_reasoning(&mut self) {
+        let mut earlier = std::mem::take(&mut self.found);
+        let from = if self.invented_from.is_some() { earlier.len() } else { self.before_text };
+        let from =
+            from.max(earlier.iter().rposition(|found| found.form != Form::Tagged).map_or(0, |last| last + 1));
+        *self = Self { drafts: earlier.split_off(from), has_text: true, ..Self::default() };
+        self.reject_all(earlier, Reason::Draft);
+    }
+}

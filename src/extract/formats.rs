@@ -1,0 +1,289 @@
+//! Every spelling of a call, of reasoning and of a result. A new format is a row here.
+//!
+//! Markers are written in the notation of [`marker`](super::marker). Several rows may share an
+//! opener: the first whose reader recognises what follows is the format.
+
+use std::sync::LazyLock;
+
+use super::cursor::{Cursor, Read};
+use super::marker::Index;
+use super::read::header::Header;
+use super::read::xml::{self, Dialect};
+
+pub struct Format {
+    /// The name in logs and metrics.
+    pub name: &'static str,
+    pub form: Form,
+    pub opener: Opener,
+    pub reader: Reader,
+    /// Empty for a format that has none.
+    pub closer: &'static str,
+}
+
+/// How plainly a call is marked as one. The weaker the mark, the more its place must show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Form {
+    /// A call anywhere outside quoting.
+    Tagged,
+    /// A call when it starts a line and names a declared tool.
+    OpenerMissing,
+    /// As above, when nothing but such calls follows.
+    Untagged,
+    /// As above, when nothing but such calls comes before it either.
+    WholeReply,
+}
+
+#[derive(Clone, Copy)]
+pub enum Opener {
+    /// A marker before the payload.
+    Before(&'static str),
+    /// The payload's own first characters.
+    Within(&'static str),
+}
+
+impl Opener {
+    pub fn marker(self) -> &'static str {
+        let (Self::Before(marker) | Self::Within(marker)) = self;
+        marker
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Reader {
+    /// `{"name": …, "arguments": …}`, or a list of them.
+    Json,
+    /// `[{"NAME": ARGUMENTS}]`.
+    KeyedJson,
+    /// A name in plain text, then the arguments as JSON.
+    Header(Header),
+    /// One tag per parameter.
+    Xml(&'static Dialect),
+    /// Nested tags named after the parameters.
+    Elements,
+    /// `[name(key=value)]`.
+    Pythonic,
+    /// `call:name{key:value}`.
+    Gemma,
+    /// A wrapper around calls that have openers of their own.
+    Section,
+    /// The same, behind a Harmony-like header.
+    AddressedSection,
+}
+
+use Form::{OpenerMissing, Untagged, WholeReply};
+use Reader::{AddressedSection, Elements, Gemma, Json, KeyedJson, Pythonic, Section, Xml};
+
+const fn tagged(name: &'static str, opener: &'static str, reader: Reader, closer: &'static str) -> Format {
+    Format { name, form: Form::Tagged, opener: Opener::Before(opener), reader, closer }
+}
+
+const fn bare(
+    name: &'static str,
+    form: Form,
+    start: &'static str,
+    reader: Reader,
+    closer: &'static str,
+) -> Format {
+    Format { name, form, opener: Opener::Within(start), reader, closer }
+}
+
+const fn header(header: Header) -> Reader {
+    Reader::Header(header)
+}
+
+#[rustfmt::skip]
+pub static FORMATS: &[Format] = &[
+    tagged("hermes",      "<tool_call>",             Json,                        "</tool_call>"),
+    tagged("llama",       "<tool_call>",             header(Header::FunctionTag), "</tool_call>"),
+    tagged("qwen-xml",    "<tool_call>",             Xml(&xml::QWEN),             "</tool_call>"),
+    tagged("invoke",      "<tool_call>",             Xml(&xml::INVOKE),           "</tool_call>"),
+    tagged("pythonic",    "<tool_call>",             Pythonic,                    "</tool_call>"),
+    tagged("glm",         "<tool_call>",             header(Header::Name),        "</tool_call>"),
+    tagged("glm",         "<~tool_call*>",           Xml(&xml::GLM),              "</~tool_call*>"),
+    tagged("tool-use",    "<tool_use>",              Json,                        "</tool_use>"),
+    tagged("seed-oss",    "<seed:tool_call>",        Xml(&xml::QWEN),             "</seed:tool_call>"),
+
+    tagged("llama",       "<|python_tag|>",          Json,                        ""),
+    tagged("llama",       "<|python_tag|>",          Pythonic,                    ""),
+    tagged("mistral",     "[TOOL_CALLS]",            Json,                        "[/TOOL_CALLS]"),
+    tagged("mistral",     "[TOOL_CALLS]",            header(Header::Mistral),     ""),
+    tagged("phi",         "functools",               Json,                        ""),
+    tagged("granite",     "<|tool_call|>",           Json,                        "<|/tool_call|>"),
+    tagged("granite",     "<function_call>",         Json,                        "</function_call>"),
+    tagged("nemotron",    "<TOOLCALL>",              Json,                        "</TOOLCALL>"),
+    tagged("json-array",  "<tool_calls>",            Json,                        "</tool_calls>"),
+    tagged("longcat",     "<longcat_tool_call>",     Json,                        "</longcat_tool_call>"),
+    tagged("internlm",    "<|action_start|> <|plugin|>", Json,                    "<|action_end|>"),
+    tagged("gigachat",    "<|message_sep|> function call<|role_sep|>", Json,      ""),
+    tagged("gigachat",    "<|function_call|>",       Json,                        ""),
+    tagged("cohere",      "<|START_ACTION|>",        Json,                        "<|END_ACTION|>"),
+    tagged("apertus",     "<|tools_prefix|>",        KeyedJson,                   "<|tools_suffix|>"),
+
+    tagged("step",        "<|tool_call_begin|> function <|tool_sep|>", Xml(&xml::INVOKE), "<|tool_call_end|>"),
+    tagged("deepseek",    "<|tool_call_begin|>",     header(Header::DeepSeek),    "<|tool_call_end|>"),
+    tagged("kimi",        "<|tool_call_begin|>",     header(Header::Kimi),        "<|tool_call_end|>"),
+    tagged("deepseek",    "<|tool_calls_begin|>",    Section,                     "<|tool_calls_end|>"),
+    tagged("kimi",        "<|tool_calls_section_begin|>", Section,                "<|tool_calls_section_end|>"),
+    tagged("glm",         "<~tool_calls*>",          Section,                     "</~tool_calls*>"),
+
+    tagged("dsml",        "<|DSML| function_calls>", Xml(&xml::INVOKE),           "</|DSML| function_calls>"),
+    tagged("dsml",        "<|DSML| tool_calls>",     Xml(&xml::INVOKE),           "</|DSML| tool_calls>"),
+    tagged("dsml",        "<|DSML| calls>",          Xml(&xml::INVOKE),           "</|DSML| calls>"),
+    tagged("invoke",      "<~function_calls>",       Xml(&xml::INVOKE),           "</~function_calls>"),
+    tagged("invoke",      "<tool_calls>",            Xml(&xml::INVOKE),           "</tool_calls>"),
+    tagged("invoke",      "<minimax:tool_call>",     Xml(&xml::INVOKE),           "</minimax:tool_call>"),
+    tagged("invoke",      "<dots_function_call>",    Xml(&xml::INVOKE),           "</dots_function_call>"),
+    tagged("minimax-m3",  "]<]minimax[>[<tool_call>", Elements,                   "]<]minimax[>[</tool_call>"),
+    tagged("kimi-k3",     "<|open|>tools<|sep|>",    Xml(&xml::KIMI),             "<|close|>tools<|sep|>"),
+
+    tagged("pythonic",    "<function_calls>",        Pythonic,                    "</function_calls>"),
+    tagged("pythonic",    "<|python_start|>",        Pythonic,                    "<|python_end|>"),
+    tagged("llama",       "<|python_start|>",        Json,                        "<|python_end|>"),
+    tagged("pythonic",    "<|tool_call_start|>",     Pythonic,                    "<|tool_call_end|>"),
+    tagged("json-array",  "<|tool_call_start|>",     Json,                        "<|tool_call_end|>"),
+    tagged("gemma",       "<|tool_call>",            Gemma,                       "<tool_call|>"),
+    tagged("gemma",       "<start_function_call>",   Gemma,                       "<end_function_call>"),
+
+    bare("invoke",   Form::Tagged,  "<|start|>",     AddressedSection,            ""),
+    bare("invoke",   Form::Tagged,  "to=",           AddressedSection,            ""),
+    bare("harmony",  Form::Tagged,  "<|start|>",     header(Header::Harmony),     "<|call|>"),
+    bare("harmony",  Form::Tagged,  "<|channel|>",   header(Header::Harmony),     "<|call|>"),
+    bare("harmony",  Form::Tagged,  "to=",           header(Header::Harmony),     "<|call|>"),
+
+    bare("llama",    OpenerMissing, "<function=",    header(Header::FunctionTag), "</function>"),
+    bare("qwen-xml", OpenerMissing, "<function=",    Xml(&xml::QWEN),             "</function>"),
+    bare("minicpm",  OpenerMissing, "<function n",   Xml(&xml::MINICPM),          "</function>"),
+    bare("dsml",     OpenerMissing, "<|DSML| invoke", Xml(&xml::INVOKE),          "</~invoke>"),
+    bare("invoke",   OpenerMissing, "<~invoke",      Xml(&xml::INVOKE),           "</~invoke>"),
+
+    bare("json",     Untagged,      "{",             Json,                        ""),
+    bare("json",     Untagged,      "[",             Json,                        ""),
+    bare("pythonic", Untagged,      "[",             Pythonic,                    ""),
+    bare("gemma",    Untagged,      "call:",         Gemma,                       ""),
+    Format { form: Untagged, ..tagged("json", "<tools>", Json, "</tools>") },
+
+    bare("harmony",  WholeReply,    "",              header(Header::StrippedHarmony), ""),
+    bare("name-json", WholeReply,   "",              header(Header::DeclaredName), ""),
+];
+
+/// Python calls one to a line, which only a `tool_code` fence marks as calls.
+pub static TOOL_CODE: Format = bare("pythonic", WholeReply, "", Pythonic, "");
+
+/// End-of-message tokens, which go with the call that they follow.
+pub const END_TOKENS: &[&str] = &[
+    "<|eom_id|>",
+    "<|eot_id|>",
+    "<|eom|>",
+    "<|eot|>",
+    "<|im_end|>",
+    "<|end|>",
+    "<|end_of_sentence|>",
+    "<|endoftext|>",
+    "<end_of_turn>",
+    "</s>",
+];
+
+/// What starts a tool's result, which a model may go on to invent.
+pub const RESULT_OPENERS: &[&str] = &[
+    "<~tool_response*>",
+    "<tool_responses*>",
+    "<|tool_response>",
+    "<|tool_response|>",
+    "<|tool_response_start|>",
+    "<tool_result>",
+    "<tool_output>",
+    "<~function_results>",
+    "<function_response>",
+    "<start_function_response>",
+    "<|tool_outputs_begin|>",
+    "<|tool_output_begin|>",
+    "<|START_TOOL_RESULT|>",
+    "<|observation|>",
+    "<|start|>functions.",
+    "[TOOL_RESULTS]",
+];
+
+pub struct Reasoning {
+    pub opener: &'static str,
+    pub closer: &'static str,
+    /// Whether the closer alone shows that reasoning came before it.
+    pub orphan: bool,
+}
+
+const fn reasoning(opener: &'static str, closer: &'static str) -> Reasoning {
+    Reasoning { opener, closer, orphan: true }
+}
+
+pub static REASONING: &[Reasoning] = &[
+    reasoning("<think>", "</think>"),
+    reasoning("<thinking>", "</thinking>"),
+    reasoning("[THINK]", "[/THINK]"),
+    reasoning("<seed:think>", "</seed:think>"),
+    reasoning("<mm:think>", "</mm:think>"),
+    reasoning("<ifm|think>", "</ifm|think>"),
+    reasoning("<scratch_pad>", "</scratch_pad>"),
+    reasoning("<|channel>thought", "<channel|>"),
+    reasoning("<|START_THINKING|>", "<|END_THINKING|>"),
+    reasoning("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
+    reasoning("[BEGIN REASONING]", "[BEGIN FINAL RESPONSE]"),
+    Reasoning { opener: "<|channel|>analysis<|message|>", closer: "<|end|>", orphan: false },
+    Reasoning {
+        opener: "<|start|>assistant<|channel|>analysis<|message|>",
+        closer: "<|end|>",
+        orphan: false,
+    },
+];
+
+/// Harmony's reasoning with its special tokens removed: `analysisWe need…assistantfinal…`.
+pub static STRIPPED_ANALYSIS: Reasoning =
+    Reasoning { opener: "analysis", closer: "assistantfinal", orphan: false };
+
+/// The headers that also end [`STRIPPED_ANALYSIS`], and may start a call.
+pub const STRIPPED_HEADERS: &[&str] = &["assistantcommentary", "assistantanalysis to=", "assistant to="];
+
+/// The rows that `text` may start with, in order.
+pub fn starting(text: &[u8]) -> impl Iterator<Item = &'static Format> + use<> {
+    static INDEX: LazyLock<Index> =
+        LazyLock::new(|| Index::new(FORMATS.iter().map(|row| row.opener.marker())));
+    INDEX.candidates(text).map(|position| &FORMATS[position])
+}
+
+/// The closers of tagged formats that `text` may start with. Models mix them up, so any will do.
+pub fn closers(text: &[u8]) -> impl Iterator<Item = &'static str> + use<> {
+    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(FORMATS.iter().map(|row| row.closer)));
+    let rows = INDEX.candidates(text).map(|position| &FORMATS[position]);
+    rows.filter(|row| row.form == Form::Tagged && !row.closer.is_empty()).map(|row| row.closer)
+}
+
+pub fn eat_closer(cursor: &mut Cursor) -> Read<bool> {
+    cursor.peek()?;
+    for closer in closers(cursor.bytes()) {
+        if cursor.eat(closer)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub fn sees_closer(cursor: &Cursor) -> Read<bool> {
+    eat_closer(&mut { *cursor })
+}
+
+/// Eats an opener or closer of reasoning whose closer can stand alone, and says if it was the closer.
+pub fn eat_reasoning_marker(cursor: &mut Cursor) -> Read<Option<bool>> {
+    fn markers() -> impl Iterator<Item = &'static str> + Clone {
+        REASONING
+            .iter()
+            .filter(|reasoning| reasoning.orphan)
+            .flat_map(|reasoning| [reasoning.opener, reasoning.closer])
+    }
+    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(markers()));
+    for position in INDEX.candidates(cursor.bytes()) {
+        if cursor.eat(markers().nth(position).unwrap_or_default())? {
+            return Ok(Some(position % 2 == 1));
+        }
+    }
+    Ok(None)
+}
+
+const _: () = assert!(FORMATS.len() <= 128, "an Index holds 128 markers");

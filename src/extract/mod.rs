@@ -1,0 +1,133 @@
+//! Text in; text and tool calls out.
+//!
+//! An [`Extractor`] reads one reply, in deltas of any size, and recognises every supported model
+//! family's calls from the text alone. Where the deltas are cut never changes the result.
+//!
+//! ```
+//! use toolcall_proxy::extract::{Ending, Extractor, Tool};
+//!
+//! let schema = r#"{"type": "object", "properties": {"city": {"type": "string"}}}"#;
+//! let mut extractor = Extractor::new([Tool::new("get_weather", schema)]);
+//!
+//! // Prose is returned at once. Only what may be a call is held.
+//! assert_eq!(extractor.push("One moment. <tool"), "One moment. ");
+//! assert_eq!(extractor.push(r#"_call>{"name": "get_weather", "#), "");
+//! assert_eq!(extractor.push(r#""arguments": {"city": "Oslo"}}</tool_call>"#), "");
+//!
+//! let extraction = extractor.finish(Ending::Stop);
+//! assert_eq!(extraction.text, "");
+//! assert_eq!(extraction.calls[0].name, "get_weather");
+//! assert_eq!(extraction.calls[0].arguments, r#"{"city":"Oslo"}"#);
+//! ```
+
+mod block;
+mod cursor;
+mod findings;
+mod formats;
+mod marker;
+mod outcome;
+mod quoting;
+mod read;
+mod rules;
+mod scanner;
+mod schema;
+mod settle;
+mod stream;
+mod tools;
+mod value;
+
+use std::sync::Arc;
+
+pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
+pub(crate) use rules::Rules;
+pub use rules::{Options, UnknownNames, Untagged};
+use scanner::Scanner;
+pub(crate) use settle::Sources;
+use stream::Stream;
+pub use tools::Tool;
+pub(crate) use tools::Tools;
+
+/// Finds the tool calls in one reply.
+pub struct Extractor {
+    rules: Arc<Rules>,
+    reply: Stream,
+    reasoning: Option<Box<Stream>>,
+    released: String,
+}
+
+impl Extractor {
+    /// Starts a reply. With no tools, only calls in a format's own markers are found.
+    pub fn new(tools: impl IntoIterator<Item = Tool>) -> Self {
+        Self::with_options(tools, Options::default())
+    }
+
+    /// Starts a reply, with other than the default options.
+    pub fn with_options(tools: impl IntoIterator<Item = Tool>, options: Options) -> Self {
+        let tools = Tools::new(tools.into_iter().collect());
+        Self::with_rules(Arc::new(Rules { tools, options, ..Rules::default() }))
+    }
+
+    pub(crate) fn with_rules(rules: Arc<Rules>) -> Self {
+        Self { rules, reply: Stream::new(Scanner::for_reply()), reasoning: None, released: String::new() }
+    }
+
+    /// Takes the next piece of the reply, and returns the text that can be shown now.
+    pub fn push(&mut self, delta: &str) -> &str {
+        self.released.clear();
+        self.reply.push(delta, &self.rules, &mut self.released);
+        &self.released
+    }
+
+    /// Takes reasoning that arrives apart from the reply. Show it as it is: none of it is held.
+    ///
+    /// Calls in it are drafts, and are made only if they end it and the reply has nothing else.
+    pub fn push_reasoning(&mut self, delta: &str) {
+        if !delta.is_empty() {
+            self.reply.scanner.saw_reasoning_field();
+            let reasoning =
+                self.reasoning.get_or_insert_with(|| Box::new(Stream::new(Scanner::for_reasoning_field())));
+            self.released.clear();
+            reasoning.push(delta, &self.rules, &mut self.released);
+        }
+    }
+
+    /// Ends the reply, and returns its calls and the text that was still held.
+    pub fn finish(self, ending: Ending) -> Extraction {
+        self.settle(ending, false, |_| Sources::default())
+    }
+
+    /// As [`finish`](Self::finish), but a call copied from one of these tool results stays text.
+    pub fn finish_with_results(self, ending: Ending, results: &[&str]) -> Extraction {
+        let results = results.iter().map(|result| (*result).into()).collect();
+        self.settle(ending, false, |_| Sources { results, ..Sources::default() })
+    }
+
+    /// `sources` is called only if there is a call to check, and told whether user messages matter.
+    pub(crate) fn settle<'a>(
+        self,
+        ending: Ending,
+        has_native_calls: bool,
+        sources: impl FnOnce(bool) -> Sources<'a>,
+    ) -> Extraction {
+        let drafts = self.reasoning.map(|reasoning| reasoning.finish(ending, &self.rules).findings.drafts);
+        let reply = self.reply.finish(ending, &self.rules);
+        settle::settle(reply, drafts.unwrap_or_default(), ending, has_native_calls, sources)
+    }
+
+    pub(crate) fn is_holding(&self) -> bool {
+        self.reply.is_holding()
+    }
+
+    /// Part of the reply was lost, so what is held can be no call. Returns that text.
+    pub(crate) fn give_up(&mut self) -> &str {
+        self.released.clear();
+        self.reply.give_up(Reason::BrokenStream, &mut self.released);
+        &self.released
+    }
+}
+
+impl std::fmt::Debug for Extractor {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Extractor").field("options", &self.rules.options).finish_non_exhaustive()
+    }
+}

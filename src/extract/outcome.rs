@@ -1,0 +1,158 @@
+//! What the extractor reports.
+
+use std::fmt;
+
+/// How a reply ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The model finished, or wrote a stop sequence.
+    Stop,
+    /// A token limit cut the reply short, or may have.
+    Length,
+    /// The stream broke. No calls are made.
+    Broken,
+}
+
+/// The end of a reply: the text that was still held, and what became of each attempt at a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extraction {
+    /// Text to show after all that [`Extractor::push`](super::Extractor::push) returned.
+    pub text: String,
+    /// The calls to make, in order.
+    pub calls: Vec<Call>,
+    /// Attempts that stayed text, in order; the first 1,024 at most.
+    pub rejections: Vec<Rejection>,
+    /// How many bytes were dropped because the model went on to invent a tool's result.
+    pub invented_bytes: usize,
+}
+
+/// A tool call that the model finished and did not merely quote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call {
+    /// The tool's declared name, or else the name as written.
+    pub name: String,
+    /// A JSON object. Numbers have the digits that the model wrote.
+    pub arguments: String,
+    /// The model's own id, in the formats whose models need to see it again.
+    pub id: Option<String>,
+    /// The format's name, such as `hermes`.
+    pub format: &'static str,
+    /// What had to be mended.
+    pub repairs: Vec<Repair>,
+}
+
+/// An attempt at a call that stayed text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// Why no call was made.
+    pub reason: Reason,
+    /// The format that it was read as.
+    pub format: &'static str,
+    /// The byte offset in the reply at which the attempt starts.
+    pub offset: usize,
+}
+
+/// Declares an enum whose variants each have a stable name and a sentence, which is also their doc.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident $label:literal $meaning:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $(#[doc = $meaning] $variant,)*
+        }
+
+        impl $name {
+            #[allow(dead_code, reason = "only tests list the reasons")]
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name used in logs and metrics.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $label,)*
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str(match self {
+                    $(Self::$variant => $meaning,)*
+                })
+            }
+        }
+    };
+}
+
+named! {
+    /// Why an attempt at a call stayed text.
+    Reason {
+        Malformed "malformed" "the call's syntax is broken",
+        CutOff "cut_off" "the reply ends inside the call",
+        TooDeep "too_deep" "the arguments nest more than 256 levels deep",
+        TooLarge "too_large" "the call is larger than the limit on held text",
+        NoName "no_name" "the call does not name one tool",
+        StrayKey "stray_key" "the call has a key beside its name and arguments",
+        BadArguments "bad_arguments" "the arguments are not named values",
+        Undeclared "undeclared" "no such tool was declared",
+        NotAllowed "not_allowed" "the request or the settings rule this call out",
+        MidLine "mid_line" "a call without its opener must start a line",
+        TextFollows "text_follows" "a call without its markers must end the reply",
+        Quoted "quoted" "the call is in quotation marks",
+        Copied "copied" "the call is copied from the conversation",
+        Draft "draft" "the call is a draft in the model's reasoning",
+        BrokenStream "broken_stream" "the stream broke before the reply ended",
+    }
+}
+
+impl Reason {
+    /// Whether the model meant a call and wrote it wrongly, so that it may do better if told.
+    pub(crate) fn is_unreadable(self) -> bool {
+        use Reason::*;
+        matches!(self, Malformed | CutOff | TooDeep | NoName | StrayKey | BadArguments)
+    }
+}
+
+named! {
+    /// A slip that was mended without guessing at a value.
+    Repair {
+        TrailingComma "trailing_comma" "a comma before a closing bracket",
+        SingleQuotes "single_quotes" "a string in single quotes",
+        BareKey "bare_key" "a key without quotes",
+        Comment "comment" "a comment",
+        PythonLiteral "python_literal" "a Python literal in JSON",
+        ControlCharacter "control_character" "a raw newline or other control character in a string",
+        InvalidEscape "invalid_escape" "a backslash that starts no escape",
+        MissingBrace "missing_brace" "one brace too few before the closer",
+        ExtraBrace "extra_brace" "one brace too many before the closer",
+        InnerFence "inner_fence" "a code fence inside the tags",
+        MissingTag "missing_tag" "a parameter's or call's own tag left out",
+        EncodedArguments "encoded_arguments" "the arguments as a JSON string",
+        WrappedArguments "wrapped_arguments" "the arguments inside a parameter named arguments",
+        ArgumentsAlias "arguments_alias" "another key in place of arguments",
+        EncodedValue "encoded_value" "a string where the schema wants another type",
+        NameSpelling "name_spelling" "a name in another case, or with a prefix",
+    }
+}
+
+/// A set of repairs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Repairs(u32);
+
+impl Repairs {
+    pub fn insert(&mut self, repair: Repair) {
+        self.0 |= 1 << repair as u32;
+    }
+
+    pub fn contains(self, repair: Repair) -> bool {
+        self.0 & 1 << repair as u32 != 0
+    }
+
+    pub fn to_vec(self) -> Vec<Repair> {
+        Repair::ALL.iter().copied().filter(|repair| self.contains(*repair)).collect()
+    }
+}

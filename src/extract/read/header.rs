@@ -1,0 +1,152 @@
+//! Calls whose name is plain text, followed by the arguments as JSON.
+
+use super::literal::{self, Place, Syntax};
+use super::{Written, json};
+use crate::extract::cursor::{Cursor, Read, Stop};
+use crate::extract::formats;
+use crate::extract::outcome::{Reason, Repair};
+use crate::extract::tools::Tools;
+
+const HARMONY_TOKENS: [&str; 3] = ["<|start|>", "<|channel|>", "<|constrain|>"];
+const HARMONY_WORDS: [&str; 5] = ["assistant", "commentary", "analysis", "json", "code"];
+/// No real header has more parts, and prose made of these words must not be held for long.
+const HARMONY_PARTS: usize = 12;
+
+#[derive(Clone, Copy)]
+pub enum Header {
+    /// `NAME`.
+    Name,
+    /// `NAME`, with nothing before it to say that it is one.
+    DeclaredName,
+    /// `NAME[CALL_ID]id[ARGS]`, with either marker left out.
+    Mistral,
+    /// `function<｜tool▁sep｜>NAME` or `NAME<｜tool▁sep｜>`.
+    DeepSeek,
+    /// `functions.NAME:0<|tool_call_argument_begin|>`.
+    Kimi,
+    /// `<function=NAME>`.
+    FunctionTag,
+    /// `<|channel|>commentary to=functions.NAME <|constrain|>json<|message|>`, in any order.
+    Harmony,
+    /// The same without its special tokens.
+    StrippedHarmony,
+}
+
+pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<Written<'a>> {
+    match header {
+        Header::Name => {
+            let name = name(cursor)?;
+            unmarked(cursor, name)
+        }
+        Header::DeclaredName if tools.may_start(cursor.rest()) => {
+            let name = name(cursor)?;
+            tools.find(name).ok_or(Stop::Prose)?;
+            unmarked(cursor, name)
+        }
+        Header::DeclaredName => Err(Stop::Prose),
+        Header::Mistral => mistral(cursor),
+        Header::DeepSeek => deepseek(cursor),
+        Header::Kimi => kimi(cursor, tools),
+        Header::FunctionTag => function_tag(cursor),
+        Header::Harmony => {
+            let name = recipient(cursor)?;
+            cursor.begin("<|message|>")?;
+            // Any other recipient is one of the model's built-in tools.
+            let declared = tools.find(name).map(|_| name);
+            marked(cursor, name.strip_prefix("functions.").or(declared).ok_or(Stop::Prose)?)
+        }
+        Header::StrippedHarmony => {
+            let name = recipient(cursor)?.strip_prefix("functions.").ok_or(Stop::Prose)?;
+            // Without the tokens between them, the next word is fused to the name.
+            let unfused = HARMONY_WORDS.iter().filter_map(|word| name.strip_suffix(word));
+            let declared = [name].into_iter().chain(unfused).find(|name| tools.find(name).is_some());
+            unmarked(cursor, declared.unwrap_or(name))
+        }
+    }
+}
+
+/// Reads a Harmony header up to its `<|message|>`, and returns whom it addresses.
+pub fn recipient<'a>(cursor: &mut Cursor<'a>) -> Read<&'a str> {
+    let mut recipient = None;
+    for _ in 0..HARMONY_PARTS {
+        if recipient.is_none() && cursor.eat("to=")? {
+            recipient = Some(name(cursor)?);
+        } else if !cursor.eat_any(&HARMONY_TOKENS)? && !cursor.eat_any(&HARMONY_WORDS)? {
+            break;
+        }
+        cursor.space()?;
+    }
+    recipient.ok_or(Stop::Prose)
+}
+
+fn mistral<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
+    let name = name(cursor)?;
+    if cursor.eat(" [CALL_ID]")? {
+        cursor.space()?;
+        cursor.name()?;
+    }
+    if cursor.eat(" [ARGS]")? { marked(cursor, name) } else { unmarked(cursor, name) }
+}
+
+fn deepseek<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
+    let first = name(cursor)?;
+    cursor.begin(" <|tool_sep|>")?;
+    cursor.space()?;
+    let second = if first == "function" { cursor.name()? } else { "" };
+    marked(cursor, if second.is_empty() { first } else { second })
+}
+
+fn kimi<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
+    let id = name(cursor)?;
+    cursor.begin(" <|tool_call_argument_begin|>")?;
+    let counted = id.rsplit_once(':').filter(|(_, count)| count.parse::<u64>().is_ok());
+    let name = counted.map_or(id, |(name, _)| name);
+    let call = marked(cursor, name.strip_prefix("functions.").unwrap_or(name))?;
+    // Shown another model's ids, Kimi imitates them, and the name is lost.
+    if counted.is_none() && tools.find(name).is_none() {
+        return Err(Stop::Bad(Reason::NoName));
+    }
+    Ok(Written { id: counted.map(|_| id), ..call })
+}
+
+fn function_tag<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
+    cursor.begin("<function=")?;
+    let name = name(cursor)?;
+    cursor.begin(">")?;
+    let call = unmarked(cursor, name)?;
+    if cursor.eat(" } </function>")? {
+        cursor.repair(Repair::ExtraBrace);
+    } else {
+        cursor.eat(" </function>")?;
+    }
+    Ok(call)
+}
+
+fn name<'a>(cursor: &mut Cursor<'a>) -> Read<&'a str> {
+    Some(cursor.name()?).filter(|name| !name.is_empty()).ok_or(Stop::Prose)
+}
+
+/// Reads the arguments where only their brace shows this to be a call.
+fn unmarked<'a>(cursor: &mut Cursor<'a>, name: &'a str) -> Read<Written<'a>> {
+    cursor.space()?;
+    if cursor.peek()? != Some(b'{') {
+        return Err(Stop::Prose);
+    }
+    Ok(Written::new(name, literal::object(cursor, Place::top(Syntax::Json))?))
+}
+
+/// Reads the arguments after a marker that announces them.
+fn marked<'a>(cursor: &mut Cursor<'a>, name: &'a str) -> Read<Written<'a>> {
+    cursor.space()?;
+    if formats::sees_closer(cursor)? {
+        return Ok(Written::new(name, Vec::new()));
+    }
+    let fenced = cursor.eat_any(&["```json", "```"])?;
+    cursor.space()?;
+    let value = literal::value(cursor, Place::top(Syntax::Json))?;
+    let arguments = json::arguments(cursor, value)?;
+    if fenced {
+        cursor.eat(" ```")?;
+    }
+    Ok(Written::new(name, arguments))
+}

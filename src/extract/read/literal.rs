@@ -1,0 +1,235 @@
+//! One lenient parser for JSON, Python and Gemma literals.
+//!
+//! It mends only slips that leave no doubt about the value, and never completes a cut-off one.
+
+use std::borrow::Cow;
+
+use super::string;
+use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::formats;
+use crate::extract::outcome::{Ending, Reason, Repair};
+use crate::extract::value::{Hint, Members, Value};
+
+/// Deeper than any real arguments, and shallow enough for a small stack.
+pub const MAX_DEPTH: usize = 256;
+
+const GEMMA_QUOTES: [&str; 2] = ["<|\"|>", "<escape>"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Json,
+    Python,
+    Gemma,
+}
+
+/// Where a value stands: its syntax, and how many brackets are open around it.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub syntax: Syntax,
+    depth: usize,
+}
+
+impl Place {
+    pub fn top(syntax: Syntax) -> Self {
+        Self { syntax, depth: 0 }
+    }
+
+    pub fn deeper(self) -> Read<Self> {
+        if self.depth < MAX_DEPTH {
+            Ok(Self { depth: self.depth + 1, ..self })
+        } else {
+            Err(Stop::Bad(Reason::TooDeep))
+        }
+    }
+
+    /// Records what is a slip in JSON, and plain syntax elsewhere.
+    pub fn slip(self, cursor: &mut Cursor, repair: Repair) {
+        if self.syntax == Syntax::Json {
+            cursor.repair(repair);
+        }
+    }
+}
+
+/// Parses a text that must hold one value and nothing else.
+pub fn whole(text: &str) -> Option<Value<'_>> {
+    let mut cursor = Cursor::new(text, Some(Ending::Stop));
+    cursor.space().ok()?;
+    // One level down, where no brace is ever supplied.
+    let value = value(&mut cursor, Place::top(Syntax::Json).deeper().ok()?).ok()?;
+    cursor.rest().trim_ascii().is_empty().then_some(value)
+}
+
+pub fn value<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Value<'a>> {
+    if let Some(text) = quoted(cursor, place)? {
+        return Ok(Value::String(text));
+    }
+    match cursor.need()? {
+        b'{' => object(cursor, place).map(Value::Object),
+        b'[' => array(cursor, place, b']').map(Value::Array),
+        _ if place.syntax == Syntax::Gemma => unquoted(cursor),
+        b'(' => tuple(cursor, place),
+        _ => {
+            let word = cursor.take(|byte| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte))?;
+            let value = scalar(cursor, word, place);
+            if value.is_none() {
+                cursor.need()?;
+            }
+            value.ok_or(MALFORMED)
+        }
+    }
+}
+
+pub fn object<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Members<'a>> {
+    let mut members = Vec::new();
+    list(cursor, place, b'}', |cursor, place| {
+        members.push((key(cursor, place)?, value(cursor, place)?));
+        Ok(())
+    })?;
+    Ok(members)
+}
+
+fn array<'a>(cursor: &mut Cursor<'a>, place: Place, close: u8) -> Read<Vec<Value<'a>>> {
+    let mut items = Vec::new();
+    list(cursor, place, close, |cursor, place| value(cursor, place).map(|item| items.push(item)))?;
+    Ok(items)
+}
+
+fn tuple<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Value<'a>> {
+    place.slip(cursor, Repair::PythonLiteral);
+    let mut items = array(cursor, place, b')')?;
+    // `(1)` is 1, and `(1,)` a list.
+    let has_comma = cursor.text[..cursor.at - 1].trim_ascii_end().ends_with(',');
+    Ok(if items.len() == 1 && !has_comma { items.remove(0) } else { Value::Array(items) })
+}
+
+/// Reads from an opening bracket to `close`, calling `item` at each item between the commas.
+pub fn list<'a>(
+    cursor: &mut Cursor<'a>,
+    outer: Place,
+    close: u8,
+    mut item: impl FnMut(&mut Cursor<'a>, Place) -> Read<()>,
+) -> Read<()> {
+    let place = outer.deeper()?;
+    cursor.at += 1;
+    blank(cursor, place)?;
+    if cursor.eat_byte(close)? {
+        return Ok(());
+    }
+    loop {
+        item(cursor, place)?;
+        blank(cursor, place)?;
+        let comma = cursor.eat_byte(b',')?;
+        blank(cursor, place)?;
+        if cursor.need()? == close {
+            cursor.at += 1;
+            if comma {
+                place.slip(cursor, Repair::TrailingComma);
+            }
+            return Ok(());
+        }
+        if !comma {
+            // The closer shows that the model had finished.
+            if outer.depth == 0 && formats::sees_closer(cursor)? {
+                cursor.repair(Repair::MissingBrace);
+                return Ok(());
+            }
+            return Err(MALFORMED);
+        }
+    }
+}
+
+/// Reads a key and its colon.
+pub fn key<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Cow<'a, str>> {
+    let gemma = place.syntax == Syntax::Gemma;
+    let key = match quoted(cursor, place)? {
+        Some(key) => key,
+        None => {
+            place.slip(cursor, Repair::BareKey);
+            let word = cursor.word(if gemma { "_-.$@/ " } else { "_-.$" })?.trim_end();
+            cursor.need()?;
+            Some(word).filter(|word| !word.is_empty()).ok_or(MALFORMED)?.into()
+        }
+    };
+    blank(cursor, place)?;
+    if !(gemma && cursor.eat_byte(b'=')?) {
+        cursor.expect(":")?;
+    }
+    blank(cursor, place)?;
+    Ok(key)
+}
+
+/// Skips whitespace and comments.
+pub fn blank(cursor: &mut Cursor, place: Place) -> Read<()> {
+    loop {
+        cursor.space()?;
+        let in_line = |byte| byte != b'\n' && byte != b'\r';
+        match (place.syntax, cursor.peek()?) {
+            (Syntax::Json | Syntax::Python, Some(b'#')) => cursor.take(in_line)?,
+            (Syntax::Json, Some(b'/')) if cursor.eat("//")? => cursor.take(in_line)?,
+            (Syntax::Json, Some(b'/')) if cursor.eat_byte(b'/')? => {
+                if !cursor.eat_byte(b'*')? {
+                    return Err(MALFORMED);
+                }
+                cursor.until("*/")?
+            }
+            _ => return Ok(()),
+        };
+        cursor.repair(Repair::Comment);
+    }
+}
+
+/// Reads a string, if one starts here.
+fn quoted<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Option<Cow<'a, str>>> {
+    match (cursor.need()?, place.syntax) {
+        (b'"' | b'\'', _) => string::read(cursor, place).map(Some),
+        (b'r', Syntax::Python) if cursor.sees_any(&["r\"", "r'"])? => string::read_raw(cursor).map(Some),
+        (b'<', Syntax::Gemma) => {
+            for quote in GEMMA_QUOTES {
+                if cursor.eat(quote)? {
+                    return Ok(Some(cursor.until(quote)?.into()));
+                }
+            }
+            Err(cursor.unexpected(&GEMMA_QUOTES))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// A Gemma value without delimiters: a scalar, or a string whose delimiters a backend stripped.
+fn unquoted<'a>(cursor: &mut Cursor<'a>) -> Read<Value<'a>> {
+    let text = cursor.take(|byte| !b",{}[]<\n".contains(&byte))?.trim_ascii();
+    cursor.need()?;
+    if text.is_empty() { Err(MALFORMED) } else { Ok(Value::Raw(text, Hint::Json)) }
+}
+
+fn scalar<'a>(cursor: &mut Cursor<'a>, word: &'a str, place: Place) -> Option<Value<'a>> {
+    let python = match word {
+        "true" | "false" => return Some(Value::Bool(word == "true")),
+        "null" => return Some(Value::Null),
+        _ if is_number(word) => return Some(Value::Number(word.into())),
+        "True" | "False" => Value::Bool(word == "True"),
+        "None" => Value::Null,
+        _ if place.syntax == Syntax::Python => Value::Number(python_number(word)?.into()),
+        _ => return None,
+    };
+    place.slip(cursor, Repair::PythonLiteral);
+    Some(python)
+}
+
+fn is_number(word: &str) -> bool {
+    word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        && serde_json::from_str::<serde::de::IgnoredAny>(word).is_ok()
+}
+
+/// Respells `+1`, `.5`, `5.` and `1_000` as JSON.
+fn python_number(word: &str) -> Option<String> {
+    let (sign, digits) =
+        word.strip_prefix('-').map_or(("", word.strip_prefix('+').unwrap_or(word)), |d| ("-", d));
+    if digits.starts_with('_') || !digits.contains(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let zero = |needed| if needed { "0" } else { "" };
+    let number =
+        [sign, zero(digits.starts_with('.')), &digits.replace('_', ""), zero(digits.ends_with('.'))].concat();
+    is_number(&number).then_some(number)
+}

@@ -1,0 +1,420 @@
+//! Walks a reply, tracks quoting and reasoning, and runs the readers wherever a call may start.
+
+use super::block::{self, Attempt, Failure};
+use super::cursor::{Cursor, Read, Stop};
+use super::findings::{Findings, Found};
+use super::formats::{self, Form, Format, REASONING, Reasoning, STRIPPED_ANALYSIS, STRIPPED_HEADERS};
+use super::outcome::{Ending, Reason, Rejection};
+use super::quoting::Quoting;
+use super::rules::{Rules, Untagged};
+
+/// Why the scanner stopped before the end of the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// What it has not passed may be a call.
+    Call,
+    /// What it has not passed is text, whichever way it goes on.
+    Text,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    /// No reasoning has been seen, so a closer may yet turn everything so far into it.
+    Unsure,
+    /// Inline reasoning.
+    Reasoning(&'static Reasoning),
+    /// The backend's reasoning field, which has no end.
+    Field,
+    Answer,
+}
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Text,
+    /// Straight after a call whose wrapper is still open.
+    Wrapper(&'static Format),
+    /// Inside a call that could not be read, with this many of its openers unclosed.
+    Unreadable(&'static Format, usize),
+    /// After a result that the model invented.
+    Invented,
+}
+
+pub struct Scanner {
+    /// How far into the reply the scanner is.
+    pub at: usize,
+    pub findings: Findings,
+    phase: Phase,
+    mode: Mode,
+    quoting: Quoting,
+    /// Reasoning openers that were only mentioned, whose closers are therefore no orphans.
+    mentions: usize,
+    /// Untagged readers have rejected everything before this, and do not read it again.
+    untagged_from: usize,
+    /// Why the current run of untagged calls is text as a whole.
+    failed_run: Option<Reason>,
+    /// Where that run's last reader gave up.
+    failed_until: usize,
+}
+
+impl Scanner {
+    pub fn for_reply() -> Self {
+        Self {
+            at: 0,
+            findings: Findings::default(),
+            phase: Phase::Unsure,
+            mode: Mode::Text,
+            quoting: Quoting::default(),
+            mentions: 0,
+            untagged_from: 0,
+            failed_run: None,
+            failed_until: 0,
+        }
+    }
+
+    pub fn for_reasoning_field() -> Self {
+        Self { phase: Phase::Field, ..Self::for_reply() }
+    }
+
+    pub fn saw_reasoning_field(&mut self) {
+        if let Phase::Unsure = self.phase {
+            self.phase = Phase::Answer;
+        }
+    }
+
+    /// The closer of the inline reasoning that the scanner is in.
+    pub fn reasoning_closer(&self) -> Option<&'static str> {
+        if let Phase::Reasoning(reasoning) = self.phase { Some(reasoning.closer) } else { None }
+    }
+
+    fn in_reasoning(&self) -> bool {
+        matches!(self.phase, Phase::Reasoning(_) | Phase::Field)
+    }
+
+    /// Scans `text`, the reply from [`at`](Self::at) on, as far as it is decided.
+    pub fn scan(&mut self, mut text: &str, ending: Option<Ending>, rules: &Rules) -> Option<Wait> {
+        while !text.is_empty() {
+            let mut cursor = Cursor::new(text, ending);
+            if let Err(wait) = self.step(&mut cursor, rules) {
+                return Some(wait);
+            }
+            self.at += cursor.at;
+            text = cursor.rest();
+        }
+        None
+    }
+
+    fn step(&mut self, cursor: &mut Cursor, rules: &Rules) -> Result<(), Wait> {
+        let first = cursor.bytes()[0];
+        let may_be_marker = !first.is_ascii_whitespace()
+            && (matches!(first, b'<' | b'[' | b']' | b'a' | b'f')
+                || self.quoting.starts_line()
+                || matches!(self.mode, Mode::Wrapper(_)));
+        if may_be_marker
+            && (self.call(cursor, rules).map_err(|_| Wait::Call)? || self.reasoning_marker(cursor)?)
+        {
+            return Ok(());
+        }
+        self.text(cursor).map_err(|_| Wait::Text)
+    }
+
+    fn text(&mut self, cursor: &mut Cursor) -> Read<()> {
+        let also = if self.in_stripped_analysis() { b'a' } else { b'<' };
+        let (first, was_prose_line) =
+            (cursor.bytes()[0], self.quoting.starts_line() && !self.quoting.in_json());
+        match self.mode {
+            Mode::Unreadable(format, depth) => self.unreadable(cursor, format, depth, also)?,
+            Mode::Invented => skip_to_marker(cursor, also),
+            Mode::Text | Mode::Wrapper(_) => self.quoting.step(cursor, also)?,
+        }
+        if !matches!(self.mode, Mode::Invented) && !cursor.text[..cursor.at].trim_ascii().is_empty() {
+            if was_prose_line && !b"{[".contains(&first) && self.at > self.failed_until {
+                self.failed_run = None;
+            }
+            self.prose();
+        }
+        Ok(())
+    }
+
+    fn prose(&mut self) {
+        if let Mode::Wrapper(_) = self.mode {
+            self.mode = Mode::Text;
+        }
+        self.findings.prose(self.in_reasoning());
+    }
+
+    /// Passes over an unreadable call, up to its matching closer.
+    fn unreadable(
+        &mut self,
+        cursor: &mut Cursor,
+        format: &'static Format,
+        depth: usize,
+        also: u8,
+    ) -> Read<()> {
+        let depth = depth.saturating_add_signed(nesting_step(cursor, format, also)?);
+        self.mode = if depth == 0 { Mode::Text } else { Mode::Unreadable(format, depth) };
+        if depth == 0 {
+            self.quoting = Quoting::default();
+        }
+        Ok(())
+    }
+
+    /// Tries the readers, and says whether the cursor moved past anything.
+    fn call(&mut self, cursor: &mut Cursor, rules: &Rules) -> Read<bool> {
+        if self.quoting.is_quoted() || matches!(self.mode, Mode::Unreadable(..) | Mode::Invented) {
+            return Ok(false);
+        }
+        let start = *cursor;
+        if self.quoting.starts_line()
+            && self.findings.awaits_result()
+            && start.sees_any(formats::RESULT_OPENERS)?
+        {
+            self.findings.invented_from = Some(self.at);
+            self.mode = Mode::Invented;
+            return Ok(false);
+        }
+        let (attempt, is_fence) = self.attempt(cursor, rules);
+        let (reason, format) = match attempt {
+            Ok(block) => {
+                self.block(cursor, block, rules);
+                return Ok(true);
+            }
+            Err(Failure { stop: Stop::More, .. }) => return Err(Stop::More),
+            Err(Failure { stop: Stop::Bad(reason), format: Some(format) }) => (reason, format),
+            Err(_) => match block::cut_at_opener(&start, cursor.at).filter(|_| self.quoting.starts_line()) {
+                Some(format) => (Reason::CutOff, format),
+                None => {
+                    self.untagged_from = self.untagged_from.max(self.at + cursor.at);
+                    *cursor = start;
+                    return Ok(false);
+                }
+            },
+        };
+        self.failure(cursor, format, reason, is_fence, rules);
+        Ok(cursor.at > 0)
+    }
+
+    /// Runs the readers that this place admits, and says whether it was the fence's.
+    fn attempt<'a>(&self, cursor: &mut Cursor<'a>, rules: &Rules) -> (Attempt<'a>, bool) {
+        let start = *cursor;
+        if let Mode::Wrapper(format) = self.mode {
+            match block::read_next(cursor, format, &rules.tools) {
+                Err(Failure { stop: Stop::Prose, .. }) => *cursor = start,
+                attempt => return (attempt, false),
+            }
+        }
+        let starts_line = self.quoting.starts_line();
+        let may_be_bare = starts_line
+            && !self.quoting.in_json()
+            && !self.in_reasoning()
+            && !rules.tools.is_empty()
+            && self.at >= self.untagged_from;
+        let may_be_whole = may_be_bare && rules.admits_untagged() && self.findings.is_opening();
+        let may_be_last = may_be_bare && rules.admits_untagged() && rules.options.untagged == Untagged::Loose;
+        if (may_be_whole || may_be_last) && matches!(start.bytes()[0], b'`' | b'~' | b'A') {
+            match block::read_fence(cursor, &rules.tools) {
+                Err(Failure { stop: Stop::Prose, .. }) if start.bytes()[0] == b'A' => *cursor = start,
+                attempt => return (attempt, true),
+            }
+        }
+        let admits = |format: &Format| match format.form {
+            Form::Tagged => match start.bytes()[0] {
+                b'f' => self.quoting.starts_word(),
+                b't' => starts_line,
+                _ => true,
+            },
+            Form::OpenerMissing => !self.in_reasoning(),
+            Form::Untagged => may_be_bare,
+            Form::WholeReply => may_be_whole,
+        };
+        (block::read(cursor, &rules.tools, &admits), false)
+    }
+
+    fn block(&mut self, cursor: &mut Cursor, block: block::Block, rules: &Rules) {
+        let (format, form, is_open) = (block.format, block.form, block.is_open);
+        // A draft must leave Harmony's `<|end|>` to close the reasoning.
+        if let Some(closer) =
+            self.reasoning_closer().filter(|closer| cursor.text[..cursor.at].ends_with(closer))
+        {
+            cursor.at -= closer.len();
+        }
+        let verdict = match self.failed_run {
+            _ if self.quoting.follows_quote_mark() => Err(Reason::Quoted),
+            Some(reason) if form >= Form::Untagged => Err(reason),
+            _ => rules.judge(block, self.quoting.starts_line(), cursor.repairs),
+        };
+        match verdict {
+            Ok(verdict) => {
+                let span = self.at..self.at + cursor.at;
+                let found = Found::new(span, &cursor.text[..cursor.at], form, format.name, verdict);
+                if self.in_reasoning() {
+                    self.findings.draft(found, rules.options.held_bytes);
+                } else {
+                    self.findings.call(found);
+                }
+                self.quoting = Quoting::default();
+                self.mode = if is_open { Mode::Wrapper(format) } else { Mode::Text };
+            }
+            Err(reason) => {
+                let goes_on = is_open && reason != Reason::Quoted && self.quoting.starts_line();
+                self.reject(format, reason, rules);
+                self.failed_run = Some(reason).filter(|_| form >= Form::Untagged);
+                if self.quoting.starts_line() {
+                    self.quoting = Quoting::default();
+                } else {
+                    self.quoting.pass_over();
+                }
+                self.mode = if goes_on { Mode::Wrapper(format) } else { Mode::Text };
+            }
+        }
+    }
+
+    /// Records an attempt that failed at the cursor, and moves the cursor to where scanning goes on.
+    fn failure(
+        &mut self,
+        cursor: &mut Cursor,
+        format: &'static Format,
+        reason: Reason,
+        is_fence: bool,
+        rules: &Rules,
+    ) {
+        let is_later_payload = matches!(self.mode, Mode::Wrapper(_))
+            && Cursor { at: 0, ..*cursor }.sees(format.opener.marker()) != Ok(true);
+        let read = &cursor.text[..cursor.at];
+        if let Some(closer) = self.reasoning_closer().and_then(|closer| read.find(closer)) {
+            // The model gave up on a draft, so its closer is not inside an argument after all.
+            cursor.at = closer;
+            return self.prose();
+        }
+        self.reject(format, reason, rules);
+        if reason == Reason::CutOff {
+            cursor.at = cursor.text.len();
+        } else if is_fence || format.form >= Form::Untagged {
+            self.failed_run = Some(reason);
+            self.untagged_from = self.at + cursor.at.max(1);
+            self.failed_until = self.untagged_from;
+            cursor.at = 0;
+        } else {
+            self.mode = Mode::Unreadable(format, open_depth(read, format, usize::from(is_later_payload)));
+        }
+    }
+
+    fn reject(&mut self, format: &Format, reason: Reason, rules: &Rules) {
+        self.prose();
+        if !self.in_reasoning() {
+            let reason = if self.quoting.follows_quote_mark() { Reason::Quoted } else { reason };
+            self.findings.reject(Rejection { reason, format: format.name, offset: self.at });
+            if rules.hold_failures && reason.is_unreadable() {
+                self.findings.failed_from.get_or_insert(self.at);
+            }
+        }
+    }
+
+    pub fn in_stripped_analysis(&self) -> bool {
+        matches!(self.phase, Phase::Reasoning(reasoning) if std::ptr::eq(reasoning, &STRIPPED_ANALYSIS))
+    }
+
+    /// Passes over a marker that opens or closes reasoning, if there is one.
+    fn reasoning_marker(&mut self, cursor: &mut Cursor) -> Result<bool, Wait> {
+        let text = |_: Stop| Wait::Text;
+        match self.phase {
+            Phase::Field => return Ok(false),
+            Phase::Reasoning(reasoning) => {
+                let is_header = self.in_stripped_analysis()
+                    && cursor.sees_any(STRIPPED_HEADERS).map_err(|_| Wait::Call)?;
+                if !is_header && !cursor.eat(reasoning.closer).map_err(text)? {
+                    return Ok(false);
+                }
+            }
+            Phase::Unsure | Phase::Answer => {
+                if self.findings.is_blank()
+                    && let Some(reasoning) = eat_opener(cursor).map_err(text)?
+                {
+                    self.phase = Phase::Reasoning(reasoning);
+                    self.findings.start_reasoning();
+                    self.quoting = Quoting::default();
+                    return Ok(true);
+                }
+                if matches!(self.phase, Phase::Answer) || !matches!(cursor.bytes()[0], b'<' | b'[') {
+                    return Ok(false);
+                }
+                match self.orphan(cursor)? {
+                    Some(true) => self.findings.all_was_reasoning(),
+                    Some(false) => return Ok(true),
+                    None => return Ok(false),
+                }
+            }
+        }
+        (self.phase, self.mode, self.quoting) = (Phase::Answer, Mode::Text, Quoting::default());
+        (self.failed_run, self.untagged_from) = (None, 0);
+        Ok(true)
+    }
+
+    /// Passes over a reasoning marker in mid-reply, and says whether it is an orphan closer.
+    fn orphan(&mut self, cursor: &mut Cursor) -> Result<Option<bool>, Wait> {
+        let start = *cursor;
+        let Some(is_closer) = formats::eat_reasoning_marker(cursor).map_err(|_| Wait::Text)? else {
+            return Ok(None);
+        };
+        let is_quoted = match self.mode {
+            Mode::Unreadable(..) | Mode::Invented => Ok(false),
+            _ if self.quoting.is_quoted() && is_closer => self.quoting.will_close(*cursor),
+            _ if self.quoting.follows_quote_mark() => cursor.sees_any(&["\"", "'", "”", "’"]),
+            _ => Ok(self.quoting.is_quoted()),
+        };
+        let is_quoted = is_quoted.map_err(|_| Wait::Call)?;
+        if is_closer && self.mentions == 0 && !is_quoted {
+            return Ok(Some(true));
+        }
+        *cursor = start;
+        self.text(cursor).map_err(|_| Wait::Text)?;
+        if !is_quoted {
+            self.mentions = if is_closer { self.mentions - 1 } else { self.mentions + 1 };
+        }
+        Ok(Some(false))
+    }
+}
+
+fn eat_opener(cursor: &mut Cursor) -> Read<Option<&'static Reasoning>> {
+    for reasoning in REASONING {
+        if cursor.eat(reasoning.opener)? {
+            return Ok(Some(reasoning));
+        }
+    }
+    // Only a sentence fused to it tells this from the word.
+    let mut ahead = *cursor;
+    let is_fused =
+        ahead.eat(STRIPPED_ANALYSIS.opener)? && ahead.peek()?.is_some_and(|next| next.is_ascii_uppercase());
+    if is_fused {
+        *cursor = ahead;
+    }
+    Ok(is_fused.then_some(&STRIPPED_ANALYSIS))
+}
+
+fn skip_to_marker(cursor: &mut Cursor, also: u8) {
+    let rest = &cursor.bytes()[1..];
+    cursor.at +=
+        1 + rest.iter().position(|byte| b"<[]".contains(byte) || *byte == also).unwrap_or(rest.len());
+}
+
+/// Passes over an opener (1), a closer (-1) or other text (0).
+fn nesting_step(cursor: &mut Cursor, format: &Format, also: u8) -> Read<isize> {
+    let may_be_marker = !format.closer.is_empty() && b"<[]".contains(&cursor.bytes()[0]);
+    if may_be_marker && cursor.eat(format.closer)? {
+        return Ok(-1);
+    }
+    if may_be_marker && cursor.eat(format.opener.marker())? {
+        return Ok(1);
+    }
+    skip_to_marker(cursor, also);
+    Ok(0)
+}
+
+/// How many openers are unclosed after `read`. A closer in it was inside a string, so one always is.
+fn open_depth(read: &str, format: &Format, mut depth: usize) -> usize {
+    let mut cursor = Cursor::new(read, Some(Ending::Stop));
+    while cursor.at < read.len() {
+        let step = nesting_step(&mut cursor, format, b'<').unwrap_or(0);
+        depth = depth.saturating_add_signed(step).max(depth.min(1));
+    }
+    depth.max(1)
+}

@@ -1,0 +1,160 @@
+//! Gives values the types that a tool's JSON Schema asks for. It validates nothing, and fetches nothing.
+
+use serde_json::Value as Node;
+
+use super::outcome::{Repair, Repairs};
+use super::read::literal;
+use super::value::{Hint, Value};
+
+/// The most alternatives followed for one value, which bounds cycles and blow-ups alike.
+const MOST_BRANCHES: usize = 256;
+
+/// The schemas that one value may follow, with `$ref`, `anyOf`, `oneOf` and `allOf` unfolded.
+pub struct Schema<'s> {
+    root: &'s Node,
+    branches: Vec<&'s Node>,
+}
+
+impl<'s> Schema<'s> {
+    pub fn new(root: &'s Node) -> Self {
+        Self::unfold(root, vec![root])
+    }
+
+    /// The schema of a tool that was not declared.
+    pub fn none() -> Self {
+        Self { root: &Node::Null, branches: Vec::new() }
+    }
+
+    fn unfold(root: &'s Node, mut branches: Vec<&'s Node>) -> Self {
+        let mut next = 0;
+        while let Some(&node) = branches.get(next) {
+            let target = node["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
+            let listed =
+                ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| node[key].as_array()).flatten();
+            for branch in target.into_iter().chain(listed).take(MOST_BRANCHES) {
+                if branches.len() < MOST_BRANCHES && !branches.iter().any(|seen| std::ptr::eq(*seen, branch))
+                {
+                    branches.push(branch);
+                }
+            }
+            next += 1;
+        }
+        Self { root, branches }
+    }
+
+    fn child(&self, pick: impl Fn(&'s Node) -> Option<&'s Node>) -> Self {
+        Self::unfold(self.root, self.branches.iter().copied().filter_map(pick).collect())
+    }
+
+    fn property(&self, key: &str) -> Self {
+        self.child(|node| node["properties"].get(key).or(node.get("additionalProperties")))
+    }
+
+    pub fn declares(&self, key: &str) -> bool {
+        self.branches.iter().any(|node| node["properties"].get(key).is_some())
+    }
+
+    /// The names of the types allowed here; none where the schema does not say.
+    fn types(&self) -> Vec<&'s str> {
+        let mut types = Vec::new();
+        for node in &self.branches {
+            match &node["type"] {
+                Node::String(name) => types.push(name.as_str()),
+                Node::Array(names) => types.extend(names.iter().filter_map(Node::as_str)),
+                _ if node.get("properties").is_some() => types.push("object"),
+                _ if node.get("items").is_some() => types.push("array"),
+                _ => types.extend(
+                    node["enum"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .chain(node.get("const"))
+                        .map(|value| -> &str { type_of(value) }),
+                ),
+            }
+            if node["nullable"] == true && !types.is_empty() {
+                types.push("null");
+            }
+        }
+        types
+    }
+
+    /// Types `value` and everything in it.
+    pub fn apply(&self, value: &mut Value, repairs: &mut Repairs) {
+        match value {
+            Value::Raw(text, hint) => {
+                let (text, hint) = (*text, *hint);
+                *value = self.typed(text, hint).unwrap_or(Value::String(text.into()));
+            }
+            Value::String(text) => {
+                let types = self.types();
+                if !types.is_empty()
+                    && !allows(&types, "string")
+                    && let Some(decoded) = literal::whole(text).filter(|decoded| fits(&types, decoded))
+                {
+                    repairs.insert(Repair::EncodedValue);
+                    *value = decoded.into_owned();
+                }
+            }
+            _ => {}
+        }
+        match value {
+            Value::Object(members) => {
+                members.iter_mut().for_each(|(key, value)| self.property(key).apply(value, repairs));
+            }
+            Value::Array(items) => {
+                let rest = self.child(|node| node.get("items"));
+                let is_tuple = self.branches.iter().any(|node| node["prefixItems"].is_array());
+                for (position, item) in items.iter_mut().enumerate() {
+                    let own = is_tuple.then(|| self.child(|node| node["prefixItems"].get(position)));
+                    own.as_ref().filter(|own| !own.branches.is_empty()).unwrap_or(&rest).apply(item, repairs);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What unquoted text stands for, unless that is itself.
+    fn typed<'a>(&self, text: &'a str, hint: Hint) -> Option<Value<'a>> {
+        let types = self.types();
+        match hint {
+            Hint::Text if allows(&types, "string") => None,
+            Hint::Json => literal::whole(text).filter(|value| {
+                matches!(value, Value::String(_)) || fits(&types, value) || !allows(&types, "string")
+            }),
+            _ if types.iter().all(|name| name.eq_ignore_ascii_case("string")) => None,
+            _ => literal::whole(text).filter(|value| fits(&types, value)),
+        }
+    }
+}
+
+fn allows(types: &[&str], name: &str) -> bool {
+    types.iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
+}
+
+/// Whether `value` has one of `types` other than string.
+fn fits(types: &[&str], value: &Value) -> bool {
+    match value {
+        Value::Null => allows(types, "null"),
+        Value::Bool(_) => allows(types, "boolean"),
+        Value::Number(digits) => {
+            let is_whole =
+                || !digits.contains(['.', 'e', 'E']) || digits.parse().is_ok_and(|n: f64| n.fract() == 0.0);
+            allows(types, "number") || allows(types, "integer") && is_whole()
+        }
+        Value::Array(_) => allows(types, "array"),
+        Value::Object(_) => allows(types, "object"),
+        Value::String(_) | Value::Raw(..) => false,
+    }
+}
+
+fn type_of(node: &Node) -> &'static str {
+    match node {
+        Node::Null => "null",
+        Node::Bool(_) => "boolean",
+        Node::Number(_) => "number",
+        Node::String(_) => "string",
+        Node::Array(_) => "array",
+        Node::Object(_) => "object",
+    }
+}

@@ -1,0 +1,155 @@
+//! The text between arriving and being released: when to scan it, and how much of it may go.
+
+use super::findings::Findings;
+use super::outcome::{Ending, Reason, Rejection};
+use super::rules::Rules;
+use super::scanner::{Scanner, Wait};
+
+/// Up to this much undecided text is read again at every delta. Longer text is read again only
+/// once it has grown by half, which keeps the work linear.
+const SHORT: usize = 128;
+
+pub struct Stream {
+    pub scanner: Scanner,
+    /// The reply from `base` on.
+    buffer: String,
+    base: usize,
+    /// How much of the reply has been released. In reasoning this runs ahead of the scanner.
+    sent: usize,
+    /// How much of the reply is known not to be the start of a call.
+    decided: usize,
+    /// The reply's length at which to scan again.
+    next_scan: usize,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Scanning,
+    /// The rest of the reply is text.
+    Passing,
+    /// The rest of the reply is an invented result, too long to keep.
+    Dropping(usize),
+}
+
+/// A reply that has ended.
+pub struct Remains {
+    pub findings: Findings,
+    /// The unreleased text, and where in the reply it starts.
+    pub text: String,
+    pub offset: usize,
+    pub dropped: usize,
+}
+
+impl Stream {
+    pub fn new(scanner: Scanner) -> Self {
+        Self {
+            scanner,
+            buffer: String::new(),
+            base: 0,
+            sent: 0,
+            decided: 0,
+            next_scan: 0,
+            state: State::Scanning,
+        }
+    }
+
+    fn end(&self) -> usize {
+        self.base + self.buffer.len()
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.sent < self.end()
+    }
+
+    /// Takes a delta, and appends to `out` the text that can be shown.
+    pub fn push(&mut self, mut delta: &str, rules: &Rules, out: &mut String) {
+        while self.state == State::Scanning && !delta.is_empty() {
+            // Readers see the same text at the limit however the reply was cut.
+            let room = rules.options.held_bytes.saturating_sub(self.buffer.len());
+            let (piece, rest) = delta.split_at(delta.floor_char_boundary(room));
+            let base = self.base;
+            self.buffer.push_str(piece);
+            if self.end() >= self.next_scan || !rest.is_empty() {
+                self.scan(None, rules);
+            }
+            self.release(out);
+            if piece.is_empty() && self.base == base {
+                self.overflow(out);
+            }
+            delta = rest;
+        }
+        match &mut self.state {
+            State::Scanning => {}
+            State::Passing => out.push_str(delta),
+            State::Dropping(dropped) => *dropped += delta.len(),
+        }
+    }
+
+    fn scan(&mut self, ending: Option<Ending>, rules: &Rules) {
+        let wait = self.scanner.scan(&self.buffer[self.scanner.at - self.base..], ending, rules);
+        self.decided = if wait == Some(Wait::Call) { self.scanner.at } else { self.end() };
+        let undecided = self.end() - self.scanner.at;
+        self.next_scan = if undecided > SHORT { self.end() + undecided / 2 } else { 0 };
+    }
+
+    fn release(&mut self, out: &mut String) {
+        let findings = &self.scanner.findings;
+        let until = match self.scanner.reasoning_closer() {
+            Some(closer) => self.end_of_sure_reasoning(closer),
+            // Whitespace that opens a reply waits for real text.
+            None if !findings.has_text && self.decided == self.scanner.at => return,
+            None => findings.held_from().map_or(self.decided, |from| from.min(self.decided)),
+        };
+        if until > self.sent {
+            out.push_str(&self.buffer[self.sent - self.base..until - self.base]);
+            self.sent = until;
+        }
+        let keep_from = self.sent.min(self.scanner.at);
+        self.buffer.drain(..keep_from - self.base);
+        self.base = keep_from;
+    }
+
+    /// Reasoning is never held, but a closer inside an unfinished draft may be the real one.
+    fn end_of_sure_reasoning(&self, closer: &str) -> usize {
+        if self.decided == self.end() || self.scanner.in_stripped_analysis() {
+            return self.decided;
+        }
+        let from = self.scanner.at.max(self.sent.saturating_sub(closer.len()));
+        let found = memchr::memmem::find(&self.buffer.as_bytes()[from - self.base..], closer.as_bytes());
+        found.map_or(self.end(), |at| from + at + closer.len())
+    }
+
+    fn overflow(&mut self, out: &mut String) {
+        if self.scanner.findings.invented_from.is_some() {
+            self.state = State::Dropping(0);
+        } else {
+            self.give_up(Reason::TooLarge, out);
+        }
+    }
+
+    /// Releases all that is held, and lets the rest of the reply pass as text.
+    pub fn give_up(&mut self, reason: Reason, out: &mut String) {
+        let held = &self.buffer[self.sent - self.base..];
+        let findings = &mut self.scanner.findings;
+        let found = std::mem::take(&mut findings.found);
+        if found.is_empty() && !held.trim().is_empty() {
+            findings.reject(Rejection { reason, format: "unknown", offset: self.sent });
+        }
+        findings.reject_all(found, reason);
+        findings.prose(false);
+        (findings.invented_from, findings.failed_from) = (None, None);
+        out.push_str(held);
+        (self.base, self.buffer, self.state) = (self.end(), String::new(), State::Passing);
+        self.sent = self.base;
+    }
+
+    pub fn finish(mut self, ending: Ending, rules: &Rules) -> Remains {
+        if self.state == State::Scanning {
+            self.scan(Some(ending), rules);
+        }
+        self.buffer.drain(..self.sent - self.base);
+        let dropped = if let State::Dropping(dropped) = self.state { dropped } else { 0 };
+        Remains { findings: self.scanner.findings, text: self.buffer, offset: self.sent, dropped }
+    }
+}

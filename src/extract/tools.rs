@@ -1,0 +1,66 @@
+//! The declared tools, and matching a written name to one.
+
+use std::sync::OnceLock;
+
+use super::schema::Schema;
+
+/// A tool that the model was offered.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    name: String,
+    /// Another name that it answers to.
+    alias: Option<String>,
+    source: String,
+    schema: OnceLock<Box<serde_json::Value>>,
+}
+
+impl Tool {
+    /// Declares a tool. `schema` is the JSON Schema of its arguments, as JSON text.
+    ///
+    /// The schema is read only if the tool is called, and only for types. An invalid one gives none.
+    pub fn new(name: impl Into<String>, schema: impl Into<String>) -> Self {
+        Self { name: name.into(), alias: None, source: schema.into(), schema: OnceLock::new() }
+    }
+
+    pub(crate) fn with_alias(self, alias: Option<String>) -> Self {
+        Self { alias, ..self }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn schema(&self) -> Schema<'_> {
+        Schema::new(self.schema.get_or_init(|| serde_json::from_str(&self.source).unwrap_or_default()))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tools(Vec<Tool>);
+
+impl Tools {
+    pub fn new(tools: Vec<Tool>) -> Self {
+        Self(tools)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// An exact match, or else the only one that ignores case and a `functions.` prefix.
+    pub fn find(&self, name: &str) -> Option<&Tool> {
+        let exact = |name: &str| self.0.iter().find(|tool| tool.name == name);
+        let short = name.strip_prefix("functions.").unwrap_or(name);
+        exact(name).or_else(|| exact(short)).or_else(|| {
+            let fits =
+                |tool: &&Tool| tool.name.eq_ignore_ascii_case(short) || tool.alias.as_deref() == Some(short);
+            let mut close = self.0.iter().filter(fits);
+            close.next().filter(|_| close.next().is_none())
+        })
+    }
+
+    /// Whether `text` starts with a tool's exact name, or may once it has grown.
+    pub fn may_start(&self, text: &str) -> bool {
+        self.0.iter().any(|tool| text.starts_with(&tool.name) || tool.name.starts_with(text))
+    }
+}
