@@ -5,3 +5,6 @@
 
 pub mod extract;
 mod json;
+mod prompt;
+mod turn;
+mod wire;

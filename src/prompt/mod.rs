@@ -1,0 +1,58 @@
+//! Tools, past calls and results, written as text for a backend that cannot take them.
+//!
+//! The same conversation always gives the same bytes, so a backend's prefix cache keeps working.
+
+pub mod chatml;
+mod defuse;
+mod history;
+mod schema;
+mod wording;
+
+pub use defuse::defuse;
+pub use schema::call_schema;
+pub use wording::{ANSWER_NOW, CALL_NOW, Wording, correction};
+
+use crate::json::{object, respace};
+use crate::wire::{Declaration, Message, Part, Role};
+
+/// What the system message is to say about tools.
+pub struct Brief<'a> {
+    pub tools: &'a [Declaration<'a>],
+    pub must_call: bool,
+    pub wants_one_call: bool,
+    /// The system text that the backend would use if the request had none.
+    pub default_system: Option<&'a str>,
+}
+
+/// Rewrites a conversation so that it holds only text, and whatever else the client attached.
+pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) -> Vec<Message<'a>> {
+    let mut history = history::as_text(history, wording);
+    if brief.tools.is_empty() {
+        return history;
+    }
+    if history.first().is_none_or(|first| first.role != Role::System) {
+        history.insert(0, Message::said(Role::System, brief.default_system.unwrap_or_default()));
+    }
+    let system = &mut history[0];
+    let gap = if system.text().is_empty() { "" } else { "\n" };
+    let tools: Vec<_> = brief.tools.iter().map(signature).collect();
+    system
+        .parts
+        .push(Part::Text([gap, &wording.tools(&tools, brief.must_call, brief.wants_one_call)].concat()));
+    system.is_intact = false;
+    history
+}
+
+fn signature(tool: &Declaration) -> String {
+    let mut function = tool.object("parameters");
+    if let Some(format) = tool.custom {
+        let description = wording::custom_tool(&tool.description.text(), &format.get("definition").text());
+        function.set("description", &*description);
+    }
+    json_line(&object! { "type": "function", "function": function }.to_string())
+}
+
+/// JSON spaced as models saw it in training, with no control marker left in its strings.
+fn json_line(json: &str) -> String {
+    defuse::defuse_json(&respace(json, " "))
+}

@@ -1,0 +1,99 @@
+//! The JSON Schema of a call, under which a backend can write nothing else.
+
+use serde_json::{Map, Value, json};
+
+use crate::wire::Declaration;
+
+pub fn call_schema(tools: &[Declaration]) -> String {
+    let mut definitions = Map::new();
+    let mut calls: Vec<_> =
+        (0..).zip(tools).map(|(number, tool)| call(tool, number, &mut definitions)).collect();
+    let mut schema = if calls.len() == 1 { calls.remove(0) } else { json!({ "anyOf": calls }) };
+    if !definitions.is_empty() {
+        schema["$defs"] = definitions.into();
+    }
+    schema.to_string()
+}
+
+fn call(tool: &Declaration, number: usize, definitions: &mut Map<String, Value>) -> Value {
+    let given = serde_json::from_str(tool.parameters().raw()).ok().filter(Value::is_object);
+    let root = given.unwrap_or_else(|| json!({ "type": "object" }));
+    let mut arguments = root.clone();
+    Hoist { root: &root, number, definitions }.visit(&mut arguments, 0);
+    json!({
+        "type": "object",
+        "properties": { "name": { "const": tool.full_name() }, "arguments": arguments },
+        "required": ["name", "arguments"],
+        "additionalProperties": false,
+    })
+}
+
+/// Moves what a tool's `$ref`s point at to the top, since nesting its schema leaves them dangling.
+struct Hoist<'a> {
+    root: &'a Value,
+    number: usize,
+    definitions: &'a mut Map<String, Value>,
+}
+
+impl Hoist<'_> {
+    /// These bound the stack, and the copies that references into one another can cause.
+    const DEEPEST: usize = 256;
+    const MOST_DEFINITIONS: usize = 256;
+
+    fn visit(&mut self, schema: &mut Value, depth: usize) {
+        match schema {
+            _ if depth > Self::DEEPEST => *schema = json!({}),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.visit(item, depth + 1)),
+            Value::Object(members) => {
+                members.shift_remove("$defs");
+                if depth == 0 {
+                    members.shift_remove("definitions");
+                }
+                members.values_mut().for_each(|value| self.visit(value, depth + 1));
+                if let Some(Value::String(reference)) = members.get("$ref") {
+                    // Ollama answers 500 to a reference that leads nowhere.
+                    match self.define(&reference.clone(), depth) {
+                        Some(name) => members.insert("$ref".into(), format!("#/$defs/{name}").into()),
+                        None => members.shift_remove("$ref"),
+                    };
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn define(&mut self, reference: &str, depth: usize) -> Option<String> {
+        let target = self.root.pointer(reference.strip_prefix('#')?)?;
+        let name =
+            format!("t{}{}", self.number, reference.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+        if !self.definitions.contains_key(&name) {
+            (self.definitions.len() < Self::MOST_DEFINITIONS).then_some(())?;
+            self.definitions.insert(name.clone(), Value::Null);
+            let mut target = target.clone();
+            self.visit(&mut target, depth + 1);
+            self.definitions.insert(name.clone(), target);
+        }
+        Some(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Json;
+
+    #[test]
+    fn every_reference_resolves_or_is_gone() {
+        let tool = json!({"name": "plant", "parameters": {
+            "properties": {"tree": {"$ref": "#/$defs/Node"}, "a": {"$ref": "#/$defs/Lost"}, "b": {"$ref": "http://x/"}},
+            "$defs": {"Node": {"properties": {"next": {"$ref": "#/$defs/Node"}}}},
+        }})
+        .to_string();
+        let schema: Value =
+            serde_json::from_str(&call_schema(&[Declaration::read(Json::new(&tool)).unwrap()])).unwrap();
+        let arguments = &schema["properties"]["arguments"]["properties"];
+        let node = schema.pointer(&arguments["tree"]["$ref"].as_str().unwrap()[1..]).unwrap();
+        assert_eq!(node["properties"]["next"], arguments["tree"]);
+        assert_eq!([&arguments["a"], &arguments["b"]], [&json!({}); 2]);
+    }
+}

@@ -1,0 +1,67 @@
+//! Every sentence that the proxy says to a model.
+
+use std::sync::Arc;
+
+use super::defuse;
+use crate::extract::Reason;
+
+/// The layout is the one that Hermes and Qwen models were trained on.
+const PROMPT: &str = "\
+# Tools
+
+You can call functions to help with the user's request. Their signatures are between the <tools></tools> tags:
+<tools>
+{tools}
+</tools>
+
+To call a function, write a JSON object with its name and arguments between <tool_call></tool_call> tags, \
+one pair of tags for each call:
+<tool_call>
+{\"name\": <function name>, \"arguments\": <arguments as a JSON object>}
+</tool_call>
+
+If you need no function, answer in plain text.";
+
+pub const CALL_NOW: &str = "A function call is required here. Reply with only a JSON object that has the \
+    function's name under \"name\" and its arguments under \"arguments\".";
+
+pub const ANSWER_NOW: &str = "No more searching is possible. Answer now, from the results that you have.";
+
+/// The words that can be set for a model.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wording {
+    /// The tool prompt, with `{tools}` where the signatures go.
+    pub prompt: Option<Arc<str>>,
+    /// A line to follow results, with `{question}` for the user's last words.
+    pub after_results: Option<Arc<str>>,
+}
+
+impl Wording {
+    pub(super) fn tools(&self, signatures: &[String], must_call: bool, wants_one_call: bool) -> String {
+        let prompt = self.prompt.as_deref().unwrap_or(PROMPT).replace("{tools}", &signatures.join("\n"));
+        let one = if wants_one_call { "\nMake at most one call in a reply." } else { "" };
+        let must = if must_call { "\nThis reply must call a function." } else { "" };
+        [&prompt, one, must].concat()
+    }
+
+    pub(super) fn after_results(&self, question: &str) -> Option<String> {
+        let line = self.after_results.as_deref().filter(|line| !line.is_empty())?;
+        // The question is repeated after every result, so a pasted document is cut to its end.
+        let start = question.ceil_char_boundary(question.len().saturating_sub(1000));
+        Some(line.replace("{question}", &defuse(question[start..].trim())))
+    }
+}
+
+pub(super) fn custom_tool(description: &str, grammar: &str) -> String {
+    let grammar =
+        if grammar.is_empty() { String::new() } else { format!(" It must follow this grammar:\n{grammar}") };
+    format!("{description}\nPass the whole text as the string `input`.{grammar}").trim_start().to_owned()
+}
+
+/// Tells a model what was wrong with its call.
+pub fn correction(reason: Reason) -> String {
+    format!(
+        "Your function call was not run: {reason}. Write it again, complete and in the same tags, with the \
+         function's name and its arguments as valid JSON."
+    )
+}

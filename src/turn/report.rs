@@ -1,0 +1,99 @@
+//! What happened in a turn, for its log line and the metrics.
+
+use crate::extract::Rejection;
+use crate::wire::Usage;
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub wire: &'static str,
+    pub model: String,
+    /// How the last round's tools were sent: `native`, `prompt` or `raw`.
+    pub mode: &'static str,
+    pub outcome: Outcome,
+    /// By format. Those that the backend parsed count as `native`.
+    pub calls: Tally,
+    pub repairs: Tally,
+    /// Attempts that stayed text, by reason, and the first of them.
+    pub rejections: Tally,
+    pub first_rejection: Option<Rejection>,
+    /// What the model wrote and the client did not get, by reason.
+    pub dropped: Tally,
+    /// Why each round after the first was asked for.
+    pub replays: Vec<Purpose>,
+    /// The request required a call, and the model would make none.
+    pub lacks_required_call: bool,
+    pub unreadable_frames: usize,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    /// The reply had not ended when the client went away.
+    #[default]
+    Cancelled,
+    Text,
+    Calls,
+    /// The reply was not in the wire's form, and passed as it came.
+    Unreadable,
+    /// The backend's error, with this status, passed as it came.
+    BackendError(u16),
+    /// The client was told this.
+    Failed(String),
+}
+
+/// Why a round is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    First,
+    Refused,
+    Swallowed,
+    Forced,
+    Retry,
+    Searched,
+}
+
+impl Outcome {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Cancelled => "cancelled",
+            Self::Text => "text",
+            Self::Calls => "calls",
+            Self::Unreadable => "unreadable",
+            Self::BackendError(_) => "backend_error",
+            Self::Failed(_) => "failed",
+        }
+    }
+}
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::First => "first",
+            Self::Refused => "refused",
+            Self::Swallowed => "swallowed",
+            Self::Forced => "forced",
+            Self::Retry => "retry",
+            Self::Searched => "web",
+        }
+    }
+}
+
+/// Counts under a few fixed names.
+#[derive(Clone, Debug, Default)]
+pub struct Tally(pub Vec<(&'static str, usize)>);
+
+impl Tally {
+    pub fn add(&mut self, name: &'static str, count: usize) {
+        match self.0.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, sum)) => *sum += count,
+            None if count > 0 => self.0.push((name, count)),
+            None => {}
+        }
+    }
+
+    /// As `hermes:2,native:1`, or `None` if nothing was counted.
+    pub fn summary(&self) -> Option<String> {
+        let counts: Vec<_> = self.0.iter().map(|(name, count)| format!("{name}:{count}")).collect();
+        (!counts.is_empty()).then(|| counts.join(","))
+    }
+}

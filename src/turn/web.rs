@@ -1,0 +1,245 @@
+//! The web tools as the model sees them: their declarations, their arguments and their results.
+
+use std::mem::take;
+
+use super::{Next, WebPolicy};
+use crate::json::{Json, Object, array, object};
+use crate::prompt;
+use crate::wire::{
+    Action, Call, Declaration, Failure, Message, Need, Part, PastCall, PastResult, Role, Search,
+    SearchRequest, Source, View,
+};
+
+const SEARCH: &str = "web_search";
+const EXTRACT: &str = "web_extract";
+
+const TOOLS: [&str; 2] = [
+    r#"{"name": "web_search",
+        "description": "Search the web. Returns each result's title, URL and a snippet.",
+        "parameters": {"type": "object", "required": ["query"], "properties": {
+            "query": {"type": "string", "description": "What to search for"},
+            "limit": {"type": "integer", "description": "How many results to return"}}}}"#,
+    r#"{"name": "web_extract",
+        "description": "Read the text of web pages.",
+        "parameters": {"type": "object", "required": ["urls"], "properties": {
+            "urls": {"type": "array", "items": {"type": "string"}, "description": "Up to five URLs"},
+            "char_limit": {"type": "integer", "description": "The most characters to return of each page"},
+            "offset": {"type": "integer", "description": "Where to go on reading a truncated page"}}}}"#,
+];
+
+/// These bound what one round can make the proxy fetch.
+const MOST_CALLS: usize = 8;
+const MOST_URLS: usize = 5;
+
+#[derive(Clone, Debug)]
+pub enum Task {
+    Search { query: String, limit: Option<usize> },
+    Read { url: String, char_limit: Option<usize>, offset: usize },
+}
+
+/// What a task found, or why it failed, in a word for the client and a sentence for the model.
+pub type Found = Result<Vec<Source>, (Failure, String)>;
+
+pub struct Web {
+    /// The web tools that no tool of the client's has the name of.
+    pub tools: Vec<Declaration<'static>>,
+    terms: SearchRequest,
+    rounds_left: usize,
+    /// The text of the round whose calls are running, and those calls.
+    said: String,
+    running: Vec<(Call, Vec<Step>)>,
+}
+
+/// One search or page of a call, with its result if it was refused rather than run.
+struct Step {
+    action: Action,
+    refusal: Option<Found>,
+}
+
+impl Web {
+    pub fn new(policy: WebPolicy, view: &View) -> Option<Self> {
+        let is_free = |tool: &Declaration| view.tools.iter().all(|own| own.full_name() != tool.name);
+        let tools: Vec<_> =
+            TOOLS.into_iter().filter_map(|tool| Declaration::read(Json::new(tool))).filter(is_free).collect();
+        let is_wanted = view.search.is_some() || policy.is_always_offered;
+        let is_possible =
+            !tools.is_empty() && view.choice.need != Need::None && !view.has_many_choices && !view.is_legacy;
+        let terms = view.search.clone().unwrap_or_default();
+        (is_wanted && is_possible).then(|| Self {
+            tools,
+            terms,
+            rounds_left: policy.max_rounds,
+            said: String::new(),
+            running: Vec::new(),
+        })
+    }
+
+    /// The tools for the next round: none once the rounds are used up.
+    pub fn offered(&self) -> &[Declaration<'static>] {
+        if self.rounds_left > 0 { &self.tools } else { &[] }
+    }
+
+    pub fn serves(&self, call: &Call) -> bool {
+        self.tools.iter().any(|tool| tool.name == call.name)
+    }
+
+    pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Next {
+        self.rounds_left = self.rounds_left.saturating_sub(1);
+        said.trim().clone_into(&mut self.said);
+        let mut tasks = Vec::new();
+        for (position, call) in calls.take(4 * MOST_CALLS).enumerate() {
+            let mut steps = Vec::new();
+            for task in read_tasks(&call) {
+                let (action, refusal) = self.admit(&task, position);
+                tasks.extend(refusal.is_none().then_some(task));
+                steps.push(Step {
+                    action,
+                    refusal: refusal.map(|(failure, why)| Err((failure, why.to_owned()))),
+                });
+            }
+            self.running.push((call, steps));
+        }
+        Next::Run(tasks, self.terms.clone())
+    }
+
+    fn admit(&mut self, task: &Task, position: usize) -> (Action, Option<(Failure, &'static str)>) {
+        let action = match task {
+            Task::Search { query, .. } => Action::Query(query.clone()),
+            Task::Read { url, .. } => Action::Open(url.clone()),
+        };
+        let refusal = match (&action, &mut self.terms.max_uses) {
+            _ if position >= MOST_CALLS => Some((Failure::TooManyRequests, "too many calls in one reply")),
+            (Action::Query(query), _) if query.is_empty() => {
+                Some((Failure::BadInput, "`query` must be some text"))
+            }
+            (Action::Open(url), _) if url.is_empty() => {
+                Some((Failure::BadInput, "`urls` must be a list of URLs"))
+            }
+            (Action::Query(_), Some(0)) => {
+                Some((Failure::TooManyUses, "no more searches are allowed; answer now"))
+            }
+            (Action::Query(_), Some(uses)) => {
+                *uses -= 1;
+                None
+            }
+            _ => None,
+        };
+        (action, refusal)
+    }
+
+    /// Adds the round and its results to `history`, and returns them as the client is to see them.
+    pub fn finish(&mut self, results: Vec<Found>, history: &mut Vec<Message<'static>>) -> Vec<Search> {
+        let (mut results, mut searches) = (results.into_iter(), Vec::new());
+        let (mut asked, mut answers) = (Message::said(Role::Assistant, take(&mut self.said)), Vec::new());
+        for (call, steps) in take(&mut self.running) {
+            let with_result =
+                |step: Step| (step.action, step.refusal.or_else(|| results.next()).unwrap_or(Ok(Vec::new())));
+            let steps: Vec<_> = steps.into_iter().map(with_result).collect();
+            let call = PastCall {
+                id: call.id.into(),
+                name: call.name.into(),
+                arguments: call.arguments.into(),
+                is_exotic: false,
+            };
+            answers.push(answer(&call, &steps));
+            asked.parts.push(Part::Call(call));
+            searches.extend(
+                steps
+                    .into_iter()
+                    .map(|(action, found)| Search { action, outcome: found.map_err(|(failure, _)| failure) }),
+            );
+        }
+        history.push(asked);
+        history.append(&mut answers);
+        if self.rounds_left == 0
+            && let Some(Part::Result(last)) = history.last_mut().and_then(|message| message.parts.last_mut())
+        {
+            last.content.push(Part::Text(prompt::ANSWER_NOW.into()));
+        }
+        searches
+    }
+}
+
+fn read_tasks(call: &Call) -> Vec<Task> {
+    let keys = ["query", "limit", "urls", "url", "char_limit", "offset"];
+    let [query, limit, urls, url, char_limit, offset] = Json::new(&call.arguments).pick(keys);
+    let size = |value: Json| value.text_or_raw().parse().ok();
+    if call.name == SEARCH {
+        return vec![Task::Search { query: query.text().trim().into(), limit: size(limit) }];
+    }
+    let urls = urls.or(url);
+    let listed: Vec<_> =
+        if urls.items().next().is_some() { urls.items().take(MOST_URLS).collect() } else { vec![urls] };
+    let read = |item: Json| Task::Read {
+        url: item.get("url").or(item.get("href")).or(item).text().trim().into(),
+        char_limit: size(char_limit),
+        offset: size(offset).unwrap_or(0),
+    };
+    listed.into_iter().map(read).collect()
+}
+
+fn answer(call: &PastCall<'static>, steps: &[(Action, Found)]) -> Message<'static> {
+    let entry = |source: &Source, key| {
+        object! { "title": &*source.title, "url": &*source.url }.with(key, &*source.text)
+    };
+    let page = |(action, found): &(Action, Found)| -> Object {
+        let (Action::Open(url) | Action::Query(url)) = action;
+        match found {
+            Ok(pages) => entry(&pages.first().cloned().unwrap_or_default(), "content"),
+            Err((_, why)) => object! { "url": &**url, "error": &**why },
+        }
+    };
+    let body = match steps {
+        [(Action::Query(_), Err((_, why)))] => object! { "error": &**why },
+        [(Action::Query(_), Ok(hits))] => {
+            object! { "results": array(hits.iter().map(|hit| entry(hit, "description"))) }
+        }
+        pages => object! { "results": array(pages.iter().map(page)) },
+    };
+    let content = vec![Part::Text(body.to_string())];
+    let result = PastResult { id: call.id.clone(), name: call.name.clone(), content, is_error: false };
+    Message::new(Role::Tool, vec![Part::Result(result)])
+}
+
+/// Turns the searches that a client sends back into the calls and results that a backend knows.
+pub fn unfold(history: Vec<Message>) -> Vec<Message> {
+    let mut unfolded = Vec::new();
+    for message in history {
+        if !message.parts.iter().any(|part| matches!(part, Part::Search(_))) {
+            unfolded.push(message);
+            continue;
+        }
+        let mut parts = Vec::new();
+        for part in message.parts {
+            let Part::Search(search) = part else {
+                parts.push(part);
+                continue;
+            };
+            let (name, arguments) = match &search.action {
+                Action::Query(query) => (SEARCH, object! { "query": &**query }),
+                Action::Open(url) => (EXTRACT, object! { "urls": array([&**url]) }),
+            };
+            // The same history must give the same ids.
+            let id = format!("web{:06}", unfolded.len()).into();
+            let call =
+                PastCall { id, name: name.into(), arguments: arguments.to_string().into(), is_exotic: false };
+            let found = search.outcome.map_err(|failure| (failure, "it failed".to_owned()));
+            let answer = answer(&call, &[(search.action, found)]);
+            parts.push(Part::Call(call));
+            unfolded.extend([Message::new(Role::Assistant, take(&mut parts)), answer]);
+        }
+        unfolded.extend((!parts.is_empty()).then(|| Message::new(message.role, parts)));
+    }
+    unfolded
+}
+
+/// Defuses the results that the proxy added, which a backend's template will write as they are.
+pub fn defuse_results(history: &mut [Message]) {
+    for part in
+        history.iter_mut().filter(|message| message.source.is_null()).flat_map(|message| &mut message.parts)
+    {
+        if let Part::Result(result) = part {
+            result.content = vec![Part::Text(prompt::defuse(&result.text()).into())];
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! One message item of a Responses stream, and the three copies of its text that close it.
+
+use super::items;
+use super::sequence::{Kept, Sequence};
+use crate::json::{self, Json, Object, array, object};
+use crate::wire::{Event, Framing, Search};
+
+/// The backend's events around a message's text. Each waits until the client's text has caught up.
+#[derive(Default)]
+pub struct Waiting {
+    pub item_added: Option<Kept>,
+    pub part_added: Kept,
+    pub text_done: Kept,
+    pub part_done: Kept,
+    pub item_done: Kept,
+}
+
+pub struct Message {
+    pub index: usize,
+    item: Kept,
+    /// The parts that are done.
+    parts: Vec<String>,
+    /// The text part that is open.
+    text: Option<String>,
+    /// The backend's deltas carry our id and indexes, so they can pass as they are.
+    is_aligned: bool,
+}
+
+impl Message {
+    pub fn open(index: usize, added: &Kept, sequence: &mut Sequence, out: &mut Vec<u8>) -> Self {
+        let item = items::message(added.get("item"))
+            .with("status", "in_progress")
+            .with("content", json::EMPTY_ARRAY);
+        let kept = Kept::of(Json::new(&item.to_string()));
+        sequence.write(
+            "output_item.added",
+            added.object().with("output_index", index).with("item", item),
+            out,
+        );
+        Self { index, item: kept, parts: Vec::new(), text: None, is_aligned: false }
+    }
+
+    pub fn kept_bytes(&self) -> usize {
+        self.parts.iter().chain(&self.text).map(String::len).sum()
+    }
+
+    pub fn has_open_text(&self) -> bool {
+        self.text.is_some()
+    }
+
+    /// Gives an event the id and indexes of the part being written.
+    pub fn address<'a>(&self, data: Object<'a>) -> Object<'a> {
+        let data = data.with_text("item_id", &self.item.get("id").text());
+        data.with("output_index", self.index).with("content_index", self.parts.len())
+    }
+
+    pub fn add_part(&mut self, part: Json) {
+        self.parts.push(part.raw().to_owned());
+    }
+
+    pub fn open_text(&mut self, waiting: &mut Waiting, sequence: &mut Sequence, out: &mut Vec<u8>) {
+        if self.text.is_none() {
+            let added = std::mem::take(&mut waiting.part_added);
+            let data = self.address(added.object()).with("part", items::text_part(added.get("part"), ""));
+            sequence.write("content_part.added", data, out);
+            (self.text, self.is_aligned) = (Some(String::new()), false);
+        }
+    }
+
+    pub fn write_text(
+        &mut self,
+        text: &str,
+        event: Option<&Event>,
+        sequence: &mut Sequence,
+        out: &mut Vec<u8>,
+    ) {
+        self.text.get_or_insert_default().push_str(text);
+        let is_next = event.and_then(|event| event.token?.counter.number()) == Some(sequence.next);
+        if let Some(bytes) = event.and_then(Event::original).filter(|_| self.is_aligned && is_next) {
+            sequence.next = sequence.next.wrapping_add(1);
+            return out.extend_from_slice(bytes);
+        }
+        let data =
+            self.address(Object::of(event.map_or(Json::NULL, |event| event.find_data(Framing::Events))));
+        self.is_aligned = data.is_intact();
+        let data = if self.is_aligned { data } else { data.or("logprobs", json::EMPTY_ARRAY) };
+        let data = data.with("type", "response.output_text.delta").with_text("delta", text);
+        sequence.send(data, event.and_then(|event| event.source), out);
+    }
+
+    pub fn close_text(
+        &mut self,
+        waiting: &mut Waiting,
+        searches: &[Search],
+        sequence: &mut Sequence,
+        out: &mut Vec<u8>,
+    ) {
+        let (done, part_done) =
+            (std::mem::take(&mut waiting.text_done), std::mem::take(&mut waiting.part_done));
+        let Some(text) = self.text.take() else { return };
+        let given = part_done.get("part").or(waiting
+            .item_done
+            .get("item")
+            .get("content")
+            .items()
+            .last()
+            .unwrap_or_default());
+        let part = items::text_part(if items::is_text(given) { given } else { Json::NULL }, &text);
+        for (index, annotation) in
+            (part.get("annotations").items().count()..).zip(items::annotations(searches))
+        {
+            let data = object! { "annotation_index": index, "annotation": annotation };
+            sequence.write("output_text.annotation.added", self.address(data), out);
+        }
+        let part = items::cited(part, searches).to_string();
+        let done = self.address(done.object()).with_text("text", &text);
+        sequence.write(
+            "output_text.done",
+            if done.is_intact() { done } else { done.or("logprobs", json::EMPTY_ARRAY) },
+            out,
+        );
+        sequence.write(
+            "content_part.done",
+            self.address(part_done.object()).with("part", Json::new(&part)),
+            out,
+        );
+        self.parts.push(part);
+    }
+
+    /// Returns the finished item.
+    pub fn close(self, done: &Kept, sequence: &mut Sequence, out: &mut Vec<u8>) -> String {
+        let item =
+            Object::parse(done.get("item")).unwrap_or_else(|| self.item.object().with("status", "completed"));
+        let content = array(self.parts.iter().map(|part| Json::new(part)));
+        let item = item.with("id", self.item.get("id")).with("content", content).to_string();
+        sequence.write(
+            "output_item.done",
+            done.object().with("output_index", self.index).with("item", Json::new(&item)),
+            out,
+        );
+        item
+    }
+}

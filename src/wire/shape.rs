@@ -1,0 +1,86 @@
+//! The fast path for a stream's usual frame: the last one again, with another token in it.
+//!
+//! Comparing the bytes around the token is several times cheaper than reading them as JSON.
+
+use std::ops::Range;
+
+use super::event::Token;
+use crate::json::{Json, string_end};
+
+/// A frame with holes where its text and its counter stood.
+#[derive(Default)]
+pub struct Shape {
+    frame: Vec<u8>,
+    /// In order, and empty while no shape is known.
+    holes: Vec<(Range<usize>, Hole)>,
+}
+
+#[derive(Clone, Copy)]
+enum Hole {
+    Text,
+    Counter,
+}
+
+impl Shape {
+    pub fn learn(&mut self, frame: &[u8], token: Option<Token>) {
+        self.holes.clear();
+        let Some(token) = token else { return };
+        for (value, hole) in [(token.text, Hole::Text), (token.counter, Hole::Counter)] {
+            match place(frame, value.raw()) {
+                Some(range) => self.holes.push((range, hole)),
+                None if value.is_null() => {}
+                None => return self.holes.clear(),
+            }
+        }
+        self.holes.sort_by_key(|(range, _)| range.start);
+        frame.clone_into(&mut self.frame);
+    }
+
+    pub fn read<'a>(&self, mut frame: &'a [u8]) -> Option<Token<'a>> {
+        let (mut token, mut from) = (Token::default(), 0);
+        for (range, hole) in &self.holes {
+            frame = frame.strip_prefix(&self.frame[from..range.start])?;
+            let length = match frame.first()? {
+                b'"' => string_end(frame, 1)? + 1,
+                _ => frame.iter().position(|byte| !byte.is_ascii_digit())?,
+            };
+            let value = Json::new(str::from_utf8(&frame[..length]).ok()?);
+            match hole {
+                Hole::Text => token.text = value,
+                Hole::Counter => token.counter = value,
+            }
+            (frame, from) = (&frame[length..], range.end);
+        }
+        (token.text.is_string() && frame == &self.frame[from..]).then_some(token)
+    }
+}
+
+/// Where `part` lies in `whole`, if it is a slice of it.
+fn place(whole: &[u8], part: &str) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    (start + part.len() <= whole.len()).then_some(start..start + part.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_holes_may_differ() {
+        let frame = r#"{"n":9,"text":"a","done":false}"#;
+        let [counter, text] = Json::new(frame).pick(["n", "text"]);
+        let mut shape = Shape::default();
+        assert!(shape.read(b"").is_none());
+        shape.learn(frame.as_bytes(), Some(Token { text, counter }));
+
+        let token = shape.read(br#"{"n":10,"text":"\"b\\","done":false}"#).unwrap();
+        assert_eq!((token.counter.number(), &*token.text.text()), (Some(10), "\"b\\"));
+        for other in [
+            r#"{"n":9,"text":"a","done":true}"#,
+            r#"{"n":9,"text":"a","x":"b","done":false}"#,
+            r#"{"n":9,"text":1,"done":false}"#,
+        ] {
+            assert!(shape.read(other.as_bytes()).is_none(), "{other}");
+        }
+    }
+}
