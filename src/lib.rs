@@ -3,8 +3,18 @@
 //! The `toolcall-proxy` program does this between a client and an inference server. A program that
 //! runs a model in its own process can use the same [`extract`] module directly.
 
+mod cli;
+mod config;
 pub mod extract;
 mod json;
 mod prompt;
+mod proxy;
+mod secret;
+mod text_file;
 mod turn;
+mod web;
 mod wire;
+
+// The program's entry point, which is no part of the library's interface.
+#[doc(hidden)]
+pub use cli::run;

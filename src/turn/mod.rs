@@ -20,9 +20,10 @@ use plan::Plan;
 pub use plan::is_refusal;
 pub use policy::{Backend, Kind, Mode, Policy, ToolPolicy, WebPolicy};
 use reply::Reply;
-pub use report::{Outcome, Purpose, Report};
+pub use report::{Outcome, Purpose, Report, Tally};
 pub use web::{Found, Task};
 
+use crate::extract::{Ending, Extraction};
 use crate::json::{Json, Object};
 use crate::wire::{Protocol, Reader, SearchRequest, Wire};
 
@@ -68,6 +69,10 @@ impl Turn {
         self.reply.plan.wants_probe()
     }
 
+    pub fn may_probe(&self) -> bool {
+        self.reply.plan.policy.tools.mode != Mode::Native
+    }
+
     pub fn learn(&mut self, backend: Backend) {
         self.reply.plan.learn(backend);
     }
@@ -85,10 +90,6 @@ impl Turn {
         self.reply.plan.policy.raw.is_some()
     }
 
-    pub fn wants_stream(&self) -> bool {
-        self.reply.plan.is_streamed
-    }
-
     /// The next round's request, or why it cannot be written.
     pub fn request(&mut self) -> Result<Bytes, String> {
         let body = self.reply.plan.request()?;
@@ -103,11 +104,12 @@ impl Turn {
         replays
     }
 
-    /// The backend has begun a successful answer. Says whether the client's reply is a stream.
-    pub fn begin_round(&mut self, is_streamed: bool) -> bool {
+    /// The backend has begun a successful answer. Says whether it is a stream, and whether the reply is.
+    pub fn begin_round(&mut self, content_type: &str) -> (bool, bool) {
         let plan = &self.reply.plan;
+        let is_streamed = plan.protocol().framing().is_stream(content_type, plan.is_streamed);
         self.reader = Some(Reader::new(plan.protocol(), &plan.setup, plan.policy.frame_bytes));
-        self.reply.begin_round(is_streamed)
+        (is_streamed, self.reply.begin_round(is_streamed))
     }
 
     /// Takes part of a streamed answer. If the reply ends with it, says so.
@@ -152,15 +154,30 @@ impl Turn {
         self.reply.fallback.is_some()
     }
 
-    /// The client is given the backend's error as it came.
-    pub fn pass_error(&mut self, status: u16) {
-        self.reply.report.outcome = Outcome::BackendError(status);
+    /// The driver has answered the client by itself.
+    pub fn set_outcome(&mut self, outcome: Outcome) {
+        self.reply.report.outcome = outcome;
     }
 
     /// Writes a heartbeat, if it is the proxy that keeps the client waiting.
     pub fn heartbeat(&mut self, out: &mut Vec<u8>) {
         self.reply.heartbeat(out);
     }
+}
+
+/// What a turn for `request` would find in this reply. Its text is all that the client would get.
+pub fn rehearse(
+    wire: &'static dyn Wire,
+    request: String,
+    reply: &str,
+    ending: Ending,
+    policy: impl FnOnce(&str) -> Policy,
+) -> Extraction {
+    let Ok(turn) = Turn::new(wire, request.into_bytes(), policy) else { return Extraction::default() };
+    let mut choice = choice::Choice::new(&turn.reply.plan);
+    let shown = choice.push(reply).to_owned();
+    let extraction = choice.settle(ending, &turn.reply.plan).extraction;
+    Extraction { text: shown + &extraction.text, ..extraction }
 }
 
 /// The request's text, which is sent and also kept for later rounds.

@@ -18,6 +18,12 @@ impl Framing {
         }
     }
 
+    /// Whether an answer is a stream. A backend may ignore `stream`, or mislabel its lines as JSON.
+    pub fn is_stream(self, content_type: &str, was_asked_for: bool) -> bool {
+        let is_whole = self == Self::Events && content_type.starts_with("application/json");
+        content_type.starts_with(self.content_type()) || was_asked_for && !is_whole
+    }
+
     /// What a frame carries, which is nothing for a comment. `joined` is room for several lines.
     pub fn data<'a>(self, frame: &'a str, joined: &'a mut String) -> &'a str {
         let frame = frame.trim_start_matches('\u{feff}');

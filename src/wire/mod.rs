@@ -22,7 +22,8 @@ mod whole;
 use std::sync::Arc;
 
 pub use chat::Chat;
-pub use event::{Call, Delta, Event, Finish, Fragment, Usage, error_message};
+use event::error_message;
+pub use event::{Call, Delta, Event, Finish, Fragment, Usage};
 pub use frame::Framing;
 pub use history::{Message, Part, PastCall, PastResult, Role};
 pub use messages::Messages;
@@ -47,6 +48,42 @@ pub static WIRES: [&dyn Wire; 4] = [&Chat, &Ollama, &Messages, &Responses];
 /// The wire whose route this is. The `/v1` routes are also known without that prefix.
 pub fn for_path(path: &str) -> Option<&'static dyn Wire> {
     WIRES.into_iter().find(|wire| wire.path() == path || wire.path().strip_prefix("/v1") == Some(path))
+}
+
+/// The wire in whose shape an error on this path is expected.
+pub fn for_errors(path: &str) -> &'static dyn Wire {
+    match path.trim_start_matches("/v1") {
+        path if path.starts_with("/api/") => &Ollama,
+        path if path.starts_with("/messages") => &Messages,
+        _ => &Chat,
+    }
+}
+
+/// The wire that a request of unknown origin is written in.
+pub fn for_request(request: Json) -> &'static dyn Wire {
+    let [messages, functions, system, tools] = request.pick(["messages", "functions", "system", "tools"]);
+    match messages.or(functions).present() {
+        // This wire reads a list of tools in any spelling.
+        None => &Responses,
+        Some(_) if !system.is_null() || tools.items().any(|tool| tool.get("input_schema").is_object()) => {
+            &Messages
+        }
+        Some(_) => &Chat,
+    }
+}
+
+/// The message in an error body, cut to a length fit for a log line.
+pub fn error_text(body: &[u8]) -> String {
+    let body = String::from_utf8_lossy(body);
+    let message = error_message(Json::new(&body));
+    message[..message.floor_char_boundary(2000)].to_owned()
+}
+
+/// A backend's error body in the client's wire, unless it can pass as it is.
+pub fn mend_error(wire: &dyn Wire, status: u16, body: &[u8], is_foreign: bool) -> Option<String> {
+    let is_foreign =
+        is_foreign || str::from_utf8(body).is_ok_and(|body| wire.is_foreign_error(Json::new(body)));
+    (is_foreign && status >= 400).then(|| wire.error(status, &error_text(body)))
 }
 
 /// A protocol that a backend answers in.
@@ -82,9 +119,9 @@ pub trait Wire: Protocol {
     /// The body of an error reply.
     fn error(&self, status: u16, message: &str) -> String;
 
-    /// A backend's error body in this wire's shape, if it is known to be in another.
-    fn mend_error(&self, _status: u16, _body: Json) -> Option<String> {
-        None
+    /// Whether a backend's error body on this route is known to be in another wire's shape.
+    fn is_foreign_error(&self, _body: Json) -> bool {
+        false
     }
 }
 

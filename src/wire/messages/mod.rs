@@ -6,7 +6,7 @@ mod encode;
 mod request;
 
 use super::request::subset;
-use super::{Decoder, Edit, Encoder, Framing, Message, Protocol, Setup, View, Whole, Wire, error_message};
+use super::{Decoder, Edit, Encoder, Framing, Message, Protocol, Setup, View, Whole, Wire};
 use crate::json::{Json, Object, object};
 
 const USAGE: [&str; 2] = ["input_tokens", "output_tokens"];
@@ -72,9 +72,8 @@ impl Wire for Messages {
     }
 
     /// llama.cpp answers this route in the chat wire's shape, which its numeric code gives away.
-    fn mend_error(&self, status: u16, body: Json) -> Option<String> {
+    fn is_foreign_error(&self, body: Json) -> bool {
         let [kind, error] = body.pick(["type", "error"]);
-        let is_foreign = kind.is_null() && error.get("code").number().is_some();
-        is_foreign.then(|| self.error(status, &error_message(body)))
+        kind.is_null() && error.get("code").number().is_some()
     }
 }

@@ -49,7 +49,9 @@ impl Decoder for ResponsesDecoder {
 
     fn whole<'a>(&mut self, response: Json<'a>) -> Option<Event<'a>> {
         let [status, output, usage] = response.pick_whole(["status", "output", "usage"])?;
-        if !matches!(status.word(), "completed" | "incomplete") && !(status.is_null() && output.is_array()) {
+        let has_ended =
+            matches!(status.word(), "completed" | "incomplete") || status.is_null() && output.is_array();
+        if !has_ended {
             return None;
         }
         let mut delta = Delta { finish: Some(finish(response, self.max_tokens)), ..Delta::default() };

@@ -1,0 +1,112 @@
+//! `demo`: the real proxy in front of a scripted backend, so that no model is needed.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, StatusCode, Uri};
+
+use super::print;
+use super::serve::{self, client_of, in_background};
+use crate::config::{Config, Upstream};
+use crate::json::{Json, Object, Raw, array, object};
+use crate::proxy::Proxy;
+use crate::wire::{self, Collector, Declaration, Delta, Event, Finish, Message, Setup, Usage};
+
+const QUESTION: &str = "What is the weather in Lisbon?";
+const TOOL: &str = r#"{"type": "function", "function": {"name": "get_weather", "description": "The weather in a city",
+    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}}}"#;
+
+pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
+    let backend = in_background(Router::new().fallback(answer))?;
+    let proxy = Proxy::new(Config { upstream: backend.clone(), ..Config::default() })?;
+    print(
+        "The backend in this demo is scripted, not a model. Like many local models, it writes its calls as text.",
+    );
+    print(format!("A client declares the tool get_weather and asks: {QUESTION}\n"));
+    show("Directly from the backend", backend.clone()).await?;
+    show("Through toolcall-proxy", in_background(proxy.router())?).await?;
+    if !stays_up {
+        print("Next: run `toolcall-proxy` beside Ollama, and point your client at http://127.0.0.1:11435.");
+        print("Or try your client on this scripted backend, with `toolcall-proxy demo --serve`.");
+        return Ok(());
+    }
+    print(format!("Point your own client at http://{}, with any model name. Ctrl-C stops.", config.listen));
+    serve::run(Config { upstream: backend, api: None, api_key: None, ..config }).await
+}
+
+async fn show(route: &str, server: Upstream) -> Result<(), String> {
+    let messages = array([object! { "role": "user", "content": QUESTION }]);
+    let request =
+        object! { "model": "scripted", "messages": messages, "tools": array([Json::new(TOOL)]) }.to_string();
+    let client = client_of(server)?;
+    let asking =
+        client.fetch("/v1/chat/completions", HeaderMap::new(), Some(request), Duration::from_secs(30));
+    let (_, body) = asking.await.map_err(|error| error.message)?;
+    let choice = Json::new(&body)
+        .get("choices")
+        .items()
+        .next()
+        .ok_or_else(|| format!("an unexpected reply: {body}"))?;
+    let [content, calls] = choice.get("message").pick(["content", "tool_calls"]).map(Json::raw);
+    let reason = choice.get("finish_reason").raw();
+    print(format!(
+        "{route}:\n  content:       {content}\n  tool_calls:    {calls}\n  finish_reason: {reason}\n"
+    ));
+    Ok(())
+}
+
+/// The scripted backend, on all four wires.
+async fn answer(uri: Uri, body: Bytes) -> Response {
+    let json = |text: &'static str| ([(CONTENT_TYPE, "application/json")], text).into_response();
+    let wire = match (uri.path(), wire::for_path(uri.path())) {
+        (_, Some(wire)) => wire,
+        ("/v1/models", _) => {
+            return json(
+                r#"{"object":"list","data":[{"id":"scripted","object":"model","owned_by":"demo"}]}"#,
+            );
+        }
+        ("/api/tags", _) => return json(r#"{"models":[{"name":"scripted","model":"scripted"}]}"#),
+        _ => {
+            return (StatusCode::NOT_FOUND, json(r#"{"error":"the scripted backend has no such route"}"#))
+                .into_response();
+        }
+    };
+    let body = String::from_utf8_lossy(&body);
+    let request = Object::of(Json::new(&body));
+    let view = wire.view(&request);
+    let text = script(&wire.history(&request), &view.tools);
+
+    let setup = Setup { model: view.model.to_string(), wants_usage: view.wants_usage, ..Setup::default() };
+    let mut encoder =
+        if view.is_streamed { wire.encoder(setup) } else { Box::new(Collector::new(wire, setup)) };
+    let mut out = Vec::new();
+    text.split_inclusive([' ', '_']).for_each(|token| encoder.event(&Event::text(token), &mut out));
+    let ending = Event::of(Delta { finish: Some(Finish::Stop), ..Delta::default() });
+    encoder.event(
+        &Event { is_last: true, usage: Some(Usage { input: Some(0), output: Some(0) }), ..ending },
+        &mut out,
+    );
+    ([(CONTENT_TYPE, if view.is_streamed { wire.framing().content_type() } else { "application/json" })], out)
+        .into_response()
+}
+
+/// Repeats the result that it was just given, or else calls the weather tool.
+///
+/// It calls no other, since a real agent would run whatever it was told to.
+fn script(history: &[Message], tools: &[Declaration]) -> String {
+    let last = history.last();
+    if let Some(result) = last.and_then(|message| message.results().last()) {
+        return format!("The tool answered: {}", Raw::from(&*result.text()).0);
+    }
+    if last.is_some_and(|message| message.text().contains("<tool_response>")) {
+        return "The tool has answered.".into();
+    }
+    let tool = tools.iter().find(|tool| tool.name.to_lowercase().contains("weather"));
+    let key =
+        tool.and_then(|tool| tool.schema.get("properties").members().next()).map_or("city", |(key, _)| key);
+    let call = object! { "name": tool.map_or("get_weather", |tool| &tool.name), "arguments": Object::default().with(key, "Lisbon") };
+    format!("Let me check.\n<tool_call>{call}</tool_call>")
+}

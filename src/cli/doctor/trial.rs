@@ -1,0 +1,118 @@
+//! One request for a call, and what came back.
+
+use std::fmt;
+use std::io::Write;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use http::HeaderMap;
+use serde::Serialize;
+
+use crate::extract::{Ending, Extraction, Extractor, Tool};
+use crate::json::{Json, Object, array, object};
+use crate::proxy::Client;
+use crate::wire::{Chat, Finish, Protocol, Setup, error_text};
+
+const NAME: &str = "get_weather";
+const SCHEMA: &str = r#"{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}"#;
+const QUESTION: &str = "What is the weather in Lisbon right now? Use the get_weather tool.";
+/// A large model may take this long to load.
+const PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Default, Serialize)]
+pub struct Trial {
+    pub status: Option<u16>,
+    pub text: String,
+    pub calls: Vec<String>,
+    pub error: Option<String>,
+    /// The body as it came.
+    pub raw: String,
+    #[serde(skip)]
+    pub is_refusal: bool,
+    #[serde(skip)]
+    pub is_cut: bool,
+    #[serde(skip)]
+    input_tokens: Option<u64>,
+}
+
+impl Trial {
+    pub async fn run(client: &Client, headers: &HeaderMap, model: &str, label: &str) -> Self {
+        let function = object! { "name": NAME, "description": "The current weather in a city.", "parameters": Json::new(SCHEMA) };
+        let tools = array([object! { "type": "function", "function": function }]);
+        let progress = |text: fmt::Arguments| _ = writeln!(std::io::stderr(), "{text}");
+        progress(format_args!("Asking {} for a call, {label} ...", model.escape_debug()));
+        let (mut asking, started) =
+            (pin!(Self::ask(client, headers, request(model, 1024).with("tools", tools))), Instant::now());
+        loop {
+            match tokio::time::timeout(Duration::from_secs(5), &mut asking).await {
+                Ok(trial) => return trial,
+                Err(_) => progress(format_args!(
+                    "  still waiting after {} s; the model may be loading",
+                    started.elapsed().as_secs()
+                )),
+            }
+        }
+    }
+
+    async fn ask(client: &Client, headers: &HeaderMap, request: Object<'_>) -> Self {
+        let (status, raw) =
+            match client.fetch(Chat.path(), headers.clone(), Some(request.to_string()), PATIENCE).await {
+                Ok((status, raw)) => (status.as_u16(), raw),
+                Err(error) => return Self { error: Some(error.message), ..Self::default() },
+            };
+        let mut trial = Self {
+            status: Some(status),
+            is_refusal: crate::turn::is_refusal(status, raw.as_bytes()),
+            ..Self::default()
+        };
+        match Chat.decoder(&Setup::default()).whole(Json::new(&raw)).filter(|_| status == 200) {
+            None => trial.error = Some(error_text(raw.as_bytes())),
+            Some(event) => {
+                trial.input_tokens = event.usage.and_then(|usage| usage.input);
+                if let Some(delta) = event.deltas.first() {
+                    trial.calls = delta
+                        .fragments
+                        .iter()
+                        .map(|call| format!("{}({})", call.name, call.arguments))
+                        .collect();
+                    (trial.text, trial.is_cut) =
+                        (delta.text.to_string(), delta.finish == Some(Finish::Length));
+                }
+            }
+        }
+        Self { raw, ..trial }
+    }
+
+    pub fn extraction(&self) -> Extraction {
+        let mut extractor = Extractor::new([Tool::new(NAME, SCHEMA)]);
+        extractor.push(&self.text);
+        extractor.finish(if self.is_cut { Ending::Length } else { Ending::Stop })
+    }
+
+    pub fn is_plain_answer(&self) -> bool {
+        self.error.is_none() && self.calls.is_empty() && self.extraction().calls.is_empty()
+    }
+
+    /// Whether the prompt was longer with the tool than it is without, if the backend counts tokens.
+    pub async fn counts_tools(&self, client: &Client, headers: &HeaderMap, model: &str) -> Option<bool> {
+        let with_tool = self.input_tokens.filter(|tokens| *tokens > 0)?;
+        Some(with_tool > Self::ask(client, headers, request(model, 1)).await.input_tokens?)
+    }
+}
+
+fn request(model: &str, max_tokens: u64) -> Object<'static> {
+    let messages = array([object! { "role": "user", "content": QUESTION }]);
+    object! { "model": model, "messages": messages, "temperature": 0_u64, "max_tokens": max_tokens, "stream": false }
+}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = &self.text[..self.text.floor_char_boundary(600)];
+        match (&self.error, self.status) {
+            (Some(error), Some(status)) => write!(formatter, "status {status}: {error}"),
+            (Some(error), None) => formatter.write_str(error),
+            _ if self.calls.is_empty() => write!(formatter, "no call, and the text {text:?}"),
+            _ => write!(formatter, "the call {}", self.calls.join(", ")),
+        }
+    }
+}

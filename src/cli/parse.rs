@@ -1,0 +1,128 @@
+//! `parse`: what the proxy would make of a reply.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::config::Config;
+use crate::extract::{Ending, Rejection};
+use crate::json::{Json, Object, array, object};
+use crate::{text_file, turn, wire};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file with the reply's text [default: standard input]
+    file: Option<PathBuf>,
+    /// A JSON file with the declared tools, in any wire's spelling, or with a whole request
+    #[arg(long, value_name = "FILE")]
+    tools: Option<PathBuf>,
+    /// Read the reply as one that a token limit cut short
+    #[arg(long)]
+    length: bool,
+}
+
+#[derive(Serialize)]
+struct Output {
+    text: String,
+    calls: Vec<Call>,
+    rejections: Vec<Attempt>,
+    invented_bytes: usize,
+}
+
+#[derive(Serialize)]
+struct Call {
+    name: String,
+    arguments: Option<Box<RawValue>>,
+    format: &'static str,
+    repairs: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Attempt {
+    reason: &'static str,
+    message: String,
+    format: &'static str,
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+pub fn run(config: &Config, options: &Options) -> Result<(), String> {
+    let request = options.tools.as_deref().map(read_request).transpose()?.unwrap_or_else(|| "{}".into());
+    let reply = match options.file.as_deref().filter(|path| *path != Path::new("-")) {
+        Some(path) => text_file::read(path)?,
+        None => {
+            if std::io::stdin().is_terminal() {
+                eprintln!("Paste the reply, then end it with Ctrl-D (Ctrl-Z and Enter on Windows).");
+            }
+            text_file::read_from(std::io::stdin(), "standard input")?
+        }
+    };
+    let ending = if options.length { Ending::Length } else { Ending::Stop };
+    let extraction =
+        turn::rehearse(wire::for_request(Json::new(&request)), request, &reply, ending, |model| {
+            config.policy(model)
+        });
+    let call = |call: crate::extract::Call| Call {
+        name: call.name,
+        arguments: RawValue::from_string(call.arguments).ok(),
+        format: call.format,
+        repairs: call.repairs.iter().map(|repair| repair.name()).collect(),
+    };
+    let output = Output {
+        rejections: extraction.rejections.iter().map(|rejection| attempt(rejection, &reply)).collect(),
+        calls: extraction.calls.into_iter().map(call).collect(),
+        text: extraction.text,
+        invented_bytes: extraction.invented_bytes,
+    };
+    super::print(serde_json::to_string_pretty(&output).map_err(|error| error.to_string())?);
+    Ok(())
+}
+
+fn attempt(rejection: &Rejection, reply: &str) -> Attempt {
+    let before = &reply[..reply.floor_char_boundary(rejection.offset)];
+    Attempt {
+        reason: rejection.reason.name(),
+        message: rejection.reason.to_string(),
+        format: rejection.format,
+        offset: rejection.offset,
+        line: before.matches('\n').count() + 1,
+        column: before.rsplit('\n').next().unwrap_or_default().chars().count() + 1,
+    }
+}
+
+/// Makes a request of a list of tools, one tool, tools by name, or a request.
+fn read_request(path: &Path) -> Result<String, String> {
+    let text = text_file::read(path)?;
+    serde_json::from_str::<serde::de::IgnoredAny>(&text)
+        .map_err(|error| format!("{} is not JSON: {error}", path.display()))?;
+    let given = Json::new(&text);
+    if given
+        .pick(["tools", "functions", "messages", "input"])
+        .iter()
+        .any(|field| field.is_array() || field.is_string())
+    {
+        return Ok(text);
+    }
+    let tools = match given {
+        list if list.is_array() => list.into(),
+        one if wire::Declaration::read(one).is_some() => array([one]),
+        map => array(
+            map.members()
+                .filter(|(_, tool)| tool.is_object())
+                .map(|(name, tool)| Object::of(tool).with("name", name)),
+        ),
+    };
+    let is_tool = |tool| wire::Declaration::read(tool).is_some() || tool.get("type").is_string();
+    if !given.is_array() && Json::new(&tools.0).items().next().is_none()
+        || !Json::new(&tools.0).items().all(is_tool)
+    {
+        return Err(format!(
+            "{} holds no tools; expected a list of objects that each have a name",
+            path.display()
+        ));
+    }
+    Ok(object! { "tools": tools }.to_string())
+}

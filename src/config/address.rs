@@ -1,0 +1,144 @@
+//! Where the proxy listens, where the backend is, and which of its paths a client's path means.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use url::{Host, Position, Url};
+
+use crate::secret::Secret;
+
+pub const DEFAULT_PORT: u16 = 11435;
+
+/// Routes that people paste along with a base URL.
+const PASTED: [&str; 8] = [
+    "/chat/completions",
+    "/completions",
+    "/messages",
+    "/responses",
+    "/v1/models",
+    "/api/chat",
+    "/api/generate",
+    "/api/tags",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Upstream {
+    /// The scheme, host and port.
+    origin: String,
+    /// The path of the OpenAI routes.
+    base: String,
+    /// The URL's query, which some gateways want on every request.
+    query: Option<Secret>,
+    /// The URL's user and password, as an `Authorization` value.
+    pub login: Option<Secret>,
+    /// The address, if it is known without a lookup.
+    address: Option<SocketAddr>,
+}
+
+impl Upstream {
+    pub fn local(port: u16) -> Self {
+        let address = (Ipv4Addr::LOCALHOST, port).into();
+        Self {
+            origin: format!("http://{address}"),
+            base: "/v1".into(),
+            query: None,
+            login: None,
+            address: Some(address),
+        }
+    }
+
+    /// An error never repeats the text, which may hold a password.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if let Ok(port) = text.trim_start_matches(':').parse() {
+            return Ok(Self::local(port));
+        }
+        let mut url = crate::web::parse_url(text)?;
+        if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
+            _ = url.set_ip_host(Ipv4Addr::LOCALHOST.into());
+        }
+        let path = url.path().trim_end_matches('/');
+        let path = PASTED.iter().find_map(|route| path.strip_suffix(route)).unwrap_or(path);
+        let is_version = |segment: &str| {
+            segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        let ip = match url.host() {
+            Some(Host::Ipv4(ip)) => Some(ip.into()),
+            Some(Host::Ipv6(ip)) => Some(ip.into()),
+            host => (host == Some(Host::Domain("localhost"))).then_some(IpAddr::from(Ipv4Addr::LOCALHOST)),
+        };
+        let upstream = Self {
+            origin: [&url[..Position::BeforeUsername], &url[Position::BeforeHost..Position::AfterPort]]
+                .concat(),
+            base: if path.split('/').any(is_version) { path.into() } else { format!("{path}/v1") },
+            query: url.query().filter(|query| !query.is_empty()).map(Secret::new).transpose()?,
+            login: login(&url)?,
+            address: ip.zip(url.port_or_known_default()).map(Into::into),
+        };
+        upstream.uri("/", None).map_err(|error| format!("not a usable URL: {error}"))?;
+        Ok(upstream)
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.origin.starts_with("https:")
+    }
+
+    pub fn is_at(&self, listen: SocketAddr) -> bool {
+        let is_same = |ip: IpAddr| ip == listen.ip() || ip.is_loopback() && listen.ip().is_unspecified();
+        self.address.is_some_and(|address| address.port() == listen.port() && is_same(address.ip()))
+    }
+
+    fn root(&self) -> &str {
+        self.base.strip_suffix("/v1").unwrap_or(&self.base)
+    }
+
+    /// Whether the host serves more than this backend, so that a path must not climb out of it.
+    pub fn has_prefix(&self) -> bool {
+        !self.root().is_empty()
+    }
+
+    pub fn uri(&self, path: &str, query: Option<&str>) -> Result<http::Uri, http::uri::InvalidUri> {
+        let (prefix, rest) =
+            match path.strip_prefix("/v1").filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+                Some(rest) => (&*self.base, rest),
+                None => (self.root(), path),
+            };
+        let mut uri = [&self.origin, prefix, rest].concat();
+        for (mark, query) in
+            ["?", "&"].into_iter().zip(query.into_iter().chain(self.query.as_ref().map(Secret::expose)))
+        {
+            uri.extend([mark, query]);
+        }
+        uri.try_into()
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.origin, if self.has_prefix() { &self.base } else { "" })
+    }
+}
+
+fn login(url: &Url) -> Result<Option<Secret>, String> {
+    use base64::Engine;
+    if url.username().is_empty() && url.password().is_none() {
+        return Ok(None);
+    }
+    let pair = [url.username(), ":", url.password().unwrap_or_default()].concat();
+    let pair: Vec<_> = percent_encoding::percent_decode_str(&pair).collect();
+    Secret::new(&format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(pair))).map(Some)
+}
+
+/// A bare port is on loopback, and `:port` on every interface, as in Go programs.
+pub fn listen(given: &str) -> Result<SocketAddr, String> {
+    let text = given.trim_start_matches("http://").trim_end_matches('/').to_lowercase();
+    let full = match text.split_once(':') {
+        _ if text.parse::<u16>().is_ok() => format!("127.0.0.1:{text}"),
+        _ if text.contains(':') && text.parse::<IpAddr>().is_ok() => format!("[{text}]:{DEFAULT_PORT}"),
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        None if text.contains(['.']) || text == "localhost" => format!("{text}:{DEFAULT_PORT}"),
+        _ => text,
+    };
+    let address =
+        full.replace("localhost:", "127.0.0.1:").to_socket_addrs().ok().and_then(|mut found| found.next());
+    address.ok_or_else(|| format!("{given:?} is not an address, such as \"127.0.0.1:11435\" or \"11435\""))
+}

@@ -1,0 +1,97 @@
+//! Reads a config file, keeping the line of every key for its errors.
+
+use std::path::Path;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::models::{self, Entry};
+use super::value::Input;
+use super::{Config, keys};
+use crate::text_file;
+
+/// A byte offset in the file, and what is wrong there.
+type Fault = (usize, String);
+
+pub fn read(path: &Path, config: &mut Config) -> Result<(), String> {
+    let text = text_file::read(path)?;
+    apply(&text, config).map_err(|(at, cause)| {
+        let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{}:{line}: {cause}", path.display())
+    })
+}
+
+pub fn apply(text: &str, config: &mut Config) -> Result<(), Fault> {
+    table(&parse(text)?, "", config)
+}
+
+/// The `[[models]]` entries of a file that is part of the program.
+pub fn entries(text: &str) -> Vec<Entry> {
+    let table = parse(text).unwrap_or_default();
+    table.values().flat_map(|value| model_entries(value).unwrap_or_default()).collect()
+}
+
+fn parse(text: &str) -> Result<DeTable<'_>, Fault> {
+    // The error's own text would quote the line, which may hold a secret.
+    DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
+        let at = error.span().map_or(0, |span| span.start);
+        let line = text.get(..at).unwrap_or_default().rsplit('\n').next().unwrap_or_default();
+        let key = line.split_once('=').map(|(key, _)| format!("{}: ", key.trim())).unwrap_or_default();
+        (at, format!("{key}{}", error.message().replace('\n', "; ")))
+    })
+}
+
+fn table(members: &DeTable, prefix: &str, config: &mut Config) -> Result<(), Fault> {
+    for (name, value) in members {
+        let key = [prefix, &spelling(name.get_ref())].concat();
+        let fault = |cause| (name.span().start, format!("{key}: {cause}"));
+        match value.get_ref() {
+            _ if key == "models" => config.models.entries = model_entries(value)?,
+            DeValue::Table(inner) => table(inner, &format!("{key}."), config)?,
+            other => keys::set(config, &key, &input(other).map_err(fault)?).map_err(fault)?,
+        }
+    }
+    Ok(())
+}
+
+fn model_entries(value: &Spanned<DeValue>) -> Result<Vec<Entry>, Fault> {
+    let entry = |value: &Spanned<DeValue>| {
+        let mut entry = Entry::default();
+        for (name, value) in value.get_ref().as_table().into_iter().flatten() {
+            let key = spelling(name.get_ref());
+            let fault = |cause| (name.span().start, format!("models.{key}: {cause}"));
+            let input = input(value.get_ref()).map_err(fault)?;
+            match &*key {
+                "match" => entry.patterns = input.lowercase_list(),
+                key => models::set(&mut entry.overrides, key, &input).map_err(fault)?,
+            }
+        }
+        let lacks_match =
+            || (value.span().start, "models: each entry needs a `match`, such as \"qwen*\"".to_owned());
+        Some(entry).filter(|entry| !entry.patterns.is_empty()).ok_or_else(lacks_match)
+    };
+    match value.get_ref() {
+        DeValue::Array(entries) => entries.iter().map(entry).collect(),
+        _ => Ok(vec![entry(value)?]),
+    }
+}
+
+fn spelling(key: &str) -> String {
+    key.to_lowercase().replace('-', "_")
+}
+
+fn input(value: &DeValue) -> Result<Input, String> {
+    let text = |value: &DeValue| match value {
+        DeValue::String(text) => Ok(text.to_string()),
+        DeValue::Integer(number) => Ok(number.to_string()),
+        DeValue::Float(number) => Ok(number.to_string()),
+        DeValue::Boolean(switch) => Ok(switch.to_string()),
+        other => Err(format!("this cannot be of type {}", other.type_str())),
+    };
+    match value {
+        DeValue::Array(items) => {
+            items.iter().map(|item| text(item.get_ref())).collect::<Result<_, _>>().map(Input::Many)
+        }
+        one => text(one).map(Input::One),
+    }
+}

@@ -1,0 +1,160 @@
+//! Every key, and what it sets. The file, the environment and the flags all go through this table.
+
+use tracing::Level;
+
+use super::models::{self, TOOL_KEYS};
+use super::value::{Input, nearest};
+use super::{Config, PREFIX, Upstream, address};
+use crate::secret::Secret;
+use crate::text_file;
+use crate::web::{self, Pick, Provider};
+use crate::wire::raw::RawApi;
+
+pub type Setter<T> = fn(&mut T, &Input) -> Result<(), String>;
+
+/// Builds a table of keys from rows of `"key": field = value`.
+macro_rules! keys {
+    (|$target:ident, $input:ident| $($key:literal: $field:expr => $value:expr,)*) => {
+        &[$(($key, |$target, $input| {
+            $field = $value;
+            Ok(())
+        })),*]
+    };
+}
+pub(super) use keys;
+
+const APIS: [(&str, Option<RawApi>); 3] =
+    [("chat", None), ("completions", Some(RawApi::Completions)), ("ollama-raw", Some(RawApi::Generate))];
+const LEVELS: [(&str, Level); 4] =
+    [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
+
+static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
+    "listen": config.listen => address::listen(input.text()?)?,
+    "threads": config.threads => input.count(1..=256)?,
+    "upstream.url": config.upstream => Upstream::parse(input.text()?)?,
+    "upstream.api": config.api => input.choice(&APIS)?,
+    "upstream.api_key": config.api_key => input.secret()?,
+    "access.api_keys": config.access.api_keys => input.list().iter().map(|key| Secret::new(key)).collect::<Result<_, _>>()?,
+    "access.allowed_hosts": config.access.allowed_hosts => input.lowercase_list(),
+    "access.allowed_origins": config.access.allowed_origins => input.lowercase_list(),
+    "access.allow_anonymous": config.access.allow_anonymous => input.switch()?,
+    "limits.request_bytes": config.limits.request_bytes => input.bytes()?,
+    "limits.held_bytes": config.limits.held_bytes => input.bytes()?,
+    "limits.frame_bytes": config.limits.frame_bytes => input.bytes()?,
+    "limits.reply_bytes": config.limits.reply_bytes => input.bytes()?,
+    "limits.in_flight": config.limits.in_flight => input.count(1..=1_000_000)?,
+    "limits.header_timeout": config.limits.header_timeout => input.duration()?,
+    "limits.body_timeout": config.limits.body_timeout => input.duration()?,
+    "limits.connect_timeout": config.limits.connect_timeout => input.duration()?,
+    "limits.silence_timeout": config.limits.silence_timeout => input.duration()?,
+    "limits.shutdown_timeout": config.limits.shutdown_timeout => input.duration()?,
+    "log.format": config.log.is_json => input.choice(&[("text", false), ("json", true)])?,
+    "log.level": config.log.level => input.choice(&LEVELS)?,
+    "log.content": config.log.has_content => input.switch()?,
+};
+
+static WEB_KEYS: &[(&str, Setter<web::Settings>)] = keys! { |web, input|
+    "offer": web.is_always_offered => input.choice(&[("requested", false), ("always", true)])?,
+    "provider": web.provider => Some(pick(input, false)?),
+    "search": web.search => Some(pick(input, false)?),
+    "extract": web.extract => Some(pick(input, true)?),
+    "max_rounds": web.max_rounds => input.count(1..=20)?,
+    "results": web.results => input.count(1..=20)?,
+    "char_limit": web.char_limit => input.count(0..=1_000_000_000)?,
+    "timeout": web.timeout => input.duration()?,
+    "allow_hosts": web.allow_hosts => input.lowercase_list(),
+    "store_dir": web.store_dir => Some(input.text()?).filter(|path| !path.is_empty()).map(Into::into),
+    "store_bytes": web.store_bytes => input.bytes()?,
+    "xai_model": web.xai.model => input.text()?.to_owned(),
+    "xai_allowed_domains": web.xai.allowed_domains => input.lowercase_list(),
+    "xai_excluded_domains": web.xai.excluded_domains => input.lowercase_list(),
+    "xai_timeout": web.xai.timeout => input.duration()?,
+};
+
+fn pick(input: &Input, is_for_pages: bool) -> Result<Pick, String> {
+    let named = web::PROVIDERS.iter().map(|provider| (provider.name, Pick::Named(provider)));
+    let builtin = is_for_pages.then_some(("builtin", Pick::Builtin));
+    input.choice(&[("auto", Pick::Auto)].into_iter().chain(builtin).chain(named).collect::<Vec<_>>())
+}
+
+pub fn all() -> Vec<String> {
+    let provider_keys = |provider: &&Provider| {
+        let key = provider.key_variable.map(|_| format!("web.{}_api_key", provider.name));
+        [format!("web.{}_url", provider.name)].into_iter().chain(key)
+    };
+    let mut keys: Vec<_> = KEYS.iter().map(|(key, _)| (*key).to_owned()).collect();
+    keys.extend(TOOL_KEYS.iter().map(|(key, _)| format!("tools.{key}")));
+    keys.extend(WEB_KEYS.iter().map(|(key, _)| format!("web.{key}")));
+    keys.extend(web::PROVIDERS.iter().flat_map(provider_keys));
+    let files: Vec<_> = keys.iter().filter(|key| is_secret(key)).map(|key| format!("{key}_file")).collect();
+    [keys, files].concat()
+}
+
+fn is_secret(key: &str) -> bool {
+    key.ends_with("api_key") || key.ends_with("api_keys")
+}
+
+pub fn find<T>(table: &[(&str, Setter<T>)], key: &str) -> Option<Setter<T>> {
+    table.iter().find(|(name, _)| *name == key).map(|(_, setter)| *setter)
+}
+
+pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> {
+    if !all().iter().any(|known| known == key) {
+        return Err(unknown(key, all()));
+    }
+    if let Some(secret) = key.strip_suffix("_file") {
+        let path = input.text()?;
+        let text = text_file::read(path.as_ref())?;
+        // An empty file of client keys would open the proxy to everyone.
+        return if text.trim().is_empty() {
+            Err(format!("{path} is empty"))
+        } else {
+            set(config, secret, &Input::One(text))
+        };
+    }
+    match (key.split_once('.'), find(KEYS, key)) {
+        (_, Some(setter)) => setter(config, input),
+        (Some(("tools", key)), _) => models::set(&mut config.models.all, key, input),
+        (other, _) => set_web(config.web.get_or_insert_default(), other.unwrap_or_default().1, input),
+    }
+}
+
+fn set_web(web: &mut web::Settings, key: &str, input: &Input) -> Result<(), String> {
+    if let Some(setter) = find(WEB_KEYS, key) {
+        return setter(web, input);
+    }
+    let (name, field) = key.split_once('_').unwrap_or_default();
+    let account = web.accounts.entry(name.to_owned()).or_default();
+    match field {
+        "url" => account.url = Some(web::base_url(input.text()?)?),
+        _ => account.key = input.secret()?,
+    }
+    Ok(())
+}
+
+pub fn unknown(key: &str, known: Vec<String>) -> String {
+    let last = |key: &str| key.rsplit('.').next().map(str::to_owned);
+    // A key may be right and only stand under the wrong heading.
+    let elsewhere = known.iter().find(|known| last(known) == last(key)).cloned();
+    let close = nearest(key, known).unwrap_or_default();
+    let best = elsewhere.filter(|_| strsim::damerau_levenshtein(key, &close) > 2).unwrap_or(close);
+    format!("no such key; the nearest is {best}")
+}
+
+/// The key that an environment variable sets, if it is one of ours.
+pub fn for_variable(name: &str) -> Result<Option<String>, String> {
+    // Kubernetes makes such variables for a Service that has this program's name.
+    let is_foreign = |rest: &str| {
+        rest == "CONFIG" || rest.contains("SERVICE_") || rest.split('_').any(|word| word == "PORT")
+    };
+    let Some(rest) = name.strip_prefix(PREFIX).filter(|rest| !is_foreign(rest)) else { return Ok(None) };
+    let spelling = |key: &String| key.replace('.', "_").to_uppercase();
+    all().into_iter().find(|key| spelling(key) == rest).map(Some).ok_or_else(|| {
+        let names: Vec<_> = all().iter().map(spelling).collect();
+        let longer = names.iter().find(|known| known.starts_with(rest) || known.ends_with(rest)).cloned();
+        format!(
+            "{name}: no such setting; the nearest is {PREFIX}{}",
+            longer.or(nearest(rest, names)).unwrap_or_default()
+        )
+    })
+}

@@ -1,0 +1,174 @@
+//! Settings. Flags beat the environment, which beats the file, which beats the defaults.
+
+mod address;
+mod file;
+mod keys;
+mod models;
+mod value;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+pub use address::Upstream;
+use models::Models;
+use value::Input;
+
+use crate::secret::Secret;
+use crate::turn::{Policy, WebPolicy};
+use crate::web;
+use crate::wire::raw::RawApi;
+
+const PREFIX: &str = "TOOLCALL_PROXY_";
+const DEFAULT_FILE: &str = "config.toml";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub threads: usize,
+    pub upstream: Upstream,
+    pub api: Option<RawApi>,
+    pub api_key: Option<Secret>,
+    pub models: Models,
+    pub access: Access,
+    pub limits: Limits,
+    pub log: Log,
+    /// `None` until one of its keys is set.
+    pub web: Option<web::Settings>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Access {
+    pub api_keys: Vec<Secret>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub allow_anonymous: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub request_bytes: usize,
+    pub held_bytes: usize,
+    pub frame_bytes: usize,
+    pub reply_bytes: usize,
+    pub in_flight: usize,
+    pub header_timeout: Duration,
+    pub body_timeout: Duration,
+    pub connect_timeout: Duration,
+    pub silence_timeout: Duration,
+    pub shutdown_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Log {
+    pub is_json: bool,
+    pub level: tracing::Level,
+    pub has_content: bool,
+}
+
+impl Default for Config {
+    /// `config.toml` says why each default is what it is.
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, address::DEFAULT_PORT).into(),
+            threads: 1,
+            upstream: Upstream::local(11434),
+            api: None,
+            api_key: None,
+            models: Models::default(),
+            access: Access::default(),
+            limits: Limits {
+                request_bytes: 64 << 20,
+                held_bytes: 8 << 20,
+                frame_bytes: 16 << 20,
+                reply_bytes: 64 << 20,
+                in_flight: 4096,
+                header_timeout: Duration::from_secs(75),
+                body_timeout: Duration::from_secs(60),
+                connect_timeout: Duration::from_secs(10),
+                silence_timeout: Duration::from_secs(2 * 3600),
+                shutdown_timeout: Duration::from_secs(25),
+            },
+            log: Log { is_json: false, level: tracing::Level::INFO, has_content: false },
+            web: None,
+        }
+    }
+}
+
+/// A setting given on the command line.
+pub struct Flag<'a> {
+    pub name: &'static str,
+    pub key: &'static str,
+    pub value: &'a str,
+}
+
+impl Config {
+    /// Reads every layer. An error is one line that names the place, the key and the cause.
+    pub fn load(file: Option<&Path>, variables: &[(String, String)], flags: &[Flag]) -> Result<Self, String> {
+        let variable =
+            |name: &str| variables.iter().find(|(known, value)| known == name && !value.trim().is_empty());
+        let mut config = Self::default();
+        let named = file.or_else(|| variable("TOOLCALL_PROXY_CONFIG").map(|(_, path)| Path::new(path)));
+        if let Some(path) = named.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.is_file())) {
+            file::read(path, &mut config)?;
+        }
+        for (name, value) in variables.iter().filter(|(_, value)| !value.trim().is_empty()) {
+            if let Some(key) = keys::for_variable(name)? {
+                keys::set(&mut config, &key, &Input::variable(value))
+                    .map_err(|cause| format!("{name}: {cause}"))?;
+            }
+        }
+        for Flag { name, key, value } in flags {
+            keys::set(&mut config, key, &Input::variable(value))
+                .map_err(|cause| format!("{name}: {cause}"))?;
+        }
+        if let Some(web) = &mut config.web {
+            web.detect(|name| variable(name).map(|(_, value)| value.trim().to_owned()))?;
+        }
+        Ok(config)
+    }
+
+    /// Refuses the combinations that would make serving unsafe or endless.
+    pub fn check_serving(&self) -> Result<(), String> {
+        if self.upstream.is_at(self.listen) {
+            return Err(format!(
+                "upstream.url ({}) is this proxy's own address; point it at the backend, or change listen",
+                self.upstream
+            ));
+        }
+        let is_open = !self.listen.ip().is_loopback() && self.access.api_keys.is_empty();
+        if is_open && self.spends_own_key() && !self.access.allow_anonymous {
+            return Err(format!(
+                "anyone who can reach {} could spend this proxy's own keys; set access.api_keys, or set \
+                 access.allow_anonymous = true if that is meant",
+                self.listen
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn spends_own_key(&self) -> bool {
+        self.api_key.is_some()
+            || self.upstream.login.is_some()
+            || self.web.as_ref().is_some_and(web::Settings::spends_key)
+    }
+
+    pub fn policy(&self, model: &str) -> Policy {
+        let mut tools = self.models.policy(model);
+        tools.options.held_bytes = self.limits.held_bytes;
+        let web = self
+            .web
+            .as_ref()
+            .map(|web| WebPolicy { is_always_offered: web.is_always_offered, max_rounds: web.max_rounds });
+        Policy {
+            tools,
+            web,
+            raw: self.api,
+            frame_bytes: self.limits.frame_bytes,
+            reply_bytes: self.limits.reply_bytes,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

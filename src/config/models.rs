@@ -1,0 +1,120 @@
+//! The `[tools]` settings, and their overrides for the models that match.
+
+use std::sync::Arc;
+
+use super::keys::{self, Setter, keys};
+use super::value::Input;
+use crate::extract::{UnknownNames, Untagged};
+use crate::turn::{Mode, ToolPolicy};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Models {
+    /// Tuning that suits one model only. Anything that the user sets beats it.
+    pub built_in: Vec<Entry>,
+    pub all: Overrides,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entry {
+    pub patterns: Vec<String>,
+    pub overrides: Overrides,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Overrides {
+    mode: Option<Mode>,
+    unknown_names: Option<UnknownNames>,
+    passes_without_tools: Option<bool>,
+    untagged: Option<Untagged>,
+    retries: Option<usize>,
+    prompt: Option<Arc<str>>,
+    after_results: Option<Arc<str>>,
+}
+
+const MODES: [(&str, Mode); 3] = [("auto", Mode::Auto), ("native", Mode::Native), ("prompt", Mode::Prompt)];
+const UNKNOWN_NAMES: [(&str, UnknownNames); 2] =
+    [("forward", UnknownNames::Forward), ("text", UnknownNames::Text)];
+const UNTAGGED: [(&str, Untagged); 3] =
+    [("strict", Untagged::Strict), ("loose", Untagged::Loose), ("off", Untagged::Off)];
+
+pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
+    "mode": tools.mode => Some(input.choice(&MODES)?),
+    "unknown_names": tools.unknown_names => Some(input.choice(&UNKNOWN_NAMES)?),
+    "without_tools": tools.passes_without_tools => Some(input.choice(&[("convert", false), ("pass", true)])?),
+    "untagged": tools.untagged => Some(input.choice(&UNTAGGED)?),
+    "retries": tools.retries => Some(input.count(0..=5)?),
+    "prompt": tools.prompt => Some(prompt(input)?),
+    "after_results": tools.after_results => Some(lines(input)?),
+};
+
+pub fn set(overrides: &mut Overrides, key: &str, input: &Input) -> Result<(), String> {
+    let known = || TOOL_KEYS.iter().map(|(key, _)| *key).chain(["match"]).map(str::to_owned).collect();
+    keys::find(TOOL_KEYS, key).ok_or_else(|| keys::unknown(key, known()))?(overrides, input)
+}
+
+fn lines(input: &Input) -> Result<Arc<str>, String> {
+    Ok(input.text()?.replace("\r\n", "\n").into())
+}
+
+fn prompt(input: &Input) -> Result<Arc<str>, String> {
+    let is_complete = |prompt: &Arc<str>| prompt.is_empty() || prompt.contains("{tools}");
+    Some(lines(input)?)
+        .filter(is_complete)
+        .ok_or("the prompt must have {tools} where the tools are to be listed".into())
+}
+
+impl Default for Models {
+    fn default() -> Self {
+        let built_in = super::file::entries(include_str!("models.toml"));
+        Self { built_in, all: Overrides::default(), entries: Vec::new() }
+    }
+}
+
+impl Models {
+    pub fn force_mode(&mut self, mode: Mode) {
+        let overrides = Overrides { mode: Some(mode), ..Overrides::default() };
+        self.entries.insert(0, Entry { patterns: vec!["*".into()], overrides });
+    }
+
+    /// Where several entries match and set the same key, the first wins.
+    pub fn policy(&self, model: &str) -> ToolPolicy {
+        let model = model.to_lowercase();
+        let matches = |entry: &&Entry| entry.patterns.iter().any(|pattern| is_match(pattern, &model));
+        let [built_in, entries] = [&self.built_in, &self.entries]
+            .map(|entries| entries.iter().rev().filter(matches).map(|entry| &entry.overrides));
+        let mut policy = ToolPolicy::default();
+        built_in.chain([&self.all]).chain(entries).for_each(|overrides| overrides.apply(&mut policy));
+        policy
+    }
+}
+
+impl Overrides {
+    fn apply(&self, policy: &mut ToolPolicy) {
+        policy.mode = self.mode.unwrap_or(policy.mode);
+        policy.options.unknown_names = self.unknown_names.unwrap_or(policy.options.unknown_names);
+        policy.options.untagged = self.untagged.unwrap_or(policy.options.untagged);
+        policy.passes_without_tools = self.passes_without_tools.unwrap_or(policy.passes_without_tools);
+        policy.retries = self.retries.unwrap_or(policy.retries);
+        let wording = &mut policy.wording;
+        for (given, words) in
+            [(&self.prompt, &mut wording.prompt), (&self.after_results, &mut wording.after_results)]
+        {
+            if let Some(given) = given {
+                *words = Some(given.clone()).filter(|given| !given.is_empty());
+            }
+        }
+    }
+}
+
+/// Matches a whole name, with `*` for any text. As in Ollama, `:latest` may be left out.
+fn is_match(pattern: &str, name: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else {
+        return pattern.trim_end_matches(":latest") == name.trim_end_matches(":latest");
+    };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));
+    inner
+        .and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}

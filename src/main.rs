@@ -1,0 +1,5 @@
+//! The `toolcall-proxy` program.
+
+fn main() -> std::process::ExitCode {
+    toolcall_proxy::run()
+}

@@ -1,0 +1,162 @@
+//! The connection to the backend.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, VIA};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::crypto::aws_lc_rs;
+use rustls::{ClientConfig, RootCertStore};
+
+use super::body::read_all;
+use super::error::{Error, root_cause};
+use super::headers::{self, API_KEY};
+use crate::config::{Config, Upstream};
+use crate::secret::Secret;
+
+/// llama-server closes an idle connection after five seconds, so we drop ours first.
+const IDLE: Duration = Duration::from_secs(4);
+/// Enough for a model's description, licence and tensor list.
+const MOST_FETCHED: usize = 16 << 20;
+
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    http: legacy::Client<HttpsConnector<HttpConnector>, Body>,
+    upstream: Upstream,
+    key: Option<Secret>,
+    /// Marks our requests, so that one which comes back is known.
+    via: HeaderValue,
+}
+
+impl Client {
+    pub fn new(config: &Config) -> Result<Self, String> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(config.limits.connect_timeout));
+        tcp.set_keepalive(Some(Duration::from_secs(60)));
+        let tls = HttpsConnectorBuilder::new().with_tls_config(tls(config.upstream.is_https())?);
+        // This client resends a request only if none of it was written.
+        let http = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE)
+            .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
+        let via = format!("1.1 toolcall-proxy-{}", crate::wire::fresh_id())
+            .try_into()
+            .map_err(|_| "no name for Via")?;
+        Ok(Self(Arc::new(Inner {
+            http,
+            upstream: config.upstream.clone(),
+            key: config.api_key.clone(),
+            via,
+        })))
+    }
+
+    pub fn refuse_loop(&self, headers: &HeaderMap) -> Result<(), Error> {
+        let is_ours =
+            |via: &HeaderValue| memchr::memmem::find(via.as_bytes(), self.0.via.as_bytes()).is_some();
+        if headers.get_all(VIA).iter().any(is_ours) {
+            let message = format!(
+                "upstream.url ({}) leads back to this proxy; point it at the backend",
+                self.0.upstream
+            );
+            return Err(Error::new(StatusCode::LOOP_DETECTED, message));
+        }
+        Ok(())
+    }
+
+    /// Puts the proxy's own credentials, if it has any, in place of the client's.
+    pub fn sign(&self, headers: &mut HeaderMap, path: &str) {
+        headers::drop_hop_by_hop(headers);
+        let bearer = self.0.key.as_ref().map(|key| key.header("Bearer "));
+        if let Some(authorization) = bearer.or_else(|| Some(self.0.upstream.login.as_ref()?.header(""))) {
+            let wants_header = headers.remove(API_KEY).is_some() || path.ends_with("/messages");
+            headers.insert(AUTHORIZATION, authorization);
+            headers.extend(self.0.key.as_ref().filter(|_| wants_header).map(|key| (API_KEY, key.header(""))));
+        }
+    }
+
+    /// Sends a request to what `path` means on the backend, and waits for its reply's head.
+    pub async fn send(
+        &self,
+        method: Method,
+        (path, query): (&str, Option<&str>),
+        mut headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response<Incoming>, Error> {
+        let upstream = &self.0.upstream;
+        let uri = upstream.uri(path, query).ok().filter(|_| path.starts_with('/'));
+        headers::drop_hop_by_hop(&mut headers);
+        headers.remove(HOST);
+        headers.append(VIA, self.0.via.clone());
+        let mut request = Request::new(body);
+        *request.uri_mut() =
+            uri.ok_or_else(|| Error::new(StatusCode::BAD_REQUEST, "the request's target is not a path"))?;
+        (*request.method_mut(), *request.headers_mut()) = (method, headers);
+
+        let mut response = self.0.http.request(request).await.map_err(|error| {
+            let cause = root_cause(&error);
+            let message = if error.is_connect() {
+                format!("cannot reach the backend at {upstream} ({cause}); check that it is running, and upstream.url")
+            } else {
+                format!("the backend at {upstream} hung up without a reply ({cause}); check its log, and upstream.url")
+            };
+            // The cause may be our own refusal of the client's body.
+            cause.downcast_ref().cloned().unwrap_or_else(|| Error::new(StatusCode::BAD_GATEWAY, message))
+        })?;
+        headers::drop_hop_by_hop(response.headers_mut());
+        Ok(response)
+    }
+
+    /// A small request of the proxy's own: a POST of `json`, or else a GET. `target` may have a query.
+    pub async fn fetch(
+        &self,
+        target: &str,
+        mut headers: HeaderMap,
+        json: Option<String>,
+        limit: Duration,
+    ) -> Result<(StatusCode, String), Error> {
+        let target = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
+        let method = if json.is_some() { Method::POST } else { Method::GET };
+        headers.extend(json.is_some().then_some((CONTENT_TYPE, headers::JSON)));
+        let fetch = async {
+            let response =
+                self.send(method, target, headers, json.map_or_else(Body::empty, Body::from)).await?;
+            let status = response.status();
+            let bytes = read_all(response.into_body(), MOST_FETCHED, limit)
+                .await
+                .map_err(|fault| fault.of_backend(limit))?;
+            Ok((status, String::from_utf8_lossy(&bytes).into_owned()))
+        };
+        let late = || {
+            Error::new(
+                StatusCode::GATEWAY_TIMEOUT,
+                format!("the backend at {} did not answer in time", self.0.upstream),
+            )
+        };
+        tokio::time::timeout(limit, fetch).await.map_err(|_| late())?
+    }
+}
+
+/// The system's CA roots are read only for an https backend, so a machine without any can serve http.
+fn tls(is_https: bool) -> Result<ClientConfig, String> {
+    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .map_err(|error| format!("cannot set up TLS: {error}"))?;
+    let trusting = if is_https {
+        builder.with_native_roots()
+    } else {
+        Ok(builder.with_root_certificates(RootCertStore::empty()))
+    };
+    let no_roots =
+        |error| format!("an https backend needs CA certificates; install them or set SSL_CERT_FILE: {error}");
+    Ok(trusting.map_err(no_roots)?.with_no_client_auth())
+}

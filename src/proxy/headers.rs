@@ -1,0 +1,40 @@
+//! Which headers cross the proxy.
+
+use http::header::{self, HeaderName};
+use http::{HeaderMap, HeaderValue};
+
+pub const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// Removes the headers that speak of one connection only.
+pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
+    const FIXED: [&str; 10] = [
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "expect",
+    ];
+    let listed: Vec<_> = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|names| names.split(','))
+        .collect();
+    let is_hop = |name: &str| {
+        FIXED.contains(&name) || listed.iter().any(|listed| listed.trim().eq_ignore_ascii_case(name))
+    };
+    let dropped: Vec<_> = headers.keys().filter(|name| is_hop(name.as_str())).cloned().collect();
+    for name in dropped {
+        headers.remove(name);
+    }
+}
+
+pub fn is_compressed(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity")
+}

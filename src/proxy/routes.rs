@@ -1,0 +1,103 @@
+//! A request's way in: the guards, the proxy's own routes, and then rewriting or forwarding.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::header::{CONTENT_TYPE, ORIGIN};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::access::{self, Admission};
+use super::error::Error;
+use super::{Proxy, forward, rewrite};
+use crate::wire;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const READY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A request's name in the log, and its place among those in flight until its reply has ended.
+pub struct Ticket {
+    pub id: String,
+    _place: OwnedSemaphorePermit,
+}
+
+pub fn router(proxy: Arc<Proxy>) -> Router {
+    // One handler sees every path, so that no spelling of one can get round the guards.
+    Router::new().fallback(handle).with_state(proxy)
+}
+
+async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+    let (id, wire) = (request_id(request.headers()), wire::for_errors(request.uri().path()));
+    let origin = request.headers().get(ORIGIN).cloned();
+    let mut response =
+        route(&proxy, request, &id).await.unwrap_or_else(|error| error.respond(wire, &proxy, &id));
+    access::share_with(origin, &proxy.config.access, response.headers_mut());
+    if let Ok(id) = HeaderValue::try_from(id) {
+        response.headers_mut().entry(REQUEST_ID).or_insert(id);
+    }
+    response
+}
+
+async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Response, Error> {
+    proxy.client.refuse_loop(request.headers())?;
+    let admission = access::admit(proxy, &mut request)?;
+    if let Some(name) = request.uri().path().strip_prefix("/_proxy/") {
+        return own(proxy, name, admission).await;
+    }
+    let place = proxy
+        .in_flight
+        .clone()
+        .try_acquire_owned()
+        .map_err(|_| Error::busy(proxy.config.limits.in_flight))?;
+    let ticket = Ticket { id: id.to_owned(), _place: place };
+    match (admission, wire::for_path(request.uri().path())) {
+        (Admission::Preflight, _) => access::preflight(proxy, request, ticket).await,
+        (Admission::Keyless, _) => Err(Error::no_key()),
+        (Admission::Full, Some(wire)) if request.method() == Method::POST => {
+            rewrite::serve(proxy, wire, request, ticket).await
+        }
+        (Admission::Full, _) => {
+            let (mut head, body) = request.into_parts();
+            proxy.client.sign(&mut head.headers, head.uri.path());
+            forward::forward(proxy, head.uri.path(), &head, body, ticket).await
+        }
+    }
+}
+
+async fn own(proxy: &Proxy, name: &str, admission: Admission) -> Result<Response, Error> {
+    let json = |text| ([(CONTENT_TYPE, "application/json")], text).into_response();
+    match name {
+        "health" => Ok(json(r#"{"status":"ok"}"#)),
+        // Any answer short of a server error shows that the backend is there, so no key is spent.
+        "ready" => match proxy.client.fetch("/v1/models", HeaderMap::new(), None, READY_TIMEOUT).await {
+            Ok((status, _)) if !status.is_server_error() || status == StatusCode::NOT_IMPLEMENTED => {
+                Ok(json(r#"{"status":"ready"}"#))
+            }
+            _ => Err(Error::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the backend is unreachable or still starting",
+            )),
+        },
+        _ if admission != Admission::Full => Err(Error::no_key()),
+        "metrics" => Ok(proxy.metrics.respond()),
+        _ => Err(Error::new(
+            StatusCode::NOT_FOUND,
+            "the proxy's own routes are /_proxy/health, ready and metrics",
+        )),
+    }
+}
+
+/// The client's own id, if it is plain enough for a log line.
+fn request_id(headers: &HeaderMap) -> String {
+    let is_plain = |id: &&str| {
+        (1..=64).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+    };
+    headers
+        .get(REQUEST_ID)
+        .and_then(|id| id.to_str().ok())
+        .filter(is_plain)
+        .map_or_else(wire::fresh_id, str::to_owned)
+}

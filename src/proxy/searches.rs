@@ -1,0 +1,44 @@
+//! Runs a round's web tasks, all at once. A failure is a result for the model, and never the turn's.
+
+use futures_util::future::join_all;
+
+use super::exchange::Exchange;
+use crate::turn::{Found, Task};
+use crate::web::{Cause, Domains, Page};
+use crate::wire::{Failure, SearchRequest, Source};
+
+pub async fn run(exchange: &Exchange, tasks: Vec<Task>, terms: SearchRequest) -> Vec<Found> {
+    let Some(web) = &exchange.proxy.web else { return Vec::new() };
+    let domains = &Domains { allowed: terms.allowed_domains, blocked: terms.blocked_domains };
+    let run = |task| async move {
+        let (tool, provider, outcome) = match task {
+            Task::Search { query, limit } => {
+                ("search", web.search_provider(), web.search(&query, limit, domains).await)
+            }
+            Task::Read { url, char_limit, offset } => (
+                "extract",
+                web.extract_provider(),
+                web.read(&url, char_limit, offset, domains).await.map(|page| vec![page]),
+            ),
+        };
+        exchange.proxy.metrics.count_web(tool, provider, outcome.is_ok());
+        let source = |Page { url, title, text }| Source { url, title, text };
+        outcome.map(|pages| pages.into_iter().map(source).collect()).map_err(|error| {
+            tracing::warn!(
+                id = exchange.ticket.id,
+                tool,
+                provider,
+                error = error.message,
+                fix = error.fix,
+                "web tool failed"
+            );
+            let failure = match error.cause {
+                Cause::BadInput => Failure::BadInput,
+                Cause::RateLimit => Failure::TooManyRequests,
+                Cause::Unavailable => Failure::Unavailable,
+            };
+            (failure, error.message)
+        })
+    };
+    join_all(tasks.into_iter().map(run)).await
+}

@@ -1,0 +1,120 @@
+//! Web search and page reading, through a provider or the built-in reader.
+
+mod address;
+mod budget;
+mod error;
+mod html;
+mod http;
+mod providers;
+mod reader;
+mod settings;
+mod store;
+
+use std::sync::Arc;
+
+pub use address::{Domains, base_url, parse_url};
+pub use error::{Cause, Error};
+use http::Api;
+pub use providers::{PROVIDERS, Provider};
+use reader::Reader;
+pub use settings::{Pick, Settings};
+use store::Store;
+
+/// More results than this would fill a small model's context.
+const MOST_RESULTS: usize = 20;
+
+/// A search result with its snippet, or a page with its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    pub url: String,
+    pub title: String,
+    pub text: String,
+}
+
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub limit: usize,
+    pub domains: &'a Domains,
+}
+
+pub struct Web {
+    settings: Settings,
+    searcher: Api,
+    /// `None` for the built-in reader.
+    extractor: Option<Api>,
+    reader: Reader,
+    store: Arc<Store>,
+}
+
+impl Web {
+    pub fn new(settings: &Settings) -> Result<Self, String> {
+        let client = http::client(|builder| builder)?;
+        let api = |provider| Api::new(provider, settings, client.clone());
+        Ok(Self {
+            searcher: api(settings.searcher()),
+            extractor: settings.extractor().map(api),
+            reader: Reader::new(settings)?,
+            store: Store::new(settings)?.into(),
+            settings: settings.clone(),
+        })
+    }
+
+    pub fn search_provider(&self) -> &'static str {
+        self.searcher.provider.name
+    }
+
+    pub fn extract_provider(&self) -> &'static str {
+        self.extractor.as_ref().map_or("builtin", |api| api.provider.name)
+    }
+
+    pub async fn search(
+        &self,
+        text: &str,
+        limit: Option<usize>,
+        domains: &Domains,
+    ) -> Result<Vec<Page>, Error> {
+        let limit = limit.unwrap_or(self.settings.results).clamp(1, MOST_RESULTS);
+        // Results outside the domains are dropped here, as not every provider can filter.
+        let asked = if domains.is_empty() { limit } else { MOST_RESULTS };
+        let found =
+            self.searcher.search(&Query { text: budget::head(text, 400), limit: asked, domains }).await?;
+        let is_wanted = |hit: &Page| {
+            hit.url.len() <= address::LONGEST_URL && parse_url(&hit.url).is_ok_and(|url| domains.admit(&url))
+        };
+        Ok(found.into_iter().filter(is_wanted).take(limit).map(budget::clip_hit).collect())
+    }
+
+    pub async fn read(
+        &self,
+        url: &str,
+        char_limit: Option<usize>,
+        offset: usize,
+        domains: &Domains,
+    ) -> Result<Page, Error> {
+        let parsed = parse_url(url).map_err(Error::bad_input)?;
+        self.reader.guard.admit(&parsed, domains)?;
+        let (store, key) = (self.store.clone(), parsed.to_string());
+        let page = match off_thread(move || store.get(&key)).await? {
+            Some(page) => page,
+            None => Arc::new(match &self.extractor {
+                Some(api) => api.extract(parsed.as_str()).await?,
+                None => self.reader.read(parsed.clone(), domains).await?,
+            }),
+        };
+        let (store, limit) = (self.store.clone(), char_limit.unwrap_or(self.settings.char_limit));
+        off_thread(move || {
+            let page = Arc::new(budget::clip_page(Arc::unwrap_or_clone(page)));
+            let (text, is_cut) = budget::excerpt(&page.text, limit, offset);
+            if is_cut {
+                store.put(parsed.as_str(), &page);
+            }
+            Page { url: parsed.into(), title: page.title.clone(), text }
+        })
+        .await
+    }
+}
+
+/// Runs work on a page away from the threads that serve streams.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::page("it could not be processed"))
+}

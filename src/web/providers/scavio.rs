@@ -1,0 +1,16 @@
+use serde_json::json;
+
+use super::{Extract, Provider, Search, page, unexpected, with_sites};
+
+pub static PROVIDER: Provider = Provider {
+    extract: Some(Extract {
+        request: |api, url| api.post("/api/v1/extract").json(&json!({ "url": url, "format": "markdown" })),
+        reply: |reply, _| Ok(page(reply.json.get("data").ok_or_else(unexpected)?, ["url", "content"])),
+    }),
+    ..Provider::hosted("scavio", "https://api.scavio.dev", "SCAVIO_API_KEY", SEARCH)
+};
+
+const SEARCH: Search = Search {
+    request: |api, query| api.post("/api/v2/google").json(&json!({ "query": with_sites(query) })),
+    reply: |reply| reply.pages("/organic_results", ["link", "snippet"]),
+};

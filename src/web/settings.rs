@@ -1,0 +1,158 @@
+//! The `[web]` settings, and the choice of providers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::providers::{FALLBACK, PROVIDERS, Provider};
+use crate::secret::Secret;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub is_always_offered: bool,
+    pub provider: Option<Pick>,
+    pub search: Option<Pick>,
+    pub extract: Option<Pick>,
+    pub max_rounds: usize,
+    pub results: usize,
+    pub char_limit: usize,
+    pub timeout: Duration,
+    pub allow_hosts: Vec<String>,
+    pub store_dir: Option<PathBuf>,
+    pub store_bytes: usize,
+    /// By provider name.
+    pub accounts: BTreeMap<String, Account>,
+    pub xai: Xai,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pick {
+    Auto,
+    Builtin,
+    Named(&'static Provider),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Account {
+    pub url: Option<Secret>,
+    pub key: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Xai {
+    pub model: String,
+    pub allowed_domains: Vec<String>,
+    pub excluded_domains: Vec<String>,
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            is_always_offered: false,
+            provider: None,
+            search: None,
+            extract: None,
+            max_rounds: 5,
+            results: 5,
+            char_limit: 15_000,
+            timeout: Duration::from_secs(30),
+            allow_hosts: Vec::new(),
+            store_dir: None,
+            store_bytes: 256 << 20,
+            accounts: BTreeMap::new(),
+            xai: Xai {
+                model: "grok-build-0.1".into(),
+                allowed_domains: Vec::new(),
+                excluded_domains: Vec::new(),
+                timeout: Duration::from_secs(90),
+            },
+        }
+    }
+}
+
+impl Settings {
+    /// Fills in the providers' usual variables, settles `auto`, and checks that each pick can work.
+    pub fn detect(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(), String> {
+        // A provider that our own settings set up beats one that merely has a key in the environment.
+        let mut ready: Vec<_> =
+            PROVIDERS.iter().copied().filter(|provider| self.is_ready(provider)).collect();
+        for provider in PROVIDERS {
+            let account = self.accounts.entry(provider.name.into()).or_default();
+            let read = |name: Option<&str>, parse: fn(&str) -> Result<Secret, String>| {
+                let value = name.and_then(|name| Some((name, variable(name)?)));
+                value
+                    .map(|(name, value)| parse(&value).map_err(|cause| format!("{name}: {cause}")))
+                    .transpose()
+            };
+            account.url = account.url.take().or(read(provider.url_variable, super::base_url)?);
+            account.key = account.key.take().or(read(provider.key_variable, Secret::new)?);
+        }
+        ready.extend(PROVIDERS.iter().filter(|provider| self.is_ready(provider)));
+        ready.retain(|provider| provider.is_detected);
+
+        let searcher = match self.search.or(self.provider) {
+            Some(Pick::Named(provider)) => provider,
+            _ => ready.first().copied().unwrap_or(FALLBACK),
+        };
+        let extractor = match (self.extract, self.provider) {
+            (Some(Pick::Named(provider)), _) if provider.extract.is_none() => {
+                let able: Vec<_> =
+                    PROVIDERS.iter().filter(|one| one.extract.is_some()).map(|one| one.name).collect();
+                return Err(format!(
+                    "web.extract: {} can only search; use builtin, {}",
+                    provider.name,
+                    able.join(", ")
+                ));
+            }
+            (Some(Pick::Named(provider)), _) | (None, Some(Pick::Named(provider))) => Some(provider),
+            (Some(Pick::Auto), _) | (None, Some(Pick::Auto)) => {
+                ready.into_iter().find(|one| one.extract.is_some())
+            }
+            _ => None,
+        };
+        self.search = Some(Pick::Named(searcher));
+        self.extract =
+            Some(extractor.filter(|provider| provider.extract.is_some()).map_or(Pick::Builtin, Pick::Named));
+        self.active().try_for_each(|provider| self.check(provider))
+    }
+
+    fn is_ready(&self, provider: &Provider) -> bool {
+        let Account { url, key } = self.account(provider);
+        key.is_some()
+            || provider.url_variable.is_some() && url.is_some()
+            || provider.url.is_some() && provider.key_variable.is_none()
+    }
+
+    fn check(&self, provider: &Provider) -> Result<(), String> {
+        let (name, Xai { allowed_domains, excluded_domains, .. }) = (provider.name, &self.xai);
+        match (provider.key_variable, provider.url_variable) {
+            _ if allowed_domains.len().max(excluded_domains.len()) > 5 || !allowed_domains.is_empty() && !excluded_domains.is_empty() => {
+                Err("xAI takes web.xai_allowed_domains or web.xai_excluded_domains, not both, and five at most".into())
+            }
+            _ if self.is_ready(provider) => Ok(()),
+            (Some(variable), _) => Err(format!("{name} needs a key: set web.{name}_api_key or {variable}")),
+            (None, variable) => Err(format!("{name} needs its address: set web.{name}_url or {}", variable.unwrap_or_default())),
+        }
+    }
+
+    pub(super) fn account(&self, provider: &Provider) -> Account {
+        self.accounts.get(provider.name).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn searcher(&self) -> &'static Provider {
+        if let Some(Pick::Named(provider)) = self.search { provider } else { FALLBACK }
+    }
+
+    pub(super) fn extractor(&self) -> Option<&'static Provider> {
+        if let Some(Pick::Named(provider)) = self.extract { Some(provider) } else { None }
+    }
+
+    fn active(&self) -> impl Iterator<Item = &'static Provider> {
+        [self.searcher()].into_iter().chain(self.extractor())
+    }
+
+    pub fn spends_key(&self) -> bool {
+        self.active().any(|provider| self.account(provider).key.is_some())
+    }
+}
