@@ -568,7 +568,7 @@ mod tests {
         fn strings_agree_with_serde_json(text in any::<String>(), odd in "[\"\\\\\n\u{1}\u{85}\u{2028}é]{0,20}") {
             let text = odd + &text;
             let ours = Raw::from(&*text).0;
-            prop_assert!(!ours.contains(['\u{85}', '\u{2028}']));
+            prop_assert_eq!(ours.find(['\u{85}', '\u{2028}']), None);
             prop_assert_eq!(&serde_json::from_str::<String>(&ours).unwrap(), &text);
             let theirs = serde_json::json!({"before": [&text], "text": &text}).to_string();
             prop_assert_eq!(Json::new(&theirs).get("text").text(), text);

@@ -1,1 +1,161 @@
+use super::*;
+use crate::turn::Mode;
 
+const SHIPPED: &str = include_str!("../../config.toml");
+
+fn load(text: impl AsRef<[u8]>, variables: &[(&str, &str)], flags: &[Flag]) -> Result<Config, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let variables: Vec<_> =
+        variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Config::load(Some(file.path()), &variables, flags)
+        .map_err(|error| error.replace(file.path().to_str().unwrap(), "FILE"))
+}
+
+fn uncommented() -> String {
+    let is_setting = |line: &&str| line.starts_with("[[") || line.split(' ').nth(1) == Some("=");
+    let lines = SHIPPED.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn the_shipped_file_holds_the_defaults() {
+    let (shipped, default) = (load(SHIPPED, &[], &[]).unwrap(), Config::default());
+    assert_eq!(shipped.policy("any").tools, default.policy("any").tools);
+    assert_eq!(Config { models: default.models.clone(), ..shipped }, default);
+
+    let readable: Vec<_> =
+        uncommented().lines().filter(|line| !line.contains("_file =")).map(String::from).collect();
+    let mut config = Config::default();
+    file::apply(&readable.join("\n"), &mut config).unwrap();
+    let web = web::Settings {
+        provider: None,
+        search: None,
+        extract: None,
+        accounts: Default::default(),
+        ..config.web.unwrap()
+    };
+    assert_eq!(web, web::Settings::default());
+}
+
+#[test]
+fn the_shipped_file_shows_every_key() {
+    let table: toml::Value = toml::Value::Table(uncommented().parse().unwrap());
+    for key in keys::all().iter().filter(|key| !(key.starts_with("web.") && key.ends_with("_file"))) {
+        assert!(key.split('.').try_fold(&table, |table, name| table.get(name)).is_some(), "{key} is missing");
+    }
+}
+
+#[test]
+fn flags_beat_variables_which_beat_the_file() {
+    let (file, variable) = ("listen = 1", [("TOOLCALL_PROXY_LISTEN", "2")]);
+    let port = |variables, flags| load(file, variables, flags).unwrap().listen.port();
+    assert_eq!(port(&[("TOOLCALL_PROXY_LISTEN", " ")], &[]), 1);
+    assert_eq!(port(&variable, &[]), 2);
+    assert_eq!(port(&variable, &[Flag { name: "--listen", key: "listen", value: "3" }]), 3);
+}
+
+#[test]
+fn settings_work_as_people_type_them() {
+    let text = "\u{feff}listen = 'localhost:80'\r\n[Tools]\r\nmode = 'Prompt'\r\n[limits]\r\nrequest_bytes = '64MB'\r\nbody-timeout = 5";
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        let config = load(bytes, &[("TOOLCALL_PROXY_ACCESS_API_KEYS", "a, b,")], &[]).unwrap();
+        assert_eq!(
+            (config.listen.to_string(), config.policy("m").tools.mode),
+            ("127.0.0.1:80".into(), Mode::Prompt)
+        );
+        assert_eq!((config.limits.request_bytes, config.limits.body_timeout.as_secs()), (64_000_000, 5));
+        assert_eq!(config.access.api_keys, ["a", "b"].map(|key| Secret::new(key).unwrap()));
+    }
+}
+
+#[test]
+fn a_pasted_url_finds_its_routes() {
+    for (given, chat, tags) in [
+        ("11434", "http://127.0.0.1:11434/v1", "http://127.0.0.1:11434"),
+        ("localhost:11434", "http://localhost:11434/v1", "http://localhost:11434"),
+        ("0.0.0.0:11434/", "http://127.0.0.1:11434/v1", "http://127.0.0.1:11434"),
+        ("http://box/api/chat", "http://box/v1", "http://box"),
+        ("http://box:1/v1/chat/completions/", "http://box:1/v1", "http://box:1"),
+        ("api.example.com/openai/v1", "https://api.example.com/openai/v1", "https://api.example.com/openai"),
+        ("https://u:p@x.test/v1beta/openai", "https://x.test/v1beta/openai", "https://x.test/v1beta/openai"),
+    ] {
+        let uri = |path| Upstream::parse(given).unwrap().uri(path, None).unwrap().to_string();
+        assert_eq!(
+            (uri("/v1/models"), uri("/api/tags")),
+            (format!("{chat}/models"), format!("{tags}/api/tags"))
+        );
+    }
+}
+
+#[test]
+fn an_error_names_the_place_the_key_and_the_nearest_choice() {
+    for (text, expected) in [
+        ("\n[tools]\nmoed = 'auto'", "FILE:3: tools.moed: no such key; the nearest is tools.mode"),
+        ("mode = 'auto'", "FILE:1: mode: no such key; the nearest is tools.mode"),
+        (
+            "[tools]\nmode = 'promt'",
+            r#"FILE:2: tools.mode: "promt" is not one of auto, native, prompt; the nearest is "prompt""#,
+        ),
+        ("[[models]]\nmatch = 'a'\nretry = 1", "FILE:3: models.retry: no such key; the nearest is retries"),
+        ("[[models]]\nmode = 'auto'", "FILE:1: models: each entry needs a `match`"),
+        ("[limits]\nheld_bytes = 'lots'", r#"FILE:2: limits.held_bytes: "lots" is not a size"#),
+        ("[tools]\nprompt = 'Call things.'", "FILE:2: tools.prompt: the prompt must have {tools}"),
+        ("[web]\nextract = 'brave'", "web.extract: brave can only search"),
+        ("[web]\nsearch = 'exa'", "exa needs a key: set web.exa_api_key or EXA_API_KEY"),
+        ("[web]\nsearch = 'searxng'", "searxng needs its address"),
+    ] {
+        let error = load(text, &[], &[]).unwrap_err();
+        assert!(error.starts_with(expected) && !error.contains('\n'), "{error}");
+    }
+    let error = load("", &[("TOOLCALL_PROXY_UPSTREAM", "x")], &[]).unwrap_err();
+    assert!(error.ends_with("the nearest is TOOLCALL_PROXY_UPSTREAM_URL"), "{error}");
+    assert!(
+        load("", &[("TOOLCALL_PROXY_PORT_80_TCP", "x"), ("TOOLCALL_PROXY_SERVICE_HOST", "x")], &[]).is_ok()
+    );
+}
+
+#[test]
+fn keys_come_from_files_and_are_never_printed() {
+    let keys = tempfile::NamedTempFile::new().unwrap();
+    let variable = [("TOOLCALL_PROXY_ACCESS_API_KEYS_FILE", keys.path().to_str().unwrap())];
+    assert!(load("", &variable, &[]).unwrap_err().ends_with("is empty"));
+    std::fs::write(&keys, "hunter1\r\nhunter2\r\n").unwrap();
+    let config =
+        load("[upstream]\napi_key = 'hunter3'\nurl = 'http://me:hunter4@box/?key=hunter5'", &variable, &[])
+            .unwrap();
+    assert_eq!(config.access.api_keys[1].expose(), "hunter2");
+    assert!(!format!("{config:?} {}", config.upstream).contains("hunter"));
+    assert!(!load("[upstream]\napi_key = hunter6", &[], &[]).unwrap_err().contains("hunter"));
+}
+
+#[test]
+fn the_first_matching_entry_beats_tools_which_beats_the_built_in_tuning() {
+    let text = "[tools]\nretries = 1\n[[models]]\nmatch = 'Qwen*:*b'\nretries = 2\n[[models]]\nmatch = ['qwen*', 'phi']\nretries = 3";
+    let config = load(text, &[], &[]).unwrap();
+    let retries = ["qwen3:8B", "qwen3", "phi:latest", "phi4"].map(|model| config.policy(model).tools.retries);
+    assert_eq!(retries, [2, 3, 3, 1]);
+
+    let wording = |text, model| load(text, &[], &[]).unwrap().policy(model).tools.wording;
+    assert!(
+        wording("", "smollm2:1.7b").after_results.is_some() && wording("", "qwen3") == Default::default()
+    );
+    assert_eq!(wording("[tools]\nprompt = ''\nafter_results = ''", "smollm2:1.7b"), Default::default());
+}
+
+#[test]
+fn providers_are_detected_only_once_web_is_on() {
+    let keys = [("XAI_API_KEY", "x"), ("BRAVE_SEARCH_API_KEY", "b"), ("EXA_API_KEY", "e")];
+    assert_eq!(load(SHIPPED, &keys, &[]).unwrap().web, None);
+    let picks = |text, variables| {
+        let web = load(format!("[web]\n{text}"), variables, &[]).unwrap().web.unwrap();
+        format!("{:?} {:?}", web.search.unwrap(), web.extract.unwrap())
+    };
+    assert_eq!(picks("results = 3", &keys), "Named(exa) Builtin");
+    assert_eq!(picks("results = 3", &keys[..1]), "Named(duckduckgo) Builtin");
+    assert_eq!(picks("provider = 'auto'", &keys), "Named(exa) Named(exa)");
+    assert_eq!(picks("provider = 'brave'", &keys), "Named(brave) Builtin");
+    assert_eq!(picks("provider = 'exa'\nsearch = 'xai'", &keys), "Named(xai) Named(exa)");
+    assert_eq!(picks("searxng_url = 'box:8888'", &keys), "Named(searxng) Builtin");
+}

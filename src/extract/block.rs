@@ -153,7 +153,7 @@ fn calls<'a>(cursor: &mut Cursor<'a>, format: &Format, tools: &Tools) -> Read<Ve
 /// Eats what goes with a finished payload, and says whether that included a closer.
 fn eat_ending(cursor: &mut Cursor, format: &Format) -> Read<bool> {
     let mut ahead = *cursor;
-    let has_surplus = ahead.eat_any(&[" }", " ]"])?;
+    let has_surplus = !format.tags_start_with_bracket() && ahead.eat_any(&[" }", " ]"])?;
     if cursor.repairs.contains(Repair::InnerFence) {
         ahead.eat(" ```")?;
     }
@@ -196,6 +196,7 @@ fn check_what_follows(cursor: &mut Cursor, format: &Format) -> Read<()> {
     ahead.space()?;
     match ahead.peek()? {
         Some(b',' | b';') if matches!(format.reader, Reader::Pythonic) => cursor.at = ahead.at + 1,
+        Some(b']') if format.tags_start_with_bracket() => {}
         Some(b',' | b'}' | b']' | b':') => return Err(MALFORMED),
         Some(b'<' | b'{' | b'[') | None => {}
         Some(_) if matches!(format.reader, Reader::Pythonic) && ahead.name().and(ahead.sees("("))? => {}

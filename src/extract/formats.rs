@@ -20,6 +20,13 @@ pub struct Format {
     pub closer: &'static str,
 }
 
+impl Format {
+    /// Whether a `]` after a payload starts the next tag, and so is no bracket too many.
+    pub fn tags_start_with_bracket(&self) -> bool {
+        self.closer.starts_with(']')
+    }
+}
+
 /// How plainly a call is marked as one. The weaker the mark, the more its place must show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {

@@ -98,7 +98,9 @@ impl Stream {
         let until = match self.scanner.reasoning_closer() {
             Some(closer) => self.end_of_sure_reasoning(closer),
             // Whitespace that opens a reply waits for real text.
-            None if !findings.has_text && self.decided == self.scanner.at => return,
+            None if !findings.has_text && (self.decided == self.scanner.at || !findings.found.is_empty()) => {
+                return;
+            }
             None => findings.held_from().map_or(self.decided, |from| from.min(self.decided)),
         };
         if until > self.sent {
@@ -133,8 +135,8 @@ impl Stream {
         let held = &self.buffer[self.sent - self.base..];
         let findings = &mut self.scanner.findings;
         let found = std::mem::take(&mut findings.found);
-        if found.is_empty() && !held.trim().is_empty() {
-            findings.reject(Rejection { reason, format: "unknown", offset: self.sent });
+        if found.is_empty() && !self.buffer.trim().is_empty() {
+            findings.reject(Rejection { reason, format: "unknown", offset: self.base });
         }
         findings.reject_all(found, reason);
         findings.prose(false);

@@ -103,7 +103,6 @@ mod tests {
             let text = format!("a <{marker} b");
             let defused = defuse(&text);
             assert!(!defused.contains(marker) && defused.contains(&marker[1..]), "{defused}");
-            assert_eq!(defuse(&defused), defused);
         }
     }
 

@@ -201,7 +201,7 @@ impl Reply {
         if let State::Draining(_) = self.round.state {
             (event.is_last, event.usage) = (false, None);
             event.source = event.source.filter(|_| !is_bare);
-        } else if event.usage.is_some() || event.is_last {
+        } else if event.is_last || event.usage.is_some() && self.earlier_output.is_some() {
             event.usage = Some(self.usage()).filter(|usage| *usage != Usage::default());
             event.is_edited |= self.earlier_output.is_some();
         }

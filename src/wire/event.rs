@@ -30,6 +30,34 @@ pub struct Frame<'a> {
     pub data: Json<'a>,
 }
 
+/// A frame that is kept until it can be written. It is empty if the backend sent none.
+#[derive(Default)]
+pub(super) struct Kept {
+    bytes: Vec<u8>,
+    data: String,
+}
+
+impl Kept {
+    pub fn of(event: &Event) -> Self {
+        event
+            .source
+            .map(|frame| Self { bytes: frame.bytes.into(), data: frame.data.raw().into() })
+            .unwrap_or_default()
+    }
+
+    pub fn frame(&self) -> Option<Frame<'_>> {
+        (!self.data.is_empty()).then(|| Frame { bytes: &self.bytes, data: Json::new(&self.data) })
+    }
+
+    pub fn get(&self, key: &str) -> Json<'_> {
+        Json::new(&self.data).get(key)
+    }
+
+    pub fn object(&self) -> Object<'_> {
+        Object::of(Json::new(&self.data))
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Token<'a> {
     pub text: Json<'a>,
@@ -156,6 +184,14 @@ impl Usage {
 pub fn error_message(body: Json<'_>) -> Cow<'_, str> {
     let [error, message, detail] = body.pick(["error", "message", "detail"]);
     error.get("message").or(error).or(message).or(detail).or(body).text_or_raw()
+}
+
+/// Writes an event named by its type: as `source`, the frame that it was read from, if that is the same.
+pub(super) fn write_typed(out: &mut Vec<u8>, data: Object, source: Option<Frame>) {
+    match source.filter(|_| data.is_intact()) {
+        Some(frame) => out.extend_from_slice(frame.bytes),
+        None => write_event(out, data.get("type").word(), &data),
+    }
 }
 
 /// Writes a server-sent event. `name` is empty on the wire that has none.

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::{Messages, blocks};
 use crate::json::{self, Json, Object, object};
-use crate::wire::event::write_event;
+use crate::wire::event::{Kept, write_event, write_typed};
 use crate::wire::{Delta, Encoder, Event, Framing, MOST_BLANK, Search, Setup, Wire};
 
 /// How many blocks back a late event is still matched to its block.
@@ -22,8 +22,9 @@ pub struct MessagesEncoder {
     open: Option<Open>,
     /// The backend's blocks other than text, with our index for each, or none if it is withheld.
     relayed: VecDeque<(Option<u64>, Option<u64>)>,
-    /// The backend's index and block for text that has no block of ours yet.
-    unopened: Option<(Option<u64>, String)>,
+    /// The backend's start of a text block that has no block of ours yet, and its stop of the open one.
+    unopened: Option<Kept>,
+    text_stop: Kept,
     blank: String,
     /// The usage from a later round's `message_start`, which the client does not get.
     late_usage: String,
@@ -55,9 +56,7 @@ impl Encoder for MessagesEncoder {
                     Object::of(message.get("usage")).or("input_tokens", 0_u64).or("output_tokens", 0_u64);
                 send(event, Object::of(data).with("message", Object::of(message).with("usage", usage)), out);
             }
-            "content_block_start" if block.get("type").is("text") => {
-                self.unopened = Some((index.number(), Object::of(block).with("text", "").to_string()));
-            }
+            "content_block_start" if block.get("type").is("text") => self.unopened = Some(Kept::of(event)),
             "content_block_start" => self.relay_start(event, index.number(), block, out),
             "content_block_delta" | "content_block_stop" => self.relay(event, index.number(), out),
             "message_delta" | "message_stop" | "" => {}
@@ -85,7 +84,7 @@ impl Encoder for MessagesEncoder {
     fn search(&mut self, search: &Search, out: &mut Vec<u8>) {
         let [call, result] = blocks::search(search);
         self.tool_block(call.clone(), call.get("input").raw(), out);
-        self.start(result, false, out);
+        self.start(result, out);
         self.close(out);
         self.searches.push(search.clone());
     }
@@ -115,6 +114,7 @@ impl MessagesEncoder {
             open: None,
             relayed: VecDeque::new(),
             unopened: None,
+            text_stop: Kept::default(),
             blank: String::new(),
             late_usage: String::new(),
             searches: Vec::new(),
@@ -128,28 +128,33 @@ impl MessagesEncoder {
     }
 
     /// Closes the open block and takes the next index.
-    fn make_room(&mut self, is_text: bool, out: &mut Vec<u8>) -> u64 {
+    fn make_room(&mut self, out: &mut Vec<u8>) -> u64 {
         self.begin(out);
         self.close(out);
-        self.open = Some(Open { index: self.next_index, is_text, is_aligned: false });
+        self.open = Some(Open { index: self.next_index, is_text: false, is_aligned: false });
         self.next_index += 1;
         self.next_index - 1
     }
 
-    fn start(&mut self, block: Object, is_text: bool, out: &mut Vec<u8>) -> u64 {
-        let index = self.make_room(is_text, out);
+    fn start(&mut self, block: Object, out: &mut Vec<u8>) -> u64 {
+        let index = self.make_room(out);
         write(object! { "type": "content_block_start", "index": index, "content_block": block }, out);
         index
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
+        let stop = std::mem::take(&mut self.text_stop);
         if let Some(open) = self.open.take() {
-            write(object! { "type": "content_block_stop", "index": open.index }, out);
+            write_typed(
+                out,
+                stop.object().with("type", "content_block_stop").with("index", open.index),
+                stop.frame(),
+            );
         }
     }
 
     fn tool_block(&mut self, block: Object, input: &str, out: &mut Vec<u8>) {
-        let index = self.start(block.with("input", json::EMPTY_OBJECT), false, out);
+        let index = self.start(block.with("input", json::EMPTY_OBJECT), out);
         let delta = object! { "type": "input_json_delta", "partial_json": input };
         write(object! { "type": "content_block_delta", "index": index, "delta": delta }, out);
         self.close(out);
@@ -164,9 +169,15 @@ impl MessagesEncoder {
         if let Some(open) = self.current_text() {
             return open;
         }
-        let (theirs, block) = self.unopened.take().unwrap_or_default();
-        let index = self.start(Object::of(Json::new(&block)).or("type", "text").with("text", ""), true, out);
-        let open = *self.open.insert(Open { index, is_text: true, is_aligned: theirs == Some(index) });
+        let (start, index) = (self.unopened.take().unwrap_or_default(), self.make_room(out));
+        let block = Object::of(start.get("content_block")).or("type", "text").with("text", "");
+        let data = start.object().with("type", "content_block_start").with("index", index);
+        write_typed(out, data.with("content_block", block), start.frame());
+        let open = *self.open.insert(Open {
+            index,
+            is_text: true,
+            is_aligned: start.get("index").number() == Some(index),
+        });
         let blank = std::mem::take(&mut self.blank);
         self.text(&blank, None, out);
         open
@@ -201,7 +212,7 @@ impl MessagesEncoder {
 
     fn relay_start(&mut self, event: &Event, theirs: Option<u64>, block: Json, out: &mut Vec<u8>) {
         let is_call = block.get("type").is("tool_use");
-        let ours = (!(is_call && self.setup.withholds_calls)).then(|| self.make_room(false, out));
+        let ours = (!(is_call && self.setup.withholds_calls)).then(|| self.make_room(out));
         if self.relayed.len() == REMEMBERED {
             self.relayed.pop_back();
         }
@@ -220,7 +231,8 @@ impl MessagesEncoder {
             Some((_, Some(ours))) => *ours,
             // A citation, say, for the text block.
             None if !change.is_null() => self.open_text(out).index,
-            _ => return,
+            None => return self.text_stop = Kept::of(event),
+            Some((_, None)) => return,
         };
         let is_open = self.open.is_some_and(|open| open.index == index);
         // llama.cpp closes all its blocks at the end, with an empty signature for the reasoning.
@@ -252,13 +264,10 @@ impl MessagesEncoder {
 }
 
 fn write(data: Object, out: &mut Vec<u8>) {
-    write_event(out, data.get("type").word(), &data);
+    write_typed(out, data, None);
 }
 
-/// Writes `data`, which was read from the event's frame: as that frame, if nothing was changed.
+/// Writes `data`, which was read from the event's frame.
 fn send(event: &Event, data: Object, out: &mut Vec<u8>) {
-    match event.source.filter(|_| data.is_intact()) {
-        Some(frame) => out.extend_from_slice(frame.bytes),
-        None => write(data, out),
-    }
+    write_typed(out, data, event.source);
 }

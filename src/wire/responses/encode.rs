@@ -5,8 +5,9 @@
 
 use super::items;
 use super::message::{Message, Waiting};
-use super::sequence::{Kept, Sequence};
+use super::sequence::Sequence;
 use crate::json::{self, Json, Object, array, object};
+use crate::wire::event::{Frame, Kept};
 use crate::wire::{Delta, Encoder, Event, MOST_BLANK, Search, Setup};
 
 pub struct ResponsesEncoder {
@@ -69,12 +70,12 @@ impl Encoder for ResponsesEncoder {
 
     fn search(&mut self, search: &Search, out: &mut Vec<u8>) {
         let item = items::search(search);
-        let index = self.add(item.clone().with("status", "in_progress"), out);
+        let index = self.add(None, item.clone().with("status", "in_progress"), out);
         for step in ["in_progress", "searching", "completed"] {
             let data = object! { "item_id": item.get("id"), "output_index": index };
             self.sequence.write(&format!("web_search_call.{step}"), data, out);
         }
-        self.done(index, item, out);
+        self.done(None, index, item, out);
         self.searches.push(search.clone());
     }
 
@@ -158,19 +159,19 @@ impl ResponsesEncoder {
         match step {
             "output_item.added" if items::is_message(item) => {
                 self.close_message(out);
-                self.waiting.item_added = Some(Kept::of(data));
+                self.waiting.item_added = Some(Kept::of(event));
             }
-            "output_item.done" if items::is_message(item) => self.waiting.item_done = Kept::of(data),
+            "output_item.done" if items::is_message(item) => self.waiting.item_done = Kept::of(event),
             "content_part.added" if items::is_text(part) => {
                 self.close_text(out);
-                self.waiting.part_added = Kept::of(data);
+                self.waiting.part_added = Kept::of(event);
             }
-            "content_part.done" if items::is_text(part) => self.waiting.part_done = Kept::of(data),
-            "output_text.done" => self.waiting.text_done = Kept::of(data),
-            "output_item.added" => _ = self.relay_added(data, item, out),
+            "content_part.done" if items::is_text(part) => self.waiting.part_done = Kept::of(event),
+            "output_text.done" => self.waiting.text_done = Kept::of(event),
+            "output_item.added" => _ = self.relay_added(event.source, item, out),
             "output_item.done" => {
-                let position = position.unwrap_or_else(|| self.relay_added(Json::NULL, item, out));
-                self.relay_done(position, data, item, out);
+                let position = position.unwrap_or_else(|| self.relay_added(None, item, out));
+                self.relay_done(position, event.source, item, out);
             }
             _ => match position {
                 Some(position) => self.relay(event, step, position, out),
@@ -195,14 +196,14 @@ impl ResponsesEncoder {
         found.map(|(position, _)| position)
     }
 
-    fn relay_added(&mut self, data: Json, item: Json, out: &mut Vec<u8>) -> usize {
+    fn relay_added(&mut self, source: Option<Frame>, item: Json, out: &mut Vec<u8>) -> usize {
         let is_call = items::is_call(item);
         let id = item.get("id").or(item.get("call_id"));
         let index = (!(is_call && self.setup.withholds_calls)).then(|| {
             self.has_calls |= is_call;
-            self.add_from(Object::of(data), Object::of(item).maybe("id", id.present()), out)
+            self.add(source, Object::of(item).maybe("id", id.present()), out)
         });
-        let theirs = data.get("output_index").number();
+        let theirs = source.and_then(|frame| frame.data.get("output_index").number());
         self.kept_bytes += size_of::<Relayed>() + id.raw().len();
         self.relayed.push(Relayed {
             id: id.word().to_owned(),
@@ -225,7 +226,7 @@ impl ResponsesEncoder {
         }
     }
 
-    fn relay_done(&mut self, position: usize, data: Json, item: Json, out: &mut Vec<u8>) {
+    fn relay_done(&mut self, position: usize, source: Option<Frame>, item: Json, out: &mut Vec<u8>) {
         let relayed = &mut self.relayed[position];
         relayed.is_done = true;
         let Some(index) = relayed.index else { return };
@@ -238,7 +239,7 @@ impl ResponsesEncoder {
                 out,
             );
         }
-        self.done_from(Object::of(data), index, item, out);
+        self.done(source, index, item, out);
     }
 
     /// Relays an annotation of the text, or a part that is not text, such as a refusal.
@@ -262,10 +263,9 @@ impl ResponsesEncoder {
         let is_unstreamed = self.relayed.is_empty();
         for item in response.get("output").items().filter(|item| !items::is_message(*item)) {
             let open = self.find(item.get("id").or(item.get("call_id")), None);
-            if let Some(position) =
-                open.or_else(|| is_unstreamed.then(|| self.relay_added(Json::NULL, item, out)))
+            if let Some(position) = open.or_else(|| is_unstreamed.then(|| self.relay_added(None, item, out)))
             {
-                self.relay_done(position, Json::NULL, item, out);
+                self.relay_done(position, None, item, out);
             }
         }
         for index in std::mem::take(&mut self.relayed)
@@ -274,31 +274,33 @@ impl ResponsesEncoder {
             .filter_map(|item| item.index)
         {
             let item = self.output[index].clone();
-            self.done(index, Object::of(Json::new(&item)).with("status", "incomplete"), out);
+            self.done(None, index, Object::of(Json::new(&item)).with("status", "incomplete"), out);
         }
     }
 
-    fn add(&mut self, item: Object, out: &mut Vec<u8>) -> usize {
-        self.add_from(Object::default(), item, out)
-    }
-
-    fn add_from(&mut self, data: Object, item: Object, out: &mut Vec<u8>) -> usize {
+    fn add(&mut self, source: Option<Frame>, item: Object, out: &mut Vec<u8>) -> usize {
         self.begin(out);
         self.close_message(out);
-        let index = self.output.len();
         self.output.push(String::new());
-        self.keep(index, item.to_string());
-        self.sequence.write("output_item.added", data.with("output_index", index).with("item", item), out);
-        index
+        self.write_item("output_item.added", source, self.output.len() - 1, item, out);
+        self.output.len() - 1
     }
 
-    fn done(&mut self, index: usize, item: Object, out: &mut Vec<u8>) {
-        self.done_from(Object::default(), index, item, out);
+    fn done(&mut self, source: Option<Frame>, index: usize, item: Object, out: &mut Vec<u8>) {
+        self.write_item("output_item.done", source, index, item, out);
     }
 
-    fn done_from(&mut self, data: Object, index: usize, item: Object, out: &mut Vec<u8>) {
+    fn write_item(
+        &mut self,
+        kind: &str,
+        source: Option<Frame>,
+        index: usize,
+        item: Object,
+        out: &mut Vec<u8>,
+    ) {
         self.keep(index, item.to_string());
-        self.sequence.write("output_item.done", data.with("output_index", index).with("item", item), out);
+        let data = source.map(|frame| Object::of(frame.data)).unwrap_or_default();
+        self.sequence.send_as(kind, data.with("output_index", index).with("item", item), source, out);
     }
 
     fn keep(&mut self, index: usize, item: String) {
@@ -312,7 +314,7 @@ impl ResponsesEncoder {
         } else {
             ("function_call_arguments", "arguments")
         };
-        let index = self.add(item.clone().with(key, "").with("status", "in_progress"), out);
+        let index = self.add(None, item.clone().with(key, "").with("status", "in_progress"), out);
         let data = object! { "item_id": item.get("id"), "output_index": index };
         self.sequence.write(&format!("{event}.delta"), data.clone().with("delta", item.get(key)), out);
         self.sequence.write(
@@ -320,7 +322,7 @@ impl ResponsesEncoder {
             data.with("name", item.get("name")).with(key, item.get(key)),
             out,
         );
-        self.done(index, item, out);
+        self.done(None, index, item, out);
     }
 
     /// Takes the open message, which is opened now if there is none.

@@ -1,8 +1,9 @@
 //! One message item of a Responses stream, and the three copies of its text that close it.
 
 use super::items;
-use super::sequence::{Kept, Sequence};
+use super::sequence::Sequence;
 use crate::json::{self, Json, Object, array, object};
+use crate::wire::event::Kept;
 use crate::wire::{Event, Framing, Search};
 
 /// The backend's events around a message's text. Each waits until the client's text has caught up.
@@ -17,7 +18,7 @@ pub struct Waiting {
 
 pub struct Message {
     pub index: usize,
-    item: Kept,
+    item: String,
     /// The parts that are done.
     parts: Vec<String>,
     /// The text part that is open.
@@ -31,13 +32,18 @@ impl Message {
         let item = items::message(added.get("item"))
             .with("status", "in_progress")
             .with("content", json::EMPTY_ARRAY);
-        let kept = Kept::of(Json::new(&item.to_string()));
-        sequence.write(
+        let kept = item.to_string();
+        sequence.send_as(
             "output_item.added",
             added.object().with("output_index", index).with("item", item),
+            added.frame(),
             out,
         );
         Self { index, item: kept, parts: Vec::new(), text: None, is_aligned: false }
+    }
+
+    fn id(&self) -> Json<'_> {
+        Json::new(&self.item).get("id")
     }
 
     pub fn kept_bytes(&self) -> usize {
@@ -50,7 +56,7 @@ impl Message {
 
     /// Gives an event the id and indexes of the part being written.
     pub fn address<'a>(&self, data: Object<'a>) -> Object<'a> {
-        let data = data.with_text("item_id", &self.item.get("id").text());
+        let data = data.with_text("item_id", &self.id().text());
         data.with("output_index", self.index).with("content_index", self.parts.len())
     }
 
@@ -62,7 +68,7 @@ impl Message {
         if self.text.is_none() {
             let added = std::mem::take(&mut waiting.part_added);
             let data = self.address(added.object()).with("part", items::text_part(added.get("part"), ""));
-            sequence.write("content_part.added", data, out);
+            sequence.send_as("content_part.added", data, added.frame(), out);
             (self.text, self.is_aligned) = (Some(String::new()), false);
         }
     }
@@ -113,31 +119,22 @@ impl Message {
             sequence.write("output_text.annotation.added", self.address(data), out);
         }
         let part = items::cited(part, searches).to_string();
-        let done = self.address(done.object()).with_text("text", &text);
-        sequence.write(
-            "output_text.done",
-            if done.is_intact() { done } else { done.or("logprobs", json::EMPTY_ARRAY) },
-            out,
-        );
-        sequence.write(
-            "content_part.done",
-            self.address(part_done.object()).with("part", Json::new(&part)),
-            out,
-        );
+        let data = self.address(done.object()).with_text("text", &text);
+        let data = if data.is_intact() { data } else { data.or("logprobs", json::EMPTY_ARRAY) };
+        sequence.send_as("output_text.done", data, done.frame(), out);
+        let data = self.address(part_done.object()).with("part", Json::new(&part));
+        sequence.send_as("content_part.done", data, part_done.frame(), out);
         self.parts.push(part);
     }
 
     /// Returns the finished item.
     pub fn close(self, done: &Kept, sequence: &mut Sequence, out: &mut Vec<u8>) -> String {
-        let item =
-            Object::parse(done.get("item")).unwrap_or_else(|| self.item.object().with("status", "completed"));
+        let item = Object::parse(done.get("item"))
+            .unwrap_or_else(|| Object::of(Json::new(&self.item)).with("status", "completed"));
         let content = array(self.parts.iter().map(|part| Json::new(part)));
-        let item = item.with("id", self.item.get("id")).with("content", content).to_string();
-        sequence.write(
-            "output_item.done",
-            done.object().with("output_index", self.index).with("item", Json::new(&item)),
-            out,
-        );
+        let item = item.with("id", self.id()).with("content", content).to_string();
+        let data = done.object().with("output_index", self.index).with("item", Json::new(&item));
+        sequence.send_as("output_item.done", data, done.frame(), out);
         item
     }
 }

@@ -1,7 +1,7 @@
 //! Numbers a Responses stream's events as they are written.
 
-use crate::json::{Json, Object};
-use crate::wire::event::{Frame, write_event};
+use crate::json::Object;
+use crate::wire::event::{Frame, write_typed};
 
 #[derive(Default)]
 pub struct Sequence {
@@ -9,36 +9,19 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    /// Writes `data` under the next number: as `source`, the frame it was read from, if that is the same.
+    /// Writes `data` under the next number. `source` is the frame that it was read from.
     pub fn send(&mut self, data: Object, source: Option<Frame>, out: &mut Vec<u8>) {
-        let data = data.with("sequence_number", self.next);
+        write_typed(out, data.with("sequence_number", self.next), source);
         self.next = self.next.wrapping_add(1);
-        match source.filter(|_| data.is_intact()) {
-            Some(frame) => out.extend_from_slice(frame.bytes),
-            None => write_event(out, data.get("type").word(), &data),
-        }
     }
 
-    /// Writes an event of this `kind`, less its `response.` prefix.
+    /// As [`send`](Self::send), for an event of this `kind`, less its `response.` prefix.
+    pub fn send_as(&mut self, kind: &str, data: Object, source: Option<Frame>, out: &mut Vec<u8>) {
+        self.send(data.with("type", &*format!("response.{kind}")), source, out);
+    }
+
+    /// Writes an event of our own.
     pub fn write(&mut self, kind: &str, data: Object, out: &mut Vec<u8>) {
-        self.send(data.with("type", &*format!("response.{kind}")), None, out);
-    }
-}
-
-/// An event's data, kept until it can be written. It is empty if the backend sent none.
-#[derive(Default)]
-pub struct Kept(String);
-
-impl Kept {
-    pub fn of(data: Json) -> Self {
-        Self(data.raw().to_owned())
-    }
-
-    pub fn get(&self, key: &str) -> Json<'_> {
-        Json::new(&self.0).get(key)
-    }
-
-    pub fn object(&self) -> Object<'_> {
-        Object::of(Json::new(&self.0))
+        self.send_as(kind, data, None, out);
     }
 }

@@ -1,0 +1,34 @@
+//! The first byte chooses the cuts, the ending and the options. The rest is the reply.
+
+#![no_main]
+
+use toolcall_proxy::extract::{Ending, Extraction, Extractor, Options, Tool, Untagged};
+
+const SCHEMA: &str = r#"{"properties": {"city": {"type": "string"}, "days": {"type": ["integer", "array", "object"]}}}"#;
+
+fn play(text: &str, choices: u8, size: usize) -> Extraction {
+    let mut options = Options::default();
+    options.held_bytes = if choices & 0x20 == 0 { 1 << 20 } else { 150 };
+    options.untagged = if choices & 0x40 == 0 { Untagged::Strict } else { Untagged::Loose };
+    let tools = (choices & 0x80 == 0).then(|| Tool::new("get_weather", SCHEMA));
+    let (mut extractor, mut shown, mut rest) = (Extractor::with_options(tools, options), String::new(), text);
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.ceil_char_boundary(size));
+        shown.push_str(extractor.push(piece));
+        rest = after;
+    }
+    let mut extraction = extractor.finish([Ending::Stop, Ending::Stop, Ending::Length, Ending::Broken][usize::from(choices >> 3 & 3)]);
+    extraction.text.insert_str(0, &shown);
+    extraction
+}
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let Some((&choices, bytes)) = data.split_first() else { return };
+    let text = String::from_utf8_lossy(bytes);
+    let whole = play(&text, choices, usize::MAX);
+    assert_eq!(play(&text, choices, usize::from(choices & 7) + 1), whole);
+    assert!(!whole.calls.is_empty() || whole.text == text);
+    for call in whole.calls {
+        assert!(call.arguments.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok());
+    }
+});

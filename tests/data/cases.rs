@@ -1,0 +1,32 @@
+//! Loads the case files. README.md, beside this, describes them.
+
+use serde_json::{Value, json};
+
+/// Every case, with its tools given whole.
+pub fn cases() -> Vec<Value> {
+    let catalog: Value = serde_json::from_str(include_str!("tools.json")).unwrap();
+    let whole = |tool: &Value| match tool.as_str() {
+        Some(name) => json!({"name": name, "parameters": catalog[name]["parameters"]}),
+        None => tool.clone(),
+    };
+    let lines =
+        [include_str!("basics.jsonl"), include_str!("reports.jsonl"), include_str!("edges.jsonl")].concat();
+    let case = |line| {
+        let mut case: Value = serde_json::from_str(line).unwrap();
+        case["tools"] = case["tools"].as_array().unwrap().iter().map(whole).collect();
+        case
+    };
+    lines.split_terminator('\n').map(case).collect()
+}
+
+/// With no calls the text must be exact. With calls, the rest is compared without its whitespace.
+pub fn check(case: &Value, text: &str, calls: &[Value], how: &str) {
+    let id = &case["id"];
+    assert_eq!(&Value::from(calls), &case["calls"], "{id}, {how}");
+    if calls.is_empty() {
+        assert_eq!(text, case["text"], "{id}, {how}");
+    } else if let Some(content) = case["content"].as_str() {
+        let bare = |text: &str| text.split_whitespace().collect::<String>();
+        assert_eq!(bare(text), bare(content), "{id}, {how}");
+    }
+}

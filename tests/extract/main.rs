@@ -1,0 +1,39 @@
+//! The extractor, through its public interface.
+
+mod examples;
+mod properties;
+
+#[path = "../data/cases.rs"]
+mod data;
+
+use serde_json::{Value, json};
+use toolcall_proxy::extract::{Ending, Extraction, Extractor, Tool};
+
+/// Plays a reply in pieces of these many characters, over and over. The text is all that was shown.
+fn play(mut extractor: Extractor, text: &str, sizes: &[usize], ending: Ending) -> Extraction {
+    let (mut shown, mut rest) = (String::new(), text);
+    for size in sizes.iter().cycle() {
+        let (piece, after) = rest.split_at(rest.char_indices().nth(*size).map_or(rest.len(), |(at, _)| at));
+        shown.push_str(extractor.push(piece));
+        rest = after;
+        if rest.is_empty() {
+            break;
+        }
+    }
+    let mut extraction = extractor.finish(ending);
+    extraction.text.insert_str(0, &shown);
+    extraction
+}
+
+fn whole(tools: &[Tool], text: &str) -> Extraction {
+    play(Extractor::new(tools.to_vec()), text, &[usize::MAX], Ending::Stop)
+}
+
+fn calls(extraction: &Extraction) -> Vec<Value> {
+    let arguments = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    extraction
+        .calls
+        .iter()
+        .map(|call| json!({"name": call.name, "arguments": arguments(&call.arguments)}))
+        .collect()
+}

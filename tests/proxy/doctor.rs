@@ -1,0 +1,91 @@
+//! `doctor`, on each verdict.
+
+use crate::rig::*;
+
+const WEATHER: &str =
+    "<tool_call>\n<function=get_weather>\n<parameter=city>\nLisbon\n</parameter>\n</function>\n</tool_call>";
+
+/// Answers the request with native tools by `direct`, and one with them in the prompt by `prompted`.
+fn model(
+    direct: impl Fn(&mut Exchange) + Send + Sync,
+    prompted: &'static str,
+) -> impl Fn(&mut Exchange) + Send + Sync {
+    move |exchange| match exchange.path() {
+        "/v1/models" => exchange.json(200, json!({"data": [{"id": "an-embedder"}, {"id": "m"}]})),
+        "/api/ps" => exchange.json(200, json!({"models": [{"name": "m", "context_length": 4096}]})),
+        _ if exchange.request.text().contains(r#""tools":"#) => direct(exchange),
+        _ => exchange.say(prompted),
+    }
+}
+
+#[track_caller]
+fn check(verdict: &str, is_ok: bool, words: &[&str], answer: impl Fn(&mut Exchange) + Send + Sync + 'static) {
+    let backend = Backend::start(answer);
+    let output = run(&["doctor", "--json", "--upstream", &backend.url], &[], b"");
+    let findings: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(
+        json!([findings["verdict"], findings["model"], output.status.success()]),
+        json!([verdict, "m", is_ok]),
+        "{findings}"
+    );
+    assert_has(
+        String::from_utf8(run(&["doctor", "--upstream", &backend.url], &[], b"").stdout).unwrap(),
+        words,
+    );
+}
+
+#[test]
+fn each_verdict_is_given_in_plain_words() {
+    let native = Said { native: Some(("get_weather", json!({"city": "Lisbon"}))), ..Said::default() };
+    check("native", true, &["native, structured calls"], model(saying(&[native]), ""));
+    check("text", true, &["in the qwen-xml format", "<function=get_weather>"], model(saying(&[WEATHER]), ""));
+    check(
+        "unreadable",
+        false,
+        &["ends inside the call", "tools.retries"],
+        model(saying(&[&WEATHER[..50]]), ""),
+    );
+
+    let refuse =
+        |exchange: &mut Exchange| exchange.json(400, r#"{"error":{"message":"m does not support tools"}}"#);
+    check("refused", true, &["refuses tools", "into the prompt"], model(refuse, WEATHER));
+    check("swallowed", true, &["swallowed", "asks again"], ollama(true, model(saying(&[""]), WEATHER)));
+    check("ignored", false, &["ignores tools", "--mode prompt"], model(saying(&["No idea."]), WEATHER));
+
+    let counted = |exchange: &mut Exchange| {
+        exchange.json(200, Chat.whole(&"No.".into()).to_string().replace(":11,", ":99,"))
+    };
+    check(
+        "no_call",
+        false,
+        &["did not call it", "OLLAMA_CONTEXT_LENGTH", "repeat penalty"],
+        ollama(true, model(counted, "No.")),
+    );
+    check(
+        "error",
+        false,
+        &["status 500: broken"],
+        model(|exchange| exchange.json(500, r#"{"error":"broken"}"#), ""),
+    );
+}
+
+#[test]
+fn a_backend_that_cannot_be_asked_is_named() {
+    let backend = Backend::start(|exchange| exchange.json(401, "{}"));
+    let output = run(&["doctor", "--upstream", &backend.url], &[], b"");
+    assert!(
+        !output.status.success() && String::from_utf8(output.stderr).unwrap().contains("upstream.api_key")
+    );
+}
+
+#[test]
+fn the_web_providers_are_shown_and_tried() {
+    let (backend, searxng) =
+        (Backend::start(model(saying(&[WEATHER]), "")), Backend::start(|exchange| exchange.json(403, "")));
+    let output =
+        run(&["doctor", "--upstream", &backend.url], &[&format!("web_searxng_url={}", searxng.url)], b"");
+    assert_has(
+        String::from_utf8(output.stdout).unwrap(),
+        &["search by searxng, pages by builtin", "search.formats"],
+    );
+}

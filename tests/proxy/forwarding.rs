@@ -1,0 +1,105 @@
+//! What passes unchanged.
+
+use std::sync::{Arc, Barrier};
+
+use crate::rig::*;
+
+#[test]
+fn other_routes_pass_byte_for_byte_at_any_size() {
+    let blob: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
+    let (proxy, backend) = start(&["limits_request_bytes=1KiB"], |exchange| {
+        let body = exchange.request.body.clone();
+        exchange.whole(201, &["set-cookie: a=1", "set-cookie: b=2", "keep-alive: timeout=5"], body);
+    });
+    let headers = [
+        "authorization: Bearer theirs",
+        "connection: x-hop",
+        "x-hop: 1",
+        "x-own: 2",
+        "origin: https://site.test",
+    ];
+    let reply = proxy.send("PUT /api/blobs/sha256:a%2Fb?x=%20", &headers, &blob);
+    assert!(reply.status() == 201 && reply.body == blob && reply.header("keep-alive").is_empty());
+    assert_eq!(reply.headers.iter().filter(|(name, _)| name == "set-cookie").count(), 2);
+
+    let seen = &backend.seen("/api/blobs/sha256:a%2Fb?x=%20")[0];
+    let header = ["authorization", "x-hop", "x-own", "origin", "host"].map(|name| seen.header(name));
+    assert_eq!(header, ["Bearer theirs", "", "2", "https://site.test", &backend.url[7..]]);
+}
+
+#[test]
+fn progress_is_passed_on_as_it_comes() {
+    let seen = Arc::new(Barrier::new(2));
+    let waited = seen.clone();
+    let (proxy, _backend) = start(&[], move |exchange| {
+        exchange.begin("application/x-ndjson");
+        exchange.write("{\"status\":\"pulling\"}\n");
+        waited.wait();
+        exchange.end();
+    });
+    let mut reader = http::open(proxy.port, "POST /api/pull", &[], b"{}");
+    let mut reply = Message::read_head(&mut reader).unwrap();
+    reply.read_chunk(&mut reader).unwrap();
+    assert_eq!(reply.json()["status"], "pulling");
+    seen.wait();
+}
+
+#[test]
+fn errors_redirects_and_preflights_pass() {
+    for (request, status, header) in [
+        ("POST /v1/chat/completions", 429, "retry-after: 7"),
+        ("POST /v1/messages", 307, "location: /elsewhere"),
+        ("OPTIONS /api/chat", 200, "access-control-allow-origin: *"),
+    ] {
+        let (proxy, backend) = start(&[], move |exchange| exchange.whole(status, &[header], "not JSON"));
+        let (reply, (name, value)) = (proxy.send(request, &[], "{}"), header.split_once(": ").unwrap());
+        assert_eq!(
+            (reply.status(), reply.header(name), &*reply.text(), backend.seen("/").len()),
+            (status, value, "not JSON", 1)
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_read_passes_and_is_logged() {
+    let (proxy, backend) = start(&[], |exchange| exchange.whole(200, &[], "<html>"));
+    assert_eq!(proxy.send("POST /chat/completions", &[], b"{\"a\": \xff").text(), "<html>");
+    assert_eq!(backend.seen(Chat.path())[0].body, b"{\"a\": \xff");
+    proxy.logged("passes unread");
+    for (wire, stream) in every_way() {
+        assert_eq!(proxy.post(wire, &wire.request("go", &[], stream)).text(), "<html>");
+    }
+    proxy.logged(r#"outcome="unreadable""#);
+}
+
+#[test]
+fn a_missing_route_keeps_its_404_and_the_log_names_another() {
+    let (proxy, _backend) =
+        start(&[], |exchange| exchange.json(404, r#"{"error":{"message":"File Not Found"}}"#));
+    assert_eq!(proxy.post(Ollama, &Ollama.request("go", &tools(), true)).status(), 404);
+    proxy.logged("use /v1/chat/completions");
+}
+
+#[test]
+fn an_https_backend_with_a_prefix_and_a_key_works_only_if_trusted() {
+    let [ours, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(ours.signing_key.serialize_der().into());
+    let builder =
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let tls = Arc::new(builder.with_single_cert(vec![ours.cert.der().clone()], key).unwrap());
+    let wrap =
+        move |socket| rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
+    let backend = Backend::wrapped(wrap, saying(&[CALL]));
+
+    let [trusted, untrusted] = [&ours, &other].map(|root| {
+        let roots = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&roots, root.cert.pem()).unwrap();
+        let settings = [&format!("SSL_CERT_FILE={}", roots.path().display()), "upstream_api_key=ours"];
+        Proxy::start(&format!("{}/openai/v1", backend.url.replace("http", "https")), &settings)
+            .ask_with((Chat, true), json!({}))
+    });
+    assert_eq!(trusted.calls, called());
+    assert_eq!(backend.seen("/openai/v1/chat/completions")[0].header("authorization"), "Bearer ours");
+    assert_has(untrusted.error.unwrap(), &["certificate"]);
+}

@@ -1,0 +1,19 @@
+//! The real program, between a real socket and a scripted backend.
+
+mod access;
+mod captures;
+mod cases;
+mod commands;
+mod doctor;
+mod faults;
+mod forwarding;
+mod prompt_mode;
+mod providers;
+mod raw_backends;
+mod replies;
+mod rig;
+mod rounds;
+mod web;
+
+#[path = "../data/cases.rs"]
+mod data;

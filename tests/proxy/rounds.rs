@@ -1,0 +1,148 @@
+//! Turns that take several backend rounds.
+
+use crate::rig::*;
+
+const BROKEN: &str = r#"Hm. <tool_call>{"name": "search", "arguments": {"query": tides}}</tool_call>"#;
+const BARE: &str = r#"{"name": "search", "arguments": {"query": "tides"}}"#;
+
+fn with_choice(choice: &str) -> impl Iterator<Item = ((Wire, bool), Value)> {
+    every_way().filter_map(move |way| Some((way, json!({"tool_choice": way.0.choice(choice)?}))))
+}
+
+#[test]
+fn a_turn_that_ollama_swallowed_is_replayed_once_and_its_tokens_summed() {
+    for way in every_way() {
+        let (proxy, backend) = start(&[], ollama(true, saying(&["\n", CALL, "", ""])));
+        let answer = proxy.ask_with(way, json!({}));
+        assert_eq!(
+            (&answer.calls[..], &*answer.text, answer.usage),
+            (&called()[..], "", [11, 14]),
+            "{way:?}"
+        );
+        assert_eq!(proxy.ask_with(way, json!({})).finish, "stop");
+        let in_prompt: Vec<_> =
+            backend.asked(way.0.path()).iter().map(|sent| sent["tools"].is_null()).collect();
+        assert_eq!(in_prompt, [false, true, false, true]);
+    }
+}
+
+#[test]
+fn other_empty_replies_pass() {
+    let (unknown, elsewhere) = start(&[], saying(&[""]));
+    unknown.ask_with((Chat, true), json!({}));
+    let (proxy, backend) = start(
+        &[],
+        ollama(
+            true,
+            saying(&["<think>Hm.</think>".into(), Said { is_cut: true, ..Said::default() }, "".into()]),
+        ),
+    );
+    for more in [json!({}), json!({}), json!({"tools": []}), json!({"tool_choice": "none"})] {
+        proxy.ask_with((Chat, true), more);
+    }
+    assert_eq!([elsewhere.seen(Chat.path()).len(), backend.seen(Chat.path()).len()], [1, 4]);
+}
+
+#[test]
+fn a_replay_that_fails_is_an_error_in_the_wire_s_shape() {
+    for way in every_way() {
+        let answer = move |exchange: &mut Exchange| match (exchange.round, way.0) {
+            (0, _) => exchange.say(""),
+            (_, Ollama) => exchange.json(500, r#"{"error":"out of memory"}"#),
+            _ => exchange.json(500, r#"{"error":{"code":500,"message":"out of memory"}}"#),
+        };
+        assert_has(
+            start(&[], ollama(true, answer)).0.ask_with(way, json!({})).error.unwrap(),
+            &["out of memory"],
+        );
+    }
+}
+
+#[test]
+fn under_none_a_backend_that_ignores_it_gets_no_tools() {
+    for (has_tools, (way, choice)) in
+        [true, false].into_iter().flat_map(|has| with_choice("none").map(move |way| (has, way)))
+    {
+        let (proxy, backend) = start(&[], ollama(has_tools, saying(&[CALL])));
+        assert_eq!(proxy.ask_with(way, choice).text, CALL);
+        assert!(!backend.seen(way.0.path())[0].text().contains("search"));
+    }
+}
+
+#[test]
+fn a_required_call_is_asked_for_under_a_schema() {
+    let other = Said { native: Some(("other", json!({}))), .."Hello!".into() };
+    for (choice, first) in [("required", "Hello!".into()), ("search", other)] {
+        for (way, choice) in with_choice(choice) {
+            let (proxy, backend) = start(&["tools_untagged=off"], saying(&[first.clone(), BARE.into()]));
+            let answer = proxy.ask_with(way, choice);
+            assert_eq!(
+                (&answer.calls[..], &*answer.text, answer.finish),
+                (&called()[..], "", "calls"),
+                "{way:?}"
+            );
+            assert_eq!(
+                backend.seen(way.0.path())[1].text().contains(r#"{"const":"search"}"#),
+                way.0 != Messages
+            );
+        }
+    }
+}
+
+#[test]
+fn a_required_call_that_comes_at_once_takes_one_round() {
+    let native = Said { native: Some(("search", json!({"query": "tides"}))), .."Sure. ".into() };
+    for said in [native, format!("Sure. {CALL}").as_str().into()] {
+        let (proxy, backend) = start(&[], saying(&[said]));
+        for (way, choice) in with_choice("required") {
+            let answer = proxy.ask_with(way, choice);
+            assert_eq!((&answer.calls[..], &*answer.text), (&called()[..], "Sure. "), "{way:?}");
+        }
+        assert_eq!(backend.seen(Chat.path()).len(), 2);
+    }
+}
+
+#[test]
+fn a_required_call_that_never_comes_leaves_the_first_text() {
+    let seconds: [fn(&mut Exchange); 3] =
+        [|exchange| exchange.say("No."), |exchange| exchange.json(500, "{}"), |_| {}];
+    for (second, (way, choice)) in
+        seconds.into_iter().flat_map(|second| with_choice("required").map(move |way| (second, way)))
+    {
+        let (proxy, _backend) =
+            start(
+                &[],
+                move |exchange| if exchange.round == 0 { exchange.say("Hello!") } else { second(exchange) },
+            );
+        let answer = proxy.ask_with(way, choice);
+        assert_eq!((&*answer.text, answer.finish, answer.error), ("Hello!", "stop", None), "{way:?}");
+        proxy.logged("required a call");
+    }
+}
+
+#[test]
+fn an_unreadable_call_is_retried_and_shown_only_if_that_fails() {
+    for way in every_way() {
+        let (proxy, backend) =
+            start(&["tools_retries=2", "tools_mode=native"], saying(&[BROKEN, CALL, BROKEN]));
+        let answer = proxy.ask_with(way, json!({}));
+        assert_eq!((&answer.calls[..], &*answer.text), (&called()[..], "Hm. "), "{way:?}");
+        assert_has(
+            backend.seen(way.0.path())[1].text(),
+            &["tides}}</tool_call>", "syntax is broken", r#""tools":"#],
+        );
+
+        let answer = proxy.ask_with(way, json!({}));
+        assert_eq!(
+            (&*answer.text, answer.usage, backend.seen(way.0.path()).len()),
+            (BROKEN, [11, 21], 5),
+            "{way:?}"
+        );
+    }
+}
+
+#[test]
+fn a_retry_answered_in_words_loses_neither_text() {
+    let (proxy, _backend) = start(&["tools_retries=1"], saying(&[BROKEN, "At noon."]));
+    assert_eq!(proxy.ask_with((Chat, true), json!({})).text, format!("{BROKEN}\n\nAt noon."));
+}

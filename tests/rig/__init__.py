@@ -1,0 +1,1 @@
+"""What the tests and benchmarks that run real programs share."""
