@@ -24,7 +24,12 @@ def get_weather(city: str) -> str:
 def main(model: str, question: str = "What is the weather in Lisbon?") -> None:
     messages: list[dict[str, Any]] = [{"role": "user", "content": question}]
     for _ in range(3):
-        body = {"model": model, "messages": messages, "tools": [{"type": "function", "function": TOOL}], "stream": False}
+        body = {
+            "model": model,
+            "messages": messages,
+            "tools": [{"type": "function", "function": TOOL}],
+            "stream": False,
+        }
         reply = requests.post(f"{BASE_URL}/api/chat", json=body, timeout=600)
         if not reply.ok:
             sys.exit(reply.text)

@@ -86,10 +86,14 @@ def main() -> None:
     weights = backends.gguf("1.7B")
     with contextlib.ExitStack() as stack:
         ollama = stack.enter_context(backends.ollama())
-        proxy = stack.enter_context(servers.proxy(ollama.url, *(["--config", options.config] if options.config else [])))
+        proxy = stack.enter_context(
+            servers.proxy(ollama.url, *(["--config", options.config] if options.config else []))
+        )
         for label in options.conditions:
             model, is_proxied = CONDITIONS[label]
-            backends.create(ollama, model, weights, backends.TOOLS_TEMPLATE if "tools" in model else backends.PLAIN_TEMPLATE)
+            backends.create(
+                ollama, model, weights, backends.TOOLS_TEMPLATE if "tools" in model else backends.PLAIN_TEMPLATE
+            )
             score(label, proxy.url if is_proxied else ollama.url, model, list(map(json.loads, lines)))
 
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, VIA};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, SERVER, TRANSFER_ENCODING, VIA};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::{Connected, HttpConnector, capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
@@ -101,6 +102,7 @@ impl Client {
             uri.ok_or_else(|| Error::new(StatusCode::BAD_REQUEST, "the request's target is not a path"))?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
 
+        let connection = capture_connection(&mut request);
         let mut response = self.0.http.request(request).await.map_err(|error| {
             let cause = root_cause(&error);
             let message = if error.is_connect() {
@@ -111,6 +113,12 @@ impl Client {
             // The cause may be our own refusal of the client's body.
             cause.downcast_ref().cloned().unwrap_or_else(|| Error::new(StatusCode::BAD_GATEWAY, message))
         })?;
+        // llama-server closes the connection after a stream without saying so, and a request that
+        // followed at once would be written to it and lost.
+        let is_llama_server = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+        if is_llama_server && response.headers().contains_key(TRANSFER_ENCODING) {
+            connection.connection_metadata().iter().for_each(Connected::poison);
+        }
         headers::drop_hop_by_hop(response.headers_mut());
         Ok(response)
     }

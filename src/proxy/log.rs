@@ -16,7 +16,7 @@ pub fn turn(id: &str, report: &Report, elapsed: Duration) {
     let replays: Vec<_> = report.replays.iter().map(|purpose| purpose.name()).collect();
     let (status, error) = match &report.outcome {
         Outcome::BackendError(status) => (Some(*status), None),
-        Outcome::Failed(message) => (None, Some(&message[..message.floor_char_boundary(500)])),
+        Outcome::Failed(message) => (None, Some(&**message)),
         Outcome::Unreadable => {
             (None, Some("the backend's reply is not in this wire's form, so it passed unread"))
         }
@@ -46,6 +46,7 @@ pub fn turn(id: &str, report: &Report, elapsed: Duration) {
                 unreadable_frames = (report.unreadable_frames > 0).then_some(report.unreadable_frames),
                 status,
                 error,
+                round_error = report.round_error,
                 input_tokens = report.usage.input,
                 output_tokens = report.usage.output,
                 ms = u64::try_from(elapsed.as_millis()).ok(),

@@ -301,6 +301,7 @@ impl Reply {
         }
         if let Some(Fallback { text, finish }) = self.fallback.take() {
             self.report.lacks_required_call = self.plan.forces_call();
+            self.report.round_error = Some(message.to_owned());
             let delta =
                 Delta { text: text.into(), finish: finish.or(Some(Finish::Length)), ..Delta::default() };
             self.emit(&Event { is_last: true, usage: Some(self.usage()), ..Event::of(delta) }, out);
@@ -313,7 +314,7 @@ impl Reply {
             self.show(index, extraction.text, out);
         }
         self.encoder.iter_mut().for_each(|(encoder, _)| encoder.error(message, source, out));
-        self.report.outcome = Outcome::Failed(message.to_owned());
+        self.report.outcome = Outcome::Failed(message[..message.floor_char_boundary(1200)].to_owned());
     }
 
     pub fn found(&mut self, results: Vec<Found>, out: &mut Vec<u8>) {

@@ -22,6 +22,8 @@ pub struct Report {
     pub replays: Vec<Purpose>,
     /// The request required a call, and the model would make none.
     pub lacks_required_call: bool,
+    /// Why a later round failed, where the client got an earlier round's text instead.
+    pub round_error: Option<String>,
     pub unreadable_frames: usize,
     pub usage: Usage,
 }

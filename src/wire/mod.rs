@@ -76,7 +76,7 @@ pub fn for_request(request: Json) -> &'static dyn Wire {
 pub fn error_text(body: &[u8]) -> String {
     let body = String::from_utf8_lossy(body);
     let message = error_message(Json::new(&body));
-    message[..message.floor_char_boundary(2000)].to_owned()
+    message[..message.floor_char_boundary(1000)].to_owned()
 }
 
 /// A backend's error body in the client's wire, unless it can pass as it is.

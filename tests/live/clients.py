@@ -14,7 +14,9 @@ WEATHER = {"name": "get_weather", "parameters": {"type": "object", "properties":
 
 def drilled(text):
     """A history after which the small model says `text`: it has done so three times."""
-    return [{"role": "user", "content": SAY}, {"role": "assistant", "content": text}] * 3 + [{"role": "user", "content": SAY}]
+    return [{"role": "user", "content": SAY}, {"role": "assistant", "content": text}] * 3 + [
+        {"role": "user", "content": SAY}
+    ]
 
 
 class Client:
@@ -40,7 +42,10 @@ class Chat(Client):
         message = self.reply.choices[0].message
         self.text, self.calls = message.content or "", message.tool_calls or []
         self.input_tokens = self.reply.usage and self.reply.usage.prompt_tokens
-        past = [{"id": c.id, "type": c.type, "function": {"name": c.function.name, "arguments": c.function.arguments}} for c in self.calls]
+        past = [
+            {"id": c.id, "type": c.type, "function": {"name": c.function.name, "arguments": c.function.arguments}}
+            for c in self.calls
+        ]
         self.history.append({"role": "assistant", "content": message.content, "tool_calls": past})
         return [(call.function.name, json.loads(call.function.arguments)) for call in self.calls]
 
@@ -50,7 +55,10 @@ class Chat(Client):
 
 class Ollama(Client):
     def ask(self, tools=(), limit=60):
-        tools, options = [{"type": "function", "function": tool} for tool in tools], {"num_predict": limit, "temperature": 0}
+        tools, options = (
+            [{"type": "function", "function": tool} for tool in tools],
+            {"num_predict": limit, "temperature": 0},
+        )
         reply = ollama.Client(self.url).chat(self.model, self.history, tools=tools, stream=self.stream, options=options)
         lines = list(reply) if self.stream else [reply]
         self.text, self.input_tokens = "".join(line.message.content for line in lines), lines[-1].prompt_eval_count
@@ -66,7 +74,13 @@ class Messages(Client):
     def ask(self, tools=(), limit=60, builtin=()):
         api = anthropic.Anthropic(base_url=self.url, api_key="unused", max_retries=0).messages
         tools = [*({"name": tool["name"], "input_schema": tool["parameters"]} for tool in tools), *builtin]
-        more = {"model": self.model, "messages": self.history, "max_tokens": limit, "tools": tools, "extra_body": {"temperature": 0}}
+        more = {
+            "model": self.model,
+            "messages": self.history,
+            "max_tokens": limit,
+            "tools": tools,
+            "extra_body": {"temperature": 0},
+        }
         if self.stream:
             with api.stream(**more) as stream:
                 self.reply = stream.get_final_message()
@@ -80,7 +94,9 @@ class Messages(Client):
         return [(call.name, call.input) for call in self.calls]
 
     def give(self, result):
-        self.history.append({"role": "user", "content": [{"type": "tool_result", "tool_use_id": self.calls[0].id, "content": result}]})
+        self.history.append(
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": self.calls[0].id, "content": result}]}
+        )
 
 
 class Responses(Client):
@@ -97,10 +113,15 @@ class Responses(Client):
         self.text, self.input_tokens = self.reply.output_text, self.reply.usage.input_tokens
         self.history += [item.model_dump(exclude_none=True) for item in self.reply.output]
         self.calls = [item for item in self.reply.output if item.type in ("function_call", "custom_tool_call")]
-        return [(call.name, call.input if call.type == "custom_tool_call" else json.loads(call.arguments)) for call in self.calls]
+        return [
+            (call.name, call.input if call.type == "custom_tool_call" else json.loads(call.arguments))
+            for call in self.calls
+        ]
 
     def give(self, result):
-        self.history.append({"type": f"{self.calls[0].type}_output", "call_id": self.calls[0].call_id, "output": result})
+        self.history.append(
+            {"type": f"{self.calls[0].type}_output", "call_id": self.calls[0].call_id, "output": result}
+        )
 
 
 ALL = [Chat, Ollama, Messages, Responses]

@@ -15,7 +15,9 @@ def ollama(weights):
         backends.create(server, "with-tools", weights, backends.TOOLS_TEMPLATE)
         # For programs that send only a question, the repetitions are part of the model.
         lessons = f'MESSAGE user {SAY}\nMESSAGE assistant """{CALL.replace("tool_call", "tool_use")}"""\n' * 3
-        backends.create(server, "drilled", weights, backends.TOOLS_TEMPLATE, more=lessons + "PARAMETER num_predict 48\n")
+        backends.create(
+            server, "drilled", weights, backends.TOOLS_TEMPLATE, more=lessons + "PARAMETER num_predict 48\n"
+        )
         yield server
 
 

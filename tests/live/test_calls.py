@@ -85,7 +85,11 @@ def test_a_native_call_after_text_passes(proxy, wire):
     assert (client.ask([WEATHER]), client.text.strip()) == (CALLED, "One moment.")
 
 
-@on(("backend", "api", "wire"), [("ollama", "ollama-raw", Chat), ("llama_server", "completions", Ollama)], indirect=["backend"])
+@on(
+    ("backend", "api", "wire"),
+    [("ollama", "ollama-raw", Chat), ("llama_server", "completions", Ollama)],
+    indirect=["backend"],
+)
 def test_a_raw_backend_serves_tools(backend, api, wire):
     with servers.proxy(backend.url, upstream_api=api) as proxy:
         client = wire(proxy.url, drilled(CALL), True)

@@ -1,8 +1,10 @@
 """Searches: from a real search server to a real model, and as each SDK reads them."""
 
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 from clients import ALL, Chat, Messages, Ollama, Responses, drilled
 from rig import install, scripted, servers
 
@@ -15,22 +17,14 @@ def searx(tmp_path_factory):
     """Debian's searx, whose only engine is a list of one page."""
     program, port = install.debian("searx-run", "searx"), servers.free_port()
     with scripted.serve(lambda exchange: exchange.reply({"hits": [HIT]})) as engine:
-        settings = {
-            "general": {"debug": False, "instance_name": "test", "contact_url": False},
-            "brand": dict.fromkeys(["git_url", "git_branch", "issue_url", "docs_url", "public_instances", "wiki_url", "twitter_url"], ""),
-            "search": {"safe_search": 0, "autocomplete": "", "default_lang": "", "ban_time_on_fail": 5, "max_ban_time_on_fail": 5},
-            "server": {"port": port, "bind_address": "127.0.0.1", "secret_key": "test", "base_url": False, "image_proxy": False},
-            "ui": {"static_path": "", "templates_path": "", "default_theme": "oscar", "default_locale": "", "theme_args": {}},
-            "outgoing": {"request_timeout": 20, "useragent_suffix": "", "pool_connections": 1, "pool_maxsize": 1},
-            "locales": {"en": "English"},
-            "doi_resolvers": {"none": "http://127.0.0.1/"},
-            "default_doi_resolver": "none",
-            "engines": [
-                {"name": "harbour", "shortcut": "h", "engine": "json_engine", "categories": "general", "enable_http": True}
-                | {"search_url": engine.url + "/?q={query}", "results_query": "hits"}
-                | {f"{key}_query": key for key in HIT}
-            ],
-        }
+        settings = yaml.safe_load(Path("/usr/share/doc/searx/examples/settings.yml").read_text())
+        settings["server"] |= {"port": port, "bind_address": "127.0.0.1", "secret_key": "test"}
+        settings["outgoing"]["request_timeout"] = 20
+        settings["engines"] = [
+            {"name": "harbour", "shortcut": "h", "engine": "json_engine", "categories": "general", "enable_http": True}
+            | {"search_url": engine.url + "/?q={query}", "results_query": "hits"}
+            | {f"{key}_query": key for key in HIT}
+        ]
         path = tmp_path_factory.mktemp("searx") / "settings.yml"
         path.write_text(json.dumps(settings))
         with servers.start([program], port, env={"SEARX_SETTINGS_PATH": str(path)}) as server:
@@ -52,7 +46,11 @@ def test_a_real_search_reaches_the_model_s_next_prompt(ollama, searx):
 @pytest.mark.parametrize("wire", ALL)
 def test_each_sdk_accepts_a_search_and_sends_it_back(searx, wire, stream):
     def script(request):
-        return "At 11:42." if "High water" in json.dumps(request) or HIT["url"] in json.dumps(request) else f"Looking. {SEARCH}"
+        return (
+            "At 11:42."
+            if "High water" in json.dumps(request) or HIT["url"] in json.dumps(request)
+            else f"Looking. {SEARCH}"
+        )
 
     more = {
         Chat: {"web_search_options": {}},

@@ -27,6 +27,21 @@ fn a_turn_that_ollama_swallowed_is_replayed_once_and_its_tokens_summed() {
 }
 
 #[test]
+fn a_connection_that_llama_server_is_about_to_close_is_not_reused() {
+    let (proxy, _backend) = start(&[], |exchange| {
+        if exchange.path() != Chat.path() {
+            return exchange.say("");
+        }
+        let head = "HTTP/1.1 200 OK\r\nserver: llama.cpp\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+        exchange.socket.write_all(head.as_bytes()).unwrap();
+        exchange.write(Chat.frames(&["Hello!", BARE][exchange.round].into()).concat());
+        exchange.write("");
+        exchange.wait_for_close();
+    });
+    assert_eq!(proxy.ask_with((Chat, true), json!({"tool_choice": "required"})).calls, called());
+}
+
+#[test]
 fn other_empty_replies_pass() {
     let (unknown, elsewhere) = start(&[], saying(&[""]));
     unknown.ask_with((Chat, true), json!({}));

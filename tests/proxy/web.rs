@@ -44,13 +44,18 @@ pub fn result_of(settings: &[&str], call: &str) -> (Value, Proxy) {
 
 #[test]
 fn a_search_runs_and_shows_in_each_wire_s_own_form() {
-    let native = Said { native: Some(("web_search", json!({"query": "tides"}))), ..Said::default() };
+    let native = Said {
+        native: Some(("web_search", json!({"query": "tides"}))),
+        reasoning: "Hm.".into(),
+        ..Said::default()
+    };
+    let last = Said { reasoning: "So.".into(), .."At noon.".into() };
     for (mode, first) in
         [("tools_mode=native", native), ("tools_mode=auto", search()), ("tools_mode=prompt", search())]
     {
         for way @ (wire, _) in every_way() {
             let offer = if wire == Ollama { "web_offer=always" } else { "web_offer=requested" };
-            let (proxy, backend, _provider) = with_web(&[mode, offer], &[first.clone(), "At noon.".into()]);
+            let (proxy, backend, _provider) = with_web(&[mode, offer], &[first.clone(), last.clone()]);
             let answer = proxy.ask_with(way, asking(wire));
             assert_eq!(
                 (&*answer.text, answer.calls.len(), answer.finish, answer.usage),

@@ -76,7 +76,9 @@ def gguf(size: str) -> Path:
     path, weights = CACHE / f"smollm2-{size.lower()}-q8_0.gguf", CACHE / "hf" / f"SmolLM2-{size}-Instruct"
     if not path.exists():
         files = ["*.json", "model.safetensors", "merges.txt"]
-        snapshot_download(f"HuggingFaceTB/{weights.name}", local_dir=weights, allow_patterns=files, ignore_patterns="onnx/*")
+        snapshot_download(
+            f"HuggingFaceTB/{weights.name}", local_dir=weights, allow_patterns=files, ignore_patterns="onnx/*"
+        )
         with ollama() as server:
             blob = re.findall(r"^FROM (.+)$", create(server, "import", weights, PLAIN_TEMPLATE, "-q", "q8_0"), re.M)[0]
             # Ollama's import names the wrong pre-tokenizer, which splits JSON differently from training.

@@ -30,7 +30,10 @@ class Exchange(BaseHTTPRequestHandler):
 
     def reply(self, body: bytes | Json, status: int = 200) -> None:
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.wfile.write(b"HTTP/1.1 %d X\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (status, len(data), data))
+        self.wfile.write(
+            b"HTTP/1.1 %d X\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
+            % (status, len(data), data)
+        )
 
     def begin(self) -> None:
         kind = b"application/x-ndjson" if wire_of(self.path) == "ollama" else b"text/event-stream"
@@ -75,14 +78,21 @@ def serve(answer: Callable[[Exchange], None], port: int = 0) -> Iterator[Scripte
 
 def model(script: Callable[[Json], str]) -> Callable[[Exchange], None]:
     """A backend whose model says what `script` makes of each request."""
-    return lambda exchange: exchange.say(script(json.loads(exchange.body))) if wire_of(exchange.path) else exchange.reply({}, 404)
+    return lambda exchange: (
+        exchange.say(script(json.loads(exchange.body))) if wire_of(exchange.path) else exchange.reply({}, 404)
+    )
 
 
 def tagged(name: str, **arguments: object) -> str:
     return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
 
 
-PATHS = {"chat": "/v1/chat/completions", "ollama": "/api/chat", "messages": "/v1/messages", "responses": "/v1/responses"}
+PATHS = {
+    "chat": "/v1/chat/completions",
+    "ollama": "/api/chat",
+    "messages": "/v1/messages",
+    "responses": "/v1/responses",
+}
 
 
 def wire_of(path: str) -> str | None:
@@ -95,10 +105,24 @@ def whole(wire: str, text: str) -> Json:
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         return {"id": "chatcmpl-7", "object": "chat.completion", "created": 7, "model": "m", "choices": [choice]}
     if wire == "ollama":
-        return {"model": "m", "created_at": "2026-01-01T00:00:00Z", "message": message, "done": True, "done_reason": "stop"}
+        return {
+            "model": "m",
+            "created_at": "2026-01-01T00:00:00Z",
+            "message": message,
+            "done": True,
+            "done_reason": "stop",
+        }
     if wire == "messages":
         content = [{"type": "text", "text": text}]
-        return {"id": "msg_7", "type": "message", "model": "m", **message, "content": content, "stop_reason": "end_turn", "usage": usage}
+        return {
+            "id": "msg_7",
+            "type": "message",
+            "model": "m",
+            **message,
+            "content": content,
+            "stop_reason": "end_turn",
+            "usage": usage,
+        }
     part = {"type": "output_text", "text": text, "annotations": []}
     item = {"id": "msg_7", "type": "message", "status": "completed", **message, "content": [part]}
     base = {"id": "resp_7", "object": "response", "created_at": 7, "model": "m", "status": "completed"}
@@ -120,13 +144,19 @@ def frames(wire: str, text: str, size: int) -> list[bytes]:
         return [b"data: %s\n\n" % data for data in [*map(dump, events), b"[DONE]"]]
     if wire == "ollama":
         times = (f"2026-01-01T00:00:00.{number:09}Z" for number in range(len(tokens)))
-        events = [{"model": "m", "created_at": next(times), "message": {"role": "assistant", "content": token}, "done": False} for token in tokens]
+        events = [
+            {"model": "m", "created_at": next(times), "message": {"role": "assistant", "content": token}, "done": False}
+            for token in tokens
+        ]
         return [dump(event) + b"\n" for event in [*events, whole(wire, "")]]
     if wire == "messages":
         events = [
             {"type": "message_start", "message": {**last, "content": [], "stop_reason": None}},
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-            *({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": token}} for token in tokens),
+            *(
+                {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": token}}
+                for token in tokens
+            ),
             {"type": "content_block_stop", "index": 0},
             {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": last["usage"]},
             {"type": "message_stop"},
@@ -143,5 +173,8 @@ def frames(wire: str, text: str, size: int) -> list[bytes]:
             {"type": "output_item.done", "output_index": 0, "item": item},
             {"type": "completed", "response": last},
         ]
-        events = [{**event, "type": f"response.{event['type']}", "sequence_number": number} for number, event in enumerate(events)]
+        events = [
+            {**event, "type": f"response.{event['type']}", "sequence_number": number}
+            for number, event in enumerate(events)
+        ]
     return [b"event: %s\ndata: %s\n\n" % (event["type"].encode(), dump(event)) for event in events]

@@ -93,7 +93,9 @@ def nginx(*upstream_ports: int, location: str = "") -> Iterator[Server]:
     port, servers = free_port(), " ".join(f"server 127.0.0.1:{one} max_fails=0;" for one in upstream_ports)
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        paths = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        paths = " ".join(
+            f"{kind}_temp_path {folder}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        )
         config = Path(folder, "nginx.conf")
         config.write_text(f"""
             daemon off; pid {folder}/pid; worker_processes auto; worker_rlimit_nofile 16384;

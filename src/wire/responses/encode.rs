@@ -3,12 +3,14 @@
 //! Items get indexes of our own and are matched to the backend's by id, since Ollama reuses
 //! indexes and llama.cpp sends none. The final response lists exactly the items that were streamed.
 
+use std::collections::HashSet;
+
 use super::items;
 use super::message::{Message, Waiting};
 use super::sequence::Sequence;
 use crate::json::{self, Json, Object, array, object};
 use crate::wire::event::{Frame, Kept};
-use crate::wire::{Delta, Encoder, Event, MOST_BLANK, Search, Setup};
+use crate::wire::{Delta, Encoder, Event, MOST_BLANK, Search, Setup, prefixed_id};
 
 pub struct ResponsesEncoder {
     setup: Setup,
@@ -18,6 +20,7 @@ pub struct ResponsesEncoder {
     is_later_round: bool,
     /// The output so far, by our index.
     output: Vec<String>,
+    ids: HashSet<String>,
     kept_bytes: usize,
     relayed: Vec<Relayed>,
     message: Option<Message>,
@@ -30,8 +33,10 @@ pub struct ResponsesEncoder {
 
 /// One of the backend's items other than a message.
 struct Relayed {
+    /// The backend's id and index.
     id: String,
     theirs: Option<u64>,
+    our_id: String,
     /// `None` if the item is withheld.
     index: Option<usize>,
     has_arguments: bool,
@@ -116,6 +121,7 @@ impl ResponsesEncoder {
             id: None,
             is_later_round: false,
             output: Vec::new(),
+            ids: HashSet::new(),
             kept_bytes: 0,
             relayed: Vec::new(),
             message: None,
@@ -183,6 +189,12 @@ impl ResponsesEncoder {
         }
     }
 
+    /// The backend's id for an item, unless it gave none or an earlier round's item has it.
+    fn unique(&mut self, given: Json, prefix: &str) -> String {
+        let given = given.text().into_owned();
+        if !given.is_empty() && self.ids.insert(given.clone()) { given } else { prefixed_id(prefix) }
+    }
+
     fn find(&self, id: Json, theirs: Option<u64>) -> Option<usize> {
         // No backend keeps more items than this open at once.
         let recent = self.relayed.iter().enumerate().rev().take(256);
@@ -199,15 +211,17 @@ impl ResponsesEncoder {
     fn relay_added(&mut self, source: Option<Frame>, item: Json, out: &mut Vec<u8>) -> usize {
         let is_call = items::is_call(item);
         let id = item.get("id").or(item.get("call_id"));
+        let our_id = self.unique(id, "item_");
         let index = (!(is_call && self.setup.withholds_calls)).then(|| {
             self.has_calls |= is_call;
-            self.add(source, Object::of(item).maybe("id", id.present()), out)
+            self.add(source, Object::of(item).with_text("id", &our_id), out)
         });
         let theirs = source.and_then(|frame| frame.data.get("output_index").number());
         self.kept_bytes += size_of::<Relayed>() + id.raw().len();
         self.relayed.push(Relayed {
             id: id.word().to_owned(),
             theirs,
+            our_id,
             index,
             has_arguments: false,
             is_done: false,
@@ -219,7 +233,8 @@ impl ResponsesEncoder {
         let item = &mut self.relayed[position];
         item.has_arguments |= step == "function_call_arguments.done";
         if let Some(index) = item.index {
-            let data = Object::of(event.data()).with("output_index", index);
+            let data =
+                Object::of(event.data()).with("output_index", index).with_text("item_id", &item.our_id);
             let data =
                 if step.starts_with("reasoning_text") { data.or("content_index", 0_u64) } else { data };
             self.sequence.send(data, event.source, out);
@@ -230,7 +245,7 @@ impl ResponsesEncoder {
         let relayed = &mut self.relayed[position];
         relayed.is_done = true;
         let Some(index) = relayed.index else { return };
-        let item = Object::of(item).or("id", &*relayed.id);
+        let item = Object::of(item).with_text("id", &relayed.our_id);
         if item.get("type").is("function_call") && !relayed.has_arguments {
             let data = object! { "item_id": item.get("id"), "output_index": index, "name": item.get("name") };
             self.sequence.write(
@@ -331,7 +346,8 @@ impl ResponsesEncoder {
             self.begin(out);
             self.output.push(String::new());
             let added = self.waiting.item_added.take().unwrap_or_default();
-            Message::open(self.output.len() - 1, &added, &mut self.sequence, out)
+            let id = self.unique(added.get("item").get("id"), "msg_");
+            Message::open(self.output.len() - 1, &id, &added, &mut self.sequence, out)
         })
     }
 

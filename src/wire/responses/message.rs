@@ -28,8 +28,9 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn open(index: usize, added: &Kept, sequence: &mut Sequence, out: &mut Vec<u8>) -> Self {
+    pub fn open(index: usize, id: &str, added: &Kept, sequence: &mut Sequence, out: &mut Vec<u8>) -> Self {
         let item = items::message(added.get("item"))
+            .with_text("id", id)
             .with("status", "in_progress")
             .with("content", json::EMPTY_ARRAY);
         let kept = item.to_string();

@@ -254,7 +254,10 @@ fn check_response_stream(events: &[Value]) -> &Value {
             .all(|(index, event)| event["output_index"] == index && event["item"]["id"].is_string())
     );
     assert_eq!(done.iter().map(|event| event["item"].clone()).collect::<Vec<_>>(), list(&last["output"]));
-    assert_eq!(added.len(), done.len());
+    assert_eq!(
+        added.iter().map(|event| &event["item"]["id"]).collect::<std::collections::HashSet<_>>().len(),
+        done.len()
+    );
     for event in events.iter().filter(|event| event["item_id"].is_string()) {
         assert_eq!(last["output"][event["output_index"].as_u64().unwrap() as usize]["id"], event["item_id"]);
     }
