@@ -70,9 +70,8 @@ def test_a_soak_ends_with_flat_memory_and_descriptors_and_no_wrong_reply():
                 done.set()
             outcomes = sum(clients, collections.Counter())
         time.sleep(10)
-        print(
-            f"\nsoak: {dict(outcomes)}; MB {[round(size, 1) for size in sizes]}; descriptors {idle}, then {process.descriptors(proxy)}"
-        )
+        print(f"\nsoak: {dict(outcomes)}; resident MB {[round(size, 1) for size in sizes]}")
+        print(f"descriptors: {idle} before, {process.descriptors(proxy)} after")
         assert process.descriptors(proxy) == idle and sizes[-1] < sizes[2] * 1.15
         assert outcomes["right"] > outcomes["error"] > 0
 
