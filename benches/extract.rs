@@ -1,7 +1,5 @@
 //! The extractor's throughput, in deltas of four bytes: about a token each.
 
-#![expect(missing_docs, reason = "criterion's macros define public functions")]
-
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};

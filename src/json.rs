@@ -97,6 +97,27 @@ impl<'a> Json<'a> {
         self.members().find(|(name, _)| *name == key).map_or(Self::NULL, |(_, value)| value)
     }
 
+    /// As [`pick`](Self::pick), from the object under one of `wrappers` if there is one, and with the
+    /// wrapper's name. That object is walked once, where getting it first would walk it twice.
+    pub fn pick_inside<const N: usize>(
+        self,
+        wrappers: &[&str],
+        keys: [&str; N],
+    ) -> (Option<&'a str>, [Self; N]) {
+        let (mut entries, mut picked) = (self.members().0, [Self::NULL; N]);
+        while let Some(key) = entries.next(Entries::key) {
+            if entries.peek() == Some(b'{') && wrappers.contains(&key) {
+                return (Some(key), Self(&self.0[entries.at..]).pick(keys));
+            }
+            let Some(value) = entries.value() else { break };
+            keys.iter()
+                .position(|wanted| *wanted == key)
+                .into_iter()
+                .for_each(|position| picked[position] = value);
+        }
+        (None, picked)
+    }
+
     /// Several members in one pass.
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         self.members().pick(keys)
@@ -144,10 +165,7 @@ impl<'a> Iterator for Members<'a> {
     type Item = (&'a str, Json<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next(|entries| {
-            let key = entries.value()?.body()?;
-            entries.eat(b':').then(|| Some((key, entries.value()?)))?
-        })
+        self.0.next(|entries| Some((entries.key()?, entries.value()?)))
     }
 }
 
@@ -202,6 +220,12 @@ impl<'a> Entries<'a> {
         let found = self.peek() == Some(wanted);
         self.at += usize::from(found);
         found
+    }
+
+    /// Reads a key and its colon.
+    fn key(&mut self) -> Option<&'a str> {
+        let key = self.value()?.body()?;
+        self.eat(b':').then_some(key)
     }
 
     fn value(&mut self) -> Option<Json<'a>> {

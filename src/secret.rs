@@ -38,7 +38,8 @@ impl Secret {
 
     /// `text` without the key, for a service that quotes it in an error.
     pub fn redact(&self, text: &str) -> String {
-        text.replace(&self.0, "[key]")
+        // A key as short as "x" is a placeholder, and replacing it would only garble the text.
+        if self.0.len() < 6 { text.to_owned() } else { text.replace(&self.0, "[key]") }
     }
 }
 

@@ -20,6 +20,9 @@ pub async fn run(config: Config, needs_backend: bool) -> Result<(), String> {
     let route = if needs_backend { "/_proxy/ready" } else { "/_proxy/health" };
     let client = client_of(Upstream::parse(&address.to_string())?)?;
     match client.fetch(route, HeaderMap::new(), None, Duration::from_secs(4)).await {
+        Ok((status, body)) if status.is_success() && !body.starts_with(r#"{"status":"#) => {
+            Err(format!("what answers at http://{address} is not this proxy"))
+        }
         Ok((status, _)) if status.is_success() => {
             super::print("ok");
             Ok(())

@@ -27,8 +27,9 @@ pub struct Upstream {
     origin: String,
     /// The path of the OpenAI routes.
     base: String,
-    /// The URL's query, which some gateways want on every request.
+    /// The URL's query, which some gateways want on every request, and the keys among its values.
     query: Option<Secret>,
+    query_keys: Vec<Secret>,
     /// The URL's user and password, as an `Authorization` value.
     pub login: Option<Secret>,
     /// The address, if it is known without a lookup.
@@ -42,6 +43,7 @@ impl Upstream {
             origin: format!("http://{address}"),
             base: "/v1".into(),
             query: None,
+            query_keys: Vec::new(),
             login: None,
             address: Some(address),
         }
@@ -58,6 +60,8 @@ impl Upstream {
         }
         let path = url.path().trim_end_matches('/');
         let path = PASTED.iter().find_map(|route| path.strip_suffix(route)).unwrap_or(path);
+        // Ollama documents this as its base URL. On other hosts it is a prefix like any other.
+        let path = if url.port() == Some(11434) { path.trim_end_matches("/api") } else { path };
         let is_version = |segment: &str| {
             segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         };
@@ -71,11 +75,17 @@ impl Upstream {
                 .concat(),
             base: if path.split('/').any(is_version) { path.into() } else { format!("{path}/v1") },
             query: url.query().filter(|query| !query.is_empty()).map(Secret::new).transpose()?,
+            query_keys: query_keys(&url),
             login: login(&url)?,
             address: ip.zip(url.port_or_known_default()).map(Into::into),
         };
         upstream.uri("/", None).map_err(|error| format!("not a usable URL: {error}"))?;
         Ok(upstream)
+    }
+
+    /// The credentials that the URL holds.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.login.iter().chain(&self.query_keys)
     }
 
     pub fn is_https(&self) -> bool {
@@ -116,6 +126,16 @@ impl fmt::Display for Upstream {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}{}", self.origin, if self.has_prefix() { &self.base } else { "" })
     }
+}
+
+fn query_keys(url: &Url) -> Vec<Secret> {
+    let is_key = |name: &str| {
+        ["key", "token", "secret", "sig", "code"].iter().any(|word| name.to_lowercase().contains(word))
+    };
+    url.query_pairs()
+        .filter(|(name, _)| is_key(name))
+        .filter_map(|(_, value)| Secret::new(&value).ok())
+        .collect()
 }
 
 fn login(url: &Url) -> Result<Option<Secret>, String> {

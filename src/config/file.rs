@@ -36,7 +36,14 @@ fn parse(text: &str) -> Result<DeTable<'_>, Fault> {
     DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
         let line = text.get(..at).unwrap_or_default().rsplit('\n').next().unwrap_or_default();
-        let key = line.split_once('=').map(|(key, _)| format!("{}: ", key.trim())).unwrap_or_default();
+        let is_key = |word: &&str| keys::all().iter().any(|key| key.rsplit('.').next() == Some(word));
+        let key = line
+            .split('=')
+            .next()
+            .map(str::trim)
+            .filter(is_key)
+            .map(|key| format!("{key}: "))
+            .unwrap_or_default();
         (at, format!("{key}{}", error.message().replace('\n', "; ")))
     })
 }
@@ -47,6 +54,7 @@ fn table(members: &DeTable, prefix: &str, config: &mut Config) -> Result<(), Fau
         let fault = |cause| (name.span().start, format!("{key}: {cause}"));
         match value.get_ref() {
             _ if key == "models" => config.models.entries = model_entries(value)?,
+            _ if key == "model" => return Err(fault("no such key; the nearest is [[models]]".into())),
             DeValue::Table(inner) => table(inner, &format!("{key}."), config)?,
             other => keys::set(config, &key, &input(other).map_err(fault)?).map_err(fault)?,
         }

@@ -5,7 +5,6 @@ use tracing::Level;
 use super::models::{self, TOOL_KEYS};
 use super::value::{Input, nearest};
 use super::{Config, PREFIX, Upstream, address};
-use crate::secret::Secret;
 use crate::text_file;
 use crate::web::{self, Pick, Provider};
 use crate::wire::raw::RawApi;
@@ -34,7 +33,7 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "upstream.url": config.upstream => Upstream::parse(input.text()?)?,
     "upstream.api": config.api => input.choice(&APIS)?,
     "upstream.api_key": config.api_key => input.secret()?,
-    "access.api_keys": config.access.api_keys => input.list().iter().map(|key| Secret::new(key)).collect::<Result<_, _>>()?,
+    "access.api_keys": config.access.api_keys => input.secrets()?,
     "access.allowed_hosts": config.access.allowed_hosts => input.lowercase_list(),
     "access.allowed_origins": config.access.allowed_origins => input.lowercase_list(),
     "access.allow_anonymous": config.access.allow_anonymous => input.switch()?,
@@ -103,20 +102,29 @@ pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> 
         return Err(unknown(key, all()));
     }
     if let Some(secret) = key.strip_suffix("_file") {
-        let path = input.text()?;
-        let text = text_file::read(path.as_ref())?;
-        // An empty file of client keys would open the proxy to everyone.
-        return if text.trim().is_empty() {
-            Err(format!("{path} is empty"))
-        } else {
-            set(config, secret, &Input::One(text))
-        };
+        let lines = read_keys(input.text()?)?;
+        if secret == "access.api_keys" {
+            config.access.filed_keys = Input::Many(lines).secrets()?;
+            return Ok(());
+        }
+        return set(config, secret, &Input::One(lines.join("\n")));
     }
     match (key.split_once('.'), find(KEYS, key)) {
         (_, Some(setter)) => setter(config, input),
         (Some(("tools", key)), _) => models::set(&mut config.models.all, key, input),
         (other, _) => set_web(config.web.get_or_insert_default(), other.unwrap_or_default().1, input),
     }
+}
+
+/// A file's keys, one to a line, less its comments.
+fn read_keys(path: &str) -> Result<Vec<String>, String> {
+    let text = text_file::read(path.as_ref())?;
+    let words = |line: &str| {
+        line.split_whitespace().take_while(|word| !word.starts_with('#')).collect::<Vec<_>>().join(" ")
+    };
+    let keys: Vec<_> = text.lines().map(words).filter(|key| !key.is_empty()).collect();
+    // A file with no client keys would open the proxy to everyone.
+    if keys.is_empty() { Err(format!("{path} is empty")) } else { Ok(keys) }
 }
 
 fn set_web(web: &mut web::Settings, key: &str, input: &Input) -> Result<(), String> {
@@ -135,21 +143,30 @@ fn set_web(web: &mut web::Settings, key: &str, input: &Input) -> Result<(), Stri
 pub fn unknown(key: &str, known: Vec<String>) -> String {
     let last = |key: &str| key.rsplit('.').next().map(str::to_owned);
     // A key may be right and only stand under the wrong heading.
-    let elsewhere = known.iter().find(|known| last(known) == last(key)).cloned();
+    let elsewhere = known.iter().find(|known| last(known) == last(key));
+    // Or it may be the end of the right one, as `upstream.key` is.
+    let (section, name) = key.split_once('.').unwrap_or_default();
+    let longer = || {
+        known.iter().find(|known| {
+            !name.is_empty() && known.starts_with(section) && known.ends_with(&format!("_{name}"))
+        })
+    };
+    let elsewhere = elsewhere.or_else(longer).cloned();
     let close = nearest(key, known).unwrap_or_default();
-    let best = elsewhere.filter(|_| strsim::damerau_levenshtein(key, &close) > 2).unwrap_or(close);
+    let best = elsewhere.filter(|_| strsim::damerau_levenshtein(key, &close) > 1).unwrap_or(close);
     format!("no such key; the nearest is {best}")
 }
 
 /// The key that an environment variable sets, if it is one of ours.
-pub fn for_variable(name: &str) -> Result<Option<String>, String> {
+pub fn for_variable(name: &str, value: &str) -> Result<Option<String>, String> {
     // Kubernetes makes such variables for a Service that has this program's name.
     let is_foreign = |rest: &str| {
-        rest == "CONFIG" || rest.contains("SERVICE_") || rest.split('_').any(|word| word == "PORT")
+        rest == "CONFIG" || rest.contains("SERVICE_") || rest.contains("_TCP") || value.starts_with("tcp://")
     };
     let Some(rest) = name.strip_prefix(PREFIX).filter(|rest| !is_foreign(rest)) else { return Ok(None) };
     let spelling = |key: &String| key.replace('.', "_").to_uppercase();
     all().into_iter().find(|key| spelling(key) == rest).map(Some).ok_or_else(|| {
+        let rest = if matches!(rest, "PORT" | "HOST") { "LISTEN" } else { rest };
         let names: Vec<_> = all().iter().map(spelling).collect();
         let longer = names.iter().find(|known| known.starts_with(rest) || known.ends_with(rest)).cloned();
         format!(

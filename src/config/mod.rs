@@ -40,6 +40,8 @@ pub struct Config {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     pub api_keys: Vec<Secret>,
+    /// From `api_keys_file`. They join the others once every layer is read.
+    filed_keys: Vec<Secret>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub allow_anonymous: bool,
@@ -105,15 +107,14 @@ pub struct Flag<'a> {
 impl Config {
     /// Reads every layer. An error is one line that names the place, the key and the cause.
     pub fn load(file: Option<&Path>, variables: &[(String, String)], flags: &[Flag]) -> Result<Self, String> {
-        let variable =
-            |name: &str| variables.iter().find(|(known, value)| known == name && !value.trim().is_empty());
+        let variable = |name: &str| variables.iter().find(|(known, value)| known == name && !is_unset(value));
         let mut config = Self::default();
         let named = file.or_else(|| variable("TOOLCALL_PROXY_CONFIG").map(|(_, path)| Path::new(path)));
         if let Some(path) = named.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.is_file())) {
             file::read(path, &mut config)?;
         }
-        for (name, value) in variables.iter().filter(|(_, value)| !value.trim().is_empty()) {
-            if let Some(key) = keys::for_variable(name)? {
+        for (name, value) in variables.iter().filter(|(_, value)| !is_unset(value)) {
+            if let Some(key) = keys::for_variable(name, value)? {
                 keys::set(&mut config, &key, &Input::variable(value))
                     .map_err(|cause| format!("{name}: {cause}"))?;
             }
@@ -122,6 +123,7 @@ impl Config {
             keys::set(&mut config, key, &Input::variable(value))
                 .map_err(|cause| format!("{name}: {cause}"))?;
         }
+        config.access.api_keys.append(&mut config.access.filed_keys);
         if let Some(web) = &mut config.web {
             web.detect(|name| variable(name).map(|(_, value)| value.trim().to_owned()))?;
         }
@@ -149,7 +151,7 @@ impl Config {
 
     pub fn spends_own_key(&self) -> bool {
         self.api_key.is_some()
-            || self.upstream.login.is_some()
+            || self.upstream.secrets().next().is_some()
             || self.web.as_ref().is_some_and(web::Settings::spends_key)
     }
 
@@ -168,6 +170,10 @@ impl Config {
             reply_bytes: self.limits.reply_bytes,
         }
     }
+}
+
+fn is_unset(value: &str) -> bool {
+    Input::variable(value).text().is_ok_and(str::is_empty)
 }
 
 #[cfg(test)]

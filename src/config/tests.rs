@@ -76,6 +76,8 @@ fn a_pasted_url_finds_its_routes() {
         ("11434", "http://127.0.0.1:11434/v1", "http://127.0.0.1:11434"),
         ("localhost:11434", "http://localhost:11434/v1", "http://localhost:11434"),
         ("0.0.0.0:11434/", "http://127.0.0.1:11434/v1", "http://127.0.0.1:11434"),
+        ("box:11434/api", "http://box:11434/v1", "http://box:11434"),
+        ("gpu.example.com:80", "http://gpu.example.com/v1", "http://gpu.example.com"),
         ("http://box/api/chat", "http://box/v1", "http://box"),
         ("http://box:1/v1/chat/completions/", "http://box:1/v1", "http://box:1"),
         ("api.example.com/openai/v1", "https://api.example.com/openai/v1", "https://api.example.com/openai"),
@@ -102,6 +104,8 @@ fn an_error_names_the_place_the_key_and_the_nearest_choice() {
         ("[[models]]\nmode = 'auto'", "FILE:1: models: each entry needs a `match`"),
         ("[limits]\nheld_bytes = 'lots'", r#"FILE:2: limits.held_bytes: "lots" is not a size"#),
         ("[tools]\nprompt = 'Call things.'", "FILE:2: tools.prompt: the prompt must have {tools}"),
+        ("[access]\napi_keys = ['']", "FILE:2: access.api_keys: a key is blank"),
+        ("[upstream]\nkey = 'k'", "FILE:2: upstream.key: no such key; the nearest is upstream.api_key"),
         ("[web]\nextract = 'brave'", "web.extract: brave can only search"),
         ("[web]\nsearch = 'exa'", "exa needs a key: set web.exa_api_key or EXA_API_KEY"),
         ("[web]\nsearch = 'searxng'", "searxng needs its address"),
@@ -121,11 +125,12 @@ fn keys_come_from_files_and_are_never_printed() {
     let keys = tempfile::NamedTempFile::new().unwrap();
     let variable = [("TOOLCALL_PROXY_ACCESS_API_KEYS_FILE", keys.path().to_str().unwrap())];
     assert!(load("", &variable, &[]).unwrap_err().ends_with("is empty"));
-    std::fs::write(&keys, "hunter1\r\nhunter2\r\n").unwrap();
+    std::fs::write(&keys, "# ours\r\nhunter1 # one, two\r\nhunter2\r\n#gone").unwrap();
     let config =
         load("[upstream]\napi_key = 'hunter3'\nurl = 'http://me:hunter4@box/?key=hunter5'", &variable, &[])
             .unwrap();
-    assert_eq!(config.access.api_keys[1].expose(), "hunter2");
+    assert_eq!(config.access.api_keys.iter().map(Secret::expose).collect::<Vec<_>>(), ["hunter1", "hunter2"]);
+    assert!(!load("[access]\napi_keys = [\n'hunter7=' 'b']", &[], &[]).unwrap_err().contains("hunter"));
     assert!(!format!("{config:?} {}", config.upstream).contains("hunter"));
     assert!(!load("[upstream]\napi_key = hunter6", &[], &[]).unwrap_err().contains("hunter"));
 }

@@ -46,6 +46,18 @@ impl Input {
         Some(self.text()?).filter(|text| !text.is_empty()).map(Secret::new).transpose()
     }
 
+    /// A blank among them is refused, since it is most likely a variable that was never filled in.
+    pub fn secrets(&self) -> Parsed<Vec<Secret>> {
+        let (items, has_blank) = (
+            self.list(),
+            matches!(self, Self::Many(items) if items.iter().any(|item| item.trim().is_empty())),
+        );
+        if has_blank || items.is_empty() && matches!(self, Self::One(_)) {
+            return Err("a key is blank; for no keys, write []".into());
+        }
+        items.iter().map(|key| Secret::new(key)).collect()
+    }
+
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {
         let given = self.text()?;
         let word = given.to_lowercase().replace('_', "-");

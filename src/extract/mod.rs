@@ -42,7 +42,7 @@ pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
 pub(crate) use rules::Rules;
 pub use rules::{Options, UnknownNames, Untagged};
 use scanner::Scanner;
-pub(crate) use settle::Sources;
+pub(crate) use settle::{Sources, Suspects};
 use stream::Stream;
 pub use tools::Tool;
 pub(crate) use tools::Tools;
@@ -102,12 +102,12 @@ impl Extractor {
         self.settle(ending, false, |_| Sources { results, ..Sources::default() })
     }
 
-    /// `sources` is called only if there is a call to check, and told whether user messages matter.
+    /// `sources` is called only if there is a call to check.
     pub(crate) fn settle<'a>(
         self,
         ending: Ending,
         has_native_calls: bool,
-        sources: impl FnOnce(bool) -> Sources<'a>,
+        sources: impl FnOnce(&Suspects) -> Sources<'a>,
     ) -> Extraction {
         let drafts = self.reasoning.map(|reasoning| reasoning.finish(ending, &self.rules).findings.drafts);
         let reply = self.reply.finish(ending, &self.rules);

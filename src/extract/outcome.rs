@@ -94,7 +94,7 @@ named! {
         Malformed "malformed" "the call's syntax is broken",
         CutOff "cut_off" "the reply ends inside the call",
         TooDeep "too_deep" "the arguments nest more than 256 levels deep",
-        TooLarge "too_large" "the call is larger than the limit on held text",
+        TooLarge "too_large" "the call is past the limit on held text, or one of thousands",
         NoName "no_name" "the call does not name one tool",
         StrayKey "stray_key" "the call has a key beside its name and arguments",
         BadArguments "bad_arguments" "the arguments are not named values",

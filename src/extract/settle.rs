@@ -9,7 +9,7 @@ use super::stream::Remains;
 use crate::json::Raw;
 
 /// The most bytes searched for copies in one reply. Calls left unchecked stay text.
-const SEARCH_BUDGET: usize = 1 << 32;
+const SEARCH_BUDGET: usize = 1 << 31;
 
 /// Text from the conversation that a call may merely be a copy of.
 #[derive(Default)]
@@ -18,16 +18,45 @@ pub struct Sources<'a> {
     pub user_messages: Vec<Cow<'a, str>>,
 }
 
+/// What is known of the calls to check, so that a conversation need not always be read for them.
+pub struct Suspects {
+    pub has_untagged: bool,
+    /// The last few words of each call, or nothing if there are too many calls.
+    words: Option<Vec<Vec<String>>>,
+}
+
+impl Suspects {
+    const FEW: usize = 6;
+
+    fn of<'a>(calls: impl Iterator<Item = &'a Found> + Clone) -> Self {
+        let words = |found: &Found| {
+            let words = unfenced(&found.source).rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            words.filter(|word| word.len() > 3).take(Self::FEW).map(str::to_owned).collect()
+        };
+        let are_few = calls.clone().nth(Self::FEW).is_none();
+        Self {
+            has_untagged: calls.clone().any(Found::is_tentative),
+            words: are_few.then(|| calls.map(words).collect()),
+        }
+    }
+
+    /// A copy holds every word of its call, and JSON encoders leave such words as they are.
+    pub fn may_be_in_json(&self, json: &str) -> bool {
+        let is_there = |word: &String| memchr::memmem::find(json.as_bytes(), word.as_bytes()).is_some();
+        self.words.as_ref().is_none_or(|calls| calls.iter().any(|words| words.iter().all(is_there)))
+    }
+}
+
 pub fn settle<'a>(
     reply: Remains,
     field_drafts: Vec<Found>,
     ending: Ending,
     has_native_calls: bool,
-    sources: impl FnOnce(bool) -> Sources<'a>,
+    sources: impl FnOnce(&Suspects) -> Sources<'a>,
 ) -> Extraction {
     let Remains { mut findings, text, offset, dropped } = reply;
-    let has_untagged = findings.found.iter().any(Found::is_tentative);
-    let mut copies = Copies { sources: LazyCell::new(|| sources(has_untagged)), budget: SEARCH_BUDGET };
+    let suspects = Suspects::of(findings.found.iter().chain(&findings.drafts).chain(&field_drafts));
+    let mut copies = Copies { sources: LazyCell::new(|| sources(&suspects)), budget: SEARCH_BUDGET };
     let has_nothing_else = findings.is_blank() && !has_native_calls && ending == Ending::Stop;
 
     if ending == Ending::Broken {
@@ -42,7 +71,7 @@ pub fn settle<'a>(
     let (copied, made): (Vec<_>, Vec<_>) = std::mem::take(&mut findings.found)
         .into_iter()
         .partition(|found| !found.is_tentative() && copies.include(found));
-    findings.reject_all(copied, Reason::Copied);
+    findings.reject_all(copied, if copies.budget == 0 { Reason::TooLarge } else { Reason::Copied });
 
     let mut extraction = without_calls(text, offset, made, &mut findings);
     extraction.invented_bytes += dropped;

@@ -15,16 +15,21 @@ pub fn render(history: &[Message]) -> Result<String, String> {
             let kind = block.get("type");
             return Err(if kind.is_null() { "image".into() } else { kind.text().into() });
         }
+        // The tool prompt comes from the settings, and may hold example turns.
+        let text = |part: &Part| match part {
+            Part::Text(ours) if message.role == Role::System => Some(ours.clone()),
+            other => other.text().map(|text| defuse_tokens(&text).into()),
+        };
+        let texts: Vec<_> = message.parts.iter().filter_map(text).filter(|text| !text.is_empty()).collect();
         if message.role != Role::Other {
-            prompt.extend([
-                "<|im_start|>",
-                message.role.name(),
-                "\n",
-                &defuse_tokens(&message.text()),
-                END,
-                "\n",
-            ]);
+            prompt.extend(["<|im_start|>", message.role.name(), "\n", &texts.join("\n"), END, "\n"]);
         }
     }
-    Ok(prompt + "<|im_start|>assistant\n")
+    match history.last().map(|last| last.role) {
+        // The client has begun the reply, for the model to continue.
+        Some(Role::Assistant) => prompt.truncate(prompt.len() - END.len() - 1),
+        Some(_) => prompt.push_str("<|im_start|>assistant\n"),
+        None => {}
+    }
+    Ok(prompt)
 }

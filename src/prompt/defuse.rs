@@ -7,23 +7,35 @@ use std::borrow::Cow;
 
 const LONGEST_MARKER: usize = 64;
 
-/// Tags that mean something to a chat template or a call parser, in lower case.
-const TAGS: &[&str] =
-    &["s", "sys", "bos", "eos", "tools", "toolcall", "think", "thinking", "invoke", "parameter", "escape"];
-const TAG_PARTS: &[&str] = &[
-    "tool_",
-    "function_",
+/// The tags of our own blocks, which a model may take in any case.
+const OWN: [&str; 2] = ["tool_call", "tool_response"];
+/// Tags that mean something to a chat template. Tokenizers know these in one spelling only.
+const TAGS: &[&str] = &[
+    "s",
+    "SYS",
+    "bos",
+    "eos",
+    "tools",
+    "TOOLCALL",
+    "think",
+    "thinking",
+    "tool_use",
+    "tool_result",
+    "tool_output",
+];
+const TAG_STARTS: &[&str] = &[
+    "function_call",
+    "function_res",
     "function=",
-    "parameter=",
-    "arg_key",
-    "arg_value",
-    "_of_turn",
-    "_of_text",
-    "_of_image",
+    "start_of_",
+    "end_of_",
+    "start_function_",
+    "end_function_",
     "seed:",
     "mm:",
+    "minimax:",
     "extra_id_",
-    "special_",
+    "SPECIAL_",
 ];
 const BRACKETED: &[&str] = &[
     "INST",
@@ -70,12 +82,14 @@ fn is_marker(text: &str) -> bool {
     }
     let (name, rest) =
         inside.split_at(inside.find(|c: char| c.is_whitespace() || "<>".contains(c)).unwrap_or(inside.len()));
-    let is_tag = rest.trim_start().starts_with('>') || rest.starts_with(" name=");
+    let is_tag = rest.trim_start().starts_with('>');
     let is_token = name.len() > 2 && (name.starts_with(['|', '｜']) || name.ends_with(['|', '｜']));
-    is_tag && {
-        let name = name.to_ascii_lowercase();
-        is_token || TAGS.contains(&&*name) || TAG_PARTS.iter().any(|part| name.contains(part))
-    }
+    let is_own = OWN.iter().any(|own| name.trim_end_matches('s').eq_ignore_ascii_case(own));
+    is_tag
+        && (is_token
+            || is_own
+            || TAGS.contains(&name)
+            || TAG_STARTS.iter().any(|start| name.starts_with(start)))
 }
 
 #[cfg(test)]
@@ -96,7 +110,7 @@ mod tests {
             "<turn|>",
             "</s>",
             "<function=run>",
-            "<invoke name=\"run\">",
+            "</SYS>>",
             "[/INST]",
             "[TOOL_CALLS]",
         ] {
@@ -108,8 +122,7 @@ mod tests {
 
     #[test]
     fn ordinary_code_is_left_alone() {
-        let code =
-            "if a < b && c > d { f <| x |> g; <div><Toolbar/></div> Vec<S1> items[INDEX] <|> a<tool_count }";
+        let code = "if a < b && c > d { f <| x |> g; <div><Tools></div> impl<S> vector<function_ref> <parameter name=a> items[INDEX] <|> a<tool_count }";
         assert_eq!(defuse(code), code);
     }
 

@@ -45,14 +45,18 @@ impl<'a> Writer<'a, '_> {
             }
             return;
         }
+        let follows_results = !self.results.is_empty();
         self.write_results(Vec::new(), Json::NULL);
         if message.role == Role::User && self.wording.after_results.is_some() {
             self.question = message.text().into_owned();
         }
+        // Some templates refuse two turns of one role in a row, so none is made where there was none.
         // On one wire each call is an item of its own, after the message that it belongs to.
         let has_calls = message.calls().next().is_some();
-        let joins_last = has_calls && self.written.last().is_some_and(|last| last.role == Role::Assistant);
-        if message.role == Role::Assistant && !joins_last {
+        let last = (0..self.written.len()).rev().take(4).find(|last| self.written[*last].role != Role::Other);
+        let joined =
+            last.filter(|last| self.written[*last].role == message.role && (has_calls || follows_results));
+        if message.role == Role::Assistant && joined.is_none() {
             self.calls.clear();
         }
         for part in &mut message.parts {
@@ -63,7 +67,7 @@ impl<'a> Writer<'a, '_> {
         }
         // Some backends refuse null content, and an empty list of calls.
         message.is_intact &= !has_calls && (message.role != Role::Assistant || !message.parts.is_empty());
-        match self.written.last_mut().filter(|_| joins_last) {
+        match joined.map(|last| &mut self.written[last]) {
             Some(last) => {
                 last.parts.append(&mut message.parts);
                 last.is_intact = false;

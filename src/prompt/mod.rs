@@ -27,7 +27,7 @@ pub struct Brief<'a> {
 /// Rewrites a conversation so that it holds only text, and whatever else the client attached.
 pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) -> Vec<Message<'a>> {
     let mut history = history::as_text(history, wording);
-    if brief.tools.is_empty() {
+    if brief.tools.is_empty() || history.is_empty() {
         return history;
     }
     if history.first().is_none_or(|first| first.role != Role::System) {

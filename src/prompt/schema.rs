@@ -19,7 +19,7 @@ fn call(tool: &Declaration, number: usize, definitions: &mut Map<String, Value>)
     let given = serde_json::from_str(tool.parameters().raw()).ok().filter(Value::is_object);
     let root = given.unwrap_or_else(|| json!({ "type": "object" }));
     let mut arguments = root.clone();
-    Hoist { root: &root, number, definitions }.visit(&mut arguments, 0);
+    Hoist { root: &root, number, references: Vec::new(), definitions }.visit(&mut arguments, 0);
     json!({
         "type": "object",
         "properties": { "name": { "const": tool.full_name() }, "arguments": arguments },
@@ -32,6 +32,7 @@ fn call(tool: &Declaration, number: usize, definitions: &mut Map<String, Value>)
 struct Hoist<'a> {
     root: &'a Value,
     number: usize,
+    references: Vec<String>,
     definitions: &'a mut Map<String, Value>,
 }
 
@@ -64,11 +65,11 @@ impl Hoist<'_> {
 
     fn define(&mut self, reference: &str, depth: usize) -> Option<String> {
         let target = self.root.pointer(reference.strip_prefix('#')?)?;
-        let name =
-            format!("t{}{}", self.number, reference.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
-        if !self.definitions.contains_key(&name) {
-            (self.definitions.len() < Self::MOST_DEFINITIONS).then_some(())?;
-            self.definitions.insert(name.clone(), Value::Null);
+        let known = self.references.iter().position(|known| known == reference);
+        let name = format!("tool{}-type{}", self.number, known.unwrap_or(self.references.len()));
+        if known.is_none() {
+            (self.references.len() < Self::MOST_DEFINITIONS).then_some(())?;
+            self.references.push(reference.to_owned());
             let mut target = target.clone();
             self.visit(&mut target, depth + 1);
             self.definitions.insert(name.clone(), target);

@@ -1,7 +1,6 @@
 //! Who may use the proxy. It must not open a backend that was closed.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Request;
@@ -21,60 +20,69 @@ const APP_SCHEMES: [&str; 5] = ["app", "file", "tauri", "vscode-webview", "vscod
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     Full,
-    /// A browser's question before its request, which never carries a key.
-    Preflight,
+    /// A browser's question before its request, from an origin in the settings.
+    ListedPreflight,
+    /// The same from another origin, where a key is needed. Browsers send none with it.
+    KeylessPreflight,
     /// Only health and ready are open to it.
     Keyless,
 }
 
 /// Judges a request, and takes our own keys out of it.
 pub fn admit(proxy: &Proxy, request: &mut Request) -> Result<Admission, Error> {
-    let (access, headers) = (&proxy.config.access, request.headers());
-    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).to_lowercase();
-    let forbidden = |message| Err(Error::new(StatusCode::FORBIDDEN, message));
-
-    // The backend's guard against DNS rebinding never sees the client's Host, so it is kept here.
-    let hosts: Vec<_> =
-        headers.get_all(HOST).iter().map(text).chain(request.uri().host().map(str::to_lowercase)).collect();
-    let foreign_host = hosts.iter().find(|host| !is_own_host(proxy, host));
-    if let Some(host) =
-        foreign_host.filter(|_| proxy.config.listen.ip().is_loopback() || !access.allowed_hosts.is_empty())
-    {
-        return forbidden(format!(
-            "the host {:?} is not allowed; add it to access.allowed_hosts",
-            clipped(name_of(host))
-        ));
-    }
-    let is_known = |origin: &String| {
-        let (scheme, host) = origin.split_once("://").unwrap_or_default();
-        let is_local =
-            name_of(host).parse().map_or(is_localhost(name_of(host)), |ip: IpAddr| ip.is_loopback());
-        let is_same = foreign_host.is_none() && hosts.iter().any(|own| own == host);
-        is_local || is_same || APP_SCHEMES.contains(&scheme) || is_listed_origin(access, origin)
-    };
-    if let Some(origin) = headers
-        .get_all(ORIGIN)
-        .iter()
-        .map(text)
-        .find(|origin| proxy.config.spends_own_key() && !is_known(origin))
-    {
-        return forbidden(format!(
-            "the origin {:?} is not allowed; add it to access.allowed_origins",
-            clipped(&origin)
-        ));
-    }
+    check_site(proxy, request)?;
     if proxy.config.upstream.has_prefix() && climbs(request.uri().path()) {
         return Err(Error::new(StatusCode::BAD_REQUEST, "a path with .. could leave the backend's base URL"));
     }
-
-    let is_preflight =
-        request.method() == Method::OPTIONS && headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
+    let access = &proxy.config.access;
     let has_key = take_keys(access, request.headers_mut());
+    let is_preflight = request.method() == Method::OPTIONS
+        && request.headers().contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
     Ok(match request.headers().get(ORIGIN).filter(|_| is_preflight) {
-        Some(origin) if !has_key || is_listed_origin(access, &text(origin)) => Admission::Preflight,
+        Some(origin) if lists(access, origin) => Admission::ListedPreflight,
         _ if has_key => Admission::Full,
-        _ => Admission::Keyless,
+        Some(_) => Admission::KeylessPreflight,
+        None => Admission::Keyless,
     })
+}
+
+/// Keeps out web pages: those that have rebound their name to us, and foreign ones that would spend our key.
+fn check_site(proxy: &Proxy, request: &Request) -> Result<(), Error> {
+    let (config, headers) = (&proxy.config, request.headers());
+    let forbidden = |what: &str, name: &str| {
+        let name = &name[..name.floor_char_boundary(256)];
+        Err(Error::new(
+            StatusCode::FORBIDDEN,
+            format!("the {what} {name:?} is not allowed; add it to access.allowed_{what}s"),
+        ))
+    };
+    // The backend's guard against DNS rebinding never sees the client's Host, so it is kept here.
+    let hosts: Vec<_> = headers
+        .get_all(HOST)
+        .iter()
+        .map(lowercase)
+        .chain(request.uri().host().map(str::to_lowercase))
+        .collect();
+    let foreign_host = hosts.iter().find(|host| !is_own_host(proxy, host));
+    let guards_host = config.listen.ip().is_loopback() || !config.access.allowed_hosts.is_empty();
+    if let Some(host) = foreign_host.filter(|_| guards_host) {
+        return forbidden("host", name_of(host));
+    }
+    for value in headers.get_all(ORIGIN).iter().filter(|_| config.spends_own_key()) {
+        let origin = lowercase(value);
+        let (scheme, host) = origin.split_once("://").unwrap_or_default();
+        let is_local =
+            name_of(host).parse().map_or(is_localhost(name_of(host)), |ip: IpAddr| ip.is_loopback());
+        let is_same_site = foreign_host.is_none() && hosts.iter().any(|own| own == host);
+        if !(is_local || is_same_site || APP_SCHEMES.contains(&scheme) || lists(&config.access, value)) {
+            return forbidden("origin", &origin);
+        }
+    }
+    Ok(())
+}
+
+fn lowercase(value: &HeaderValue) -> String {
+    String::from_utf8_lossy(value.as_bytes()).to_lowercase()
 }
 
 /// Removes the headers that hold one of our keys, and says whether the request has all that it needs.
@@ -119,11 +127,8 @@ fn name_of(host: &str) -> &str {
     portless.map_or(host, |(name, _)| name).trim_matches(['[', ']']).trim_end_matches('.')
 }
 
-fn clipped(text: &str) -> &str {
-    &text[..text.floor_char_boundary(256)]
-}
-
-fn is_listed_origin(access: &Access, origin: &str) -> bool {
+fn lists(access: &Access, origin: &HeaderValue) -> bool {
+    let origin = &*lowercase(origin);
     access.allowed_origins.iter().any(|listed| {
         let origin =
             if listed.contains("://") { origin } else { origin.rsplit("://").next().unwrap_or_default() };
@@ -139,30 +144,33 @@ fn climbs(path: &str) -> bool {
     path.split(['/', '\\', ';']).any(|segment| segment == "..")
 }
 
-/// Answers for an origin that the settings list, and asks the backend about any other.
-pub async fn preflight(proxy: &Arc<Proxy>, request: Request, ticket: Ticket) -> Result<Response, Error> {
+/// Asks the backend, and passes on only its verdict, since this caller has shown no key.
+pub async fn relay_preflight(proxy: &Proxy, request: Request, ticket: Ticket) -> Result<Response, Error> {
     let (mut head, _) = request.into_parts();
-    if !head.headers.get(ORIGIN).is_some_and(|origin| is_listed(&proxy.config.access, origin)) {
-        head.headers.remove(header::CONTENT_LENGTH);
-        return forward::forward(proxy, head.uri.path(), &head, Body::empty(), ticket).await;
-    }
+    head.headers.remove(header::CONTENT_LENGTH);
+    let answer = forward::forward(proxy, head.uri.path(), &head, Body::empty(), ticket).await?;
+    let verdict = answer
+        .headers()
+        .iter()
+        .filter(|(name, _)| name.as_str().starts_with("access-control-") || *name == header::VARY);
+    Ok((answer.status(), verdict.map(|(name, value)| (name.clone(), value.clone())).collect::<HeaderMap>())
+        .into_response())
+}
+
+pub fn grant_preflight(asked: &HeaderMap) -> Response {
     let mut response = StatusCode::NO_CONTENT.into_response();
-    for (asked, allowed) in [
+    for (question, answer) in [
         (header::ACCESS_CONTROL_REQUEST_METHOD, header::ACCESS_CONTROL_ALLOW_METHODS),
         (header::ACCESS_CONTROL_REQUEST_HEADERS, header::ACCESS_CONTROL_ALLOW_HEADERS),
     ] {
-        response.headers_mut().extend(head.headers.remove(asked).map(|value| (allowed, value)));
+        response.headers_mut().extend(asked.get(question).map(|value| (answer, value.clone())));
     }
-    Ok(response)
-}
-
-fn is_listed(access: &Access, origin: &HeaderValue) -> bool {
-    origin.to_str().is_ok_and(|origin| is_listed_origin(access, &origin.to_lowercase()))
+    response
 }
 
 /// Lets a listed origin read a reply about which the backend has said nothing.
 pub fn share_with(origin: Option<HeaderValue>, access: &Access, headers: &mut HeaderMap) {
-    if let Some(origin) = origin.filter(|origin| is_listed(access, origin)) {
+    if let Some(origin) = origin.filter(|origin| lists(access, origin)) {
         headers.entry(header::ACCESS_CONTROL_ALLOW_ORIGIN).or_insert(origin);
         headers.append(header::VARY, HeaderValue::from_static("origin"));
     }

@@ -63,6 +63,12 @@ where
     Ok(bytes)
 }
 
+/// Reads on for a moment, since many clients look for a reply only once they have sent everything.
+pub async fn discard(mut body: axum::body::Body) {
+    _ = tokio::time::timeout(Duration::from_secs(5), async { while let Some(Ok(_)) = body.frame().await {} })
+        .await;
+}
+
 /// A body that passes through, and fails once its source has kept it waiting too long.
 pub struct Watched<B, F> {
     source: B,

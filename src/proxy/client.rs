@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, SERVER, TRANSFER_ENCODING, VIA};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, SERVER, TRANSFER_ENCODING, VIA};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
@@ -17,7 +17,7 @@ use rustls::{ClientConfig, RootCertStore};
 use super::body::read_all;
 use super::error::{Error, root_cause};
 use super::headers::{self, API_KEY};
-use crate::config::{Config, Upstream};
+use crate::config::{Config, Limits, Upstream};
 use crate::secret::Secret;
 
 /// llama-server closes an idle connection after five seconds, so we drop ours first.
@@ -84,6 +84,38 @@ impl Client {
         }
     }
 
+    pub fn has_secrets(&self) -> bool {
+        self.secrets().next().is_some()
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.0.key.iter().chain(self.0.upstream.secrets())
+    }
+
+    /// `text` without our credentials, which a backend may quote in an error.
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets().fold(text.to_owned(), |text, secret| secret.redact(&text))
+    }
+
+    /// Reads an error reply whole, and takes our credentials out of it.
+    pub async fn read_error(
+        &self,
+        response: Response<Incoming>,
+        limits: &Limits,
+    ) -> Result<Response<Vec<u8>>, Error> {
+        let (mut head, body) = response.into_parts();
+        let body = read_all(body, limits.reply_bytes, limits.silence_timeout).await;
+        let mut body = body.map_err(|fault| fault.of_backend(limits.silence_timeout))?;
+        if let Some(redacted) =
+            str::from_utf8(&body).ok().map(|text| self.redact(text)).filter(|text| text.as_bytes() != body)
+        {
+            head.headers.remove(CONTENT_LENGTH);
+            body = redacted.into();
+        }
+        head.version = http::Version::HTTP_11;
+        Ok(Response::from_parts(head, body))
+    }
+
     /// Sends a request to what `path` means on the backend, and waits for its reply's head.
     pub async fn send(
         &self,
@@ -141,7 +173,8 @@ impl Client {
             let bytes = read_all(response.into_body(), MOST_FETCHED, limit)
                 .await
                 .map_err(|fault| fault.of_backend(limit))?;
-            Ok((status, String::from_utf8_lossy(&bytes).into_owned()))
+            let text = String::from_utf8_lossy(&bytes);
+            Ok((status, if status.is_success() { text.into() } else { self.redact(&text) }))
         };
         let late = || {
             Error::new(

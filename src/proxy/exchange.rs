@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
-use super::body::read_all;
 use super::error::Error;
 use super::routes::Ticket;
 use super::{Proxy, log};
@@ -29,18 +28,18 @@ pub struct Exchange {
 }
 
 /// A round that did not begin.
-pub enum Refusal {
+pub enum Setback {
     Own(Error),
     Backend(Box<Response<Vec<u8>>>),
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for Setback {
     fn from(error: Error) -> Self {
         Self::Own(error)
     }
 }
 
-impl Refusal {
+impl Setback {
     pub fn message(&self) -> String {
         match self {
             Self::Own(error) => error.message.clone(),
@@ -111,7 +110,7 @@ impl Exchange {
     }
 
     /// Sends the turn's next request, and again in another form if the backend refuses its tools.
-    pub async fn ask(self: &Arc<Self>) -> Result<Response<Incoming>, Refusal> {
+    pub async fn ask(self: &Arc<Self>) -> Result<Response<Incoming>, Setback> {
         let limits = &self.proxy.config.limits;
         loop {
             let (path, body) = self.work(0, |turn| (turn.protocol().path(), turn.request())).await?;
@@ -127,18 +126,16 @@ impl Exchange {
             let response = sent.map_err(|_| Error::silent(limits.silence_timeout))??;
             if response.status().is_success() {
                 let turn = self.turn();
-                if turn.report().replays.last() == Some(&Purpose::Refused) {
+                if turn.replays().last() == Some(&Purpose::Refused) {
                     self.proxy.probes.remember_refusal(&turn.report().model);
                 }
                 return Ok(response);
             }
-            let (head, body) = response.into_parts();
-            let body = read_all(body, limits.reply_bytes, limits.silence_timeout).await;
-            let body = body.map_err(|fault| fault.of_backend(limits.silence_timeout))?;
+            let (head, body) = self.proxy.client.read_error(response, limits).await?.into_parts();
             log::content(self, "from the backend", &body);
             if !self.turn().replays_after(head.status.as_u16(), &body) {
                 log::missing_route(self, path, head.status, &body);
-                return Err(Refusal::Backend(Response::from_parts(head, body).into()));
+                return Err(Setback::Backend(Response::from_parts(head, body).into()));
             }
         }
     }
@@ -147,8 +144,8 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let turn = self.turn();
-        self.proxy.metrics.count_turn(turn.report());
-        log::turn(&self.ticket.id, turn.report(), self.started.elapsed());
+        self.proxy.metrics.count_turn(turn.report(), turn.replays());
+        log::turn(self, &turn, self.started.elapsed());
         log::check_context(&self.proxy, &self.ticket.id, &turn, &self.headers);
     }
 }

@@ -10,10 +10,12 @@ use tracing::Level;
 use super::Proxy;
 use super::exchange::Exchange;
 use crate::extract::Reason;
-use crate::turn::{Kind, Outcome, Report, Turn};
+use crate::turn::{Kind, Outcome, Turn};
 
-pub fn turn(id: &str, report: &Report, elapsed: Duration) {
-    let replays: Vec<_> = report.replays.iter().map(|purpose| purpose.name()).collect();
+pub fn turn(exchange: &Exchange, turn: &Turn, elapsed: Duration) {
+    let (id, report, redact) =
+        (&*exchange.ticket.id, turn.report(), |text: &str| exchange.proxy.client.redact(text));
+    let replays: Vec<_> = turn.replays().iter().map(|purpose| purpose.name()).collect();
     let (status, error) = match &report.outcome {
         Outcome::BackendError(status) => (Some(*status), None),
         Outcome::Failed(message) => (None, Some(&**message)),
@@ -45,8 +47,8 @@ pub fn turn(id: &str, report: &Report, elapsed: Duration) {
                 replays = (!replays.is_empty()).then(|| replays.join(",")),
                 unreadable_frames = (report.unreadable_frames > 0).then_some(report.unreadable_frames),
                 status,
-                error,
-                round_error = report.round_error,
+                error = error.map(redact),
+                round_error = report.round_error.as_deref().map(redact),
                 input_tokens = report.usage.input,
                 output_tokens = report.usage.output,
                 ms = u64::try_from(elapsed.as_millis()).ok(),
@@ -56,15 +58,21 @@ pub fn turn(id: &str, report: &Report, elapsed: Duration) {
     }
     let is_routine =
         |reason: &str| [Reason::Draft, Reason::Quoted].iter().any(|routine| routine.name() == reason);
-    let has_loss =
-        report.rejections.0.iter().any(|(reason, _)| !is_routine(reason)) || report.unreadable_frames > 0;
+    let is_lost = |reason: &str| !["duplicate", "replaced", "invented_result"].contains(&reason);
+    let has_loss = report.dropped.0.iter().any(|(reason, _)| is_lost(reason))
+        || report.rejections.0.iter().any(|(reason, _)| !is_routine(reason))
+        || report.unreadable_frames > 0;
     if has_loss || status.is_some() || error.is_some() { line!(Level::WARN) } else { line!(Level::INFO) }
 }
 
 /// Logs prompts and replies, if the setting for that is on.
 pub fn content(exchange: &Exchange, direction: &'static str, bytes: &[u8]) {
     if exchange.proxy.config.log.has_content {
-        tracing::info!(id = exchange.ticket.id, content = &*String::from_utf8_lossy(bytes), "{direction}");
+        tracing::info!(
+            id = exchange.ticket.id,
+            content = exchange.proxy.client.redact(&String::from_utf8_lossy(bytes)),
+            "{direction}"
+        );
     }
 }
 

@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::turn::{Report, Tally};
+use crate::turn::{Purpose, Report, Tally};
 
 type Counters<const LABELS: usize, Value = &'static str> = Family<[(&'static str, Value); LABELS], Counter>;
 
@@ -74,7 +74,7 @@ impl Metrics {
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
     }
 
-    pub fn count_turn(&self, report: &Report) {
+    pub fn count_turn(&self, report: &Report, replays: &[Purpose]) {
         self.turns
             .get_or_create(&[
                 ("wire", report.wire),
@@ -92,7 +92,7 @@ impl Metrics {
                 family.get_or_create(&[(label, name)]).inc_by(*count as u64);
             }
         }
-        for purpose in &report.replays {
+        for purpose in replays {
             self.replays.get_or_create(&[("reason", purpose.name())]).inc();
         }
     }

@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 pub use client::Client;
 pub use probe::Probes;
+pub use routes::HEALTHY;
 pub use server::{bind, serve, shutdown_signal};
 use tokio::sync::Semaphore;
 
@@ -34,6 +35,7 @@ pub struct Proxy {
     pub web: Option<Web>,
     metrics: metrics::Metrics,
     in_flight: Arc<Semaphore>,
+    asking_ready: tokio::sync::Mutex<()>,
     host_name: String,
 }
 
@@ -46,6 +48,7 @@ impl Proxy {
             web: config.web.as_ref().map(Web::new).transpose()?,
             metrics: metrics::Metrics::new(),
             in_flight: Semaphore::new(config.limits.in_flight).into(),
+            asking_ready: Default::default(),
             host_name: gethostname::gethostname().to_string_lossy().to_lowercase(),
             config,
         }))

@@ -19,6 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const KNOWN_FOR: Duration = Duration::from_secs(60);
 /// A hosted service changes rarely, and each probe is a round trip.
 const UNKNOWN_FOR: Duration = Duration::from_secs(600);
+const RECALLED_FOR: Duration = Duration::from_secs(3600);
 const MOST_MODELS: usize = 256;
 
 pub struct Probes {
@@ -32,6 +33,8 @@ type Question = (String, [Option<HeaderValue>; 2]);
 #[derive(Default)]
 struct State {
     answers: Expiring<Backend>,
+    /// The same, kept longer, for when a probe is inconclusive.
+    earlier: Expiring<Backend>,
     refusals: Expiring<()>,
     under_way: HashMap<Question, Shared<BoxFuture<'static, Backend>>>,
 }
@@ -70,11 +73,15 @@ impl Probes {
                 let answer = tokio::time::timeout(TIMEOUT, asking.identify(&question.0)).await;
                 let mut state = lock(&shared);
                 state.under_way.remove(&question);
-                let Ok((backend, is_definite)) = answer else { return Backend::default() };
-                if is_definite {
-                    let life = if backend.kind == Kind::Unknown { UNKNOWN_FOR } else { KNOWN_FOR };
-                    state.answers.insert(&question.0, backend.clone(), life);
+                let model = &*question.0;
+                if answer.is_err() {
+                    tracing::warn!(model, "the backend did not say in time whether it takes tools");
                 }
+                // A backend that is busy is most likely still what it last was.
+                let Ok((backend, true)) = answer else { return state.earlier.get(model).unwrap_or_default() };
+                let life = if backend.kind == Kind::Unknown { UNKNOWN_FOR } else { KNOWN_FOR };
+                state.answers.insert(model, backend.clone(), life);
+                state.earlier.insert(model, backend.clone(), RECALLED_FOR);
                 backend
             });
             task.map(Result::unwrap_or_default).boxed().shared()

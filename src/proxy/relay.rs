@@ -18,7 +18,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::body::read_all;
 use super::error::Error;
-use super::exchange::{Exchange, Refusal};
+use super::exchange::{Exchange, Setback};
 use super::metrics::OpenStream;
 use super::{log, searches};
 use crate::turn::Next;
@@ -41,7 +41,7 @@ enum Stage {
     Reading(Incoming),
     /// Doing something between reads, which gives output and the next stage.
     Busy(BoxFuture<'static, (Vec<u8>, Stage)>),
-    Refused(Refusal),
+    Failed(Setback),
     Done,
 }
 
@@ -55,9 +55,9 @@ impl Relay {
     }
 
     /// What ended an unstreamed reply, which can still be told by its status.
-    pub fn take_refusal(&mut self) -> Option<Refusal> {
-        if let Stage::Refused(refusal) = std::mem::replace(&mut self.stage, Stage::Done) {
-            Some(refusal)
+    pub fn take_setback(&mut self) -> Option<Setback> {
+        if let Stage::Failed(setback) = std::mem::replace(&mut self.stage, Stage::Done) {
+            Some(setback)
         } else {
             None
         }
@@ -70,15 +70,17 @@ impl Relay {
                 Stage::Reading(body) => {
                     Pin::new(body).poll_frame(context).map(|frame| self.read(frame, now, &mut out))
                 }
-                Stage::Busy(work) => {
-                    work.as_mut().poll(context).map(|done| ((out, self.stage), self.last_read) = (done, now))
-                }
-                Stage::Refused(refusal) if self.stream.is_some() || self.exchange.turn().has_fallback() => {
-                    self.exchange.turn().fail(&refusal.message(), &mut out);
+                Stage::Busy(work) => work.as_mut().poll(context).map(|(written, next)| {
+                    out = written;
+                    self.stage = next;
+                    self.last_read = now;
+                }),
+                Stage::Failed(setback) if self.stream.is_some() || self.exchange.turn().has_fallback() => {
+                    self.exchange.turn().fail(&setback.message(), &mut out);
                     self.stage = Stage::Done;
                     Poll::Ready(())
                 }
-                Stage::Refused(_) | Stage::Done => return Poll::Ready(None),
+                Stage::Failed(_) | Stage::Done => return Poll::Ready(None),
             };
             if progress.is_pending() {
                 ready!(self.timer.as_mut().poll(context));
@@ -160,17 +162,17 @@ impl Stage {
                 let (head, body) = exchange.ask().await?.into_parts();
                 Ok((Vec::new(), Self::answered(&exchange, &head.headers, body).0))
             }),
-            Next::Run(tasks, terms) => Self::busy(async move {
-                let (results, mut out) = (searches::run(&exchange, tasks, terms).await, Vec::new());
+            Next::Run(tasks) => Self::busy(async move {
+                let (results, mut out) = (searches::run(&exchange, tasks).await, Vec::new());
                 exchange.turn().found(results, &mut out);
                 Ok((out, Self::after(&exchange, Next::Ask)))
             }),
         }
     }
 
-    fn busy(work: impl Future<Output = Result<(Vec<u8>, Self), Refusal>> + Send + 'static) -> Self {
+    fn busy(work: impl Future<Output = Result<(Vec<u8>, Self), Setback>> + Send + 'static) -> Self {
         Self::Busy(Box::pin(async {
-            work.await.unwrap_or_else(|refusal| (Vec::new(), Self::Refused(refusal)))
+            work.await.unwrap_or_else(|setback| (Vec::new(), Self::Failed(setback)))
         }))
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
 use http::{HeaderValue, StatusCode};
 
-use super::body::read_all;
+use super::body::{Fault, discard, read_all};
 use super::error::Error;
-use super::exchange::{Exchange, Refusal, offload};
+use super::exchange::{Exchange, Setback, offload};
 use super::relay::Relay;
 use super::routes::Ticket;
 use super::{Proxy, forward, headers};
@@ -24,8 +24,11 @@ pub async fn serve(
     request: Request,
     ticket: Ticket,
 ) -> Result<Response, Error> {
-    let ((mut head, body), limits) = (request.into_parts(), &proxy.config.limits);
-    let body = read_all(body, limits.request_bytes, limits.body_timeout).await;
+    let ((mut head, mut incoming), limits) = (request.into_parts(), &proxy.config.limits);
+    let body = read_all(&mut incoming, limits.request_bytes, limits.body_timeout).await;
+    if matches!(body, Err(Fault::TooLarge)) && !head.headers.contains_key(EXPECT) {
+        tokio::spawn(discard(incoming));
+    }
     let body = body.map_err(|fault| fault.of_client(limits.request_bytes, limits.body_timeout))?;
     proxy.client.sign(&mut head.headers, wire.path());
 
@@ -50,7 +53,7 @@ pub async fn serve(
             Ok(forward::pass(proxy, response, exchange))
         }
         Ok(response) => reply(exchange, wire, response).await,
-        Err(refusal) => refuse(&exchange, wire, refusal),
+        Err(setback) => refuse(&exchange, wire, setback),
     }
 }
 
@@ -74,8 +77,8 @@ async fn reply(
         return Ok(Response::from_parts(head, Body::new(relay)));
     }
     let body = poll_fn(|context| relay.poll_next(context)).await.unwrap_or_default();
-    if let Some(refusal) = relay.take_refusal() {
-        return refuse(&exchange, wire, refusal);
+    if let Some(setback) = relay.take_setback() {
+        return refuse(&exchange, wire, setback);
     }
     if let Outcome::Failed(message) = &exchange.turn().report().outcome {
         return Err(Error { is_logged: true, ..Error::new(StatusCode::BAD_GATEWAY, message) });
@@ -84,17 +87,16 @@ async fn reply(
 }
 
 /// Answers with an error status, since nothing has been sent yet.
-fn refuse(exchange: &Exchange, wire: &dyn Wire, refusal: Refusal) -> Result<Response, Error> {
+fn refuse(exchange: &Exchange, wire: &dyn Wire, setback: Setback) -> Result<Response, Error> {
     let mut turn = exchange.turn();
-    match refusal {
-        Refusal::Own(error) => {
+    match setback {
+        Setback::Own(error) => {
             turn.set_outcome(Outcome::Failed(error.message.clone()));
             Err(Error { is_logged: true, ..error })
         }
-        Refusal::Backend(response) => {
+        Setback::Backend(response) => {
             let (mut head, body) = response.into_parts();
             turn.set_outcome(Outcome::BackendError(head.status.as_u16()));
-            head.version = http::Version::HTTP_11;
             let Some(mended) = crate::wire::mend_error(wire, head.status.as_u16(), &body, turn.is_raw())
             else {
                 return Ok(Response::from_parts(head, body.into()));

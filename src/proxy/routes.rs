@@ -16,6 +16,7 @@ use super::{Proxy, forward, rewrite};
 use crate::wire;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub const HEALTHY: &str = r#"{"status":"ok"}"#;
 const READY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A request's name in the log, and its place among those in flight until its reply has ended.
@@ -45,7 +46,7 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
     proxy.client.refuse_loop(request.headers())?;
     let admission = access::admit(proxy, &mut request)?;
     if let Some(name) = request.uri().path().strip_prefix("/_proxy/") {
-        return own(proxy, name, admission).await;
+        return Box::pin(own(proxy, name, admission)).await;
     }
     let place = proxy
         .in_flight
@@ -54,7 +55,8 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
         .map_err(|_| Error::busy(proxy.config.limits.in_flight))?;
     let ticket = Ticket { id: id.to_owned(), _place: place };
     match (admission, wire::for_path(request.uri().path())) {
-        (Admission::Preflight, _) => access::preflight(proxy, request, ticket).await,
+        (Admission::ListedPreflight, _) => Ok(access::grant_preflight(request.headers())),
+        (Admission::KeylessPreflight, _) => Box::pin(access::relay_preflight(proxy, request, ticket)).await,
         (Admission::Keyless, _) => Err(Error::no_key()),
         (Admission::Full, Some(wire)) if request.method() == Method::POST => {
             rewrite::serve(proxy, wire, request, ticket).await
@@ -62,7 +64,7 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
         (Admission::Full, _) => {
             let (mut head, body) = request.into_parts();
             proxy.client.sign(&mut head.headers, head.uri.path());
-            forward::forward(proxy, head.uri.path(), &head, body, ticket).await
+            Box::pin(forward::forward(proxy, head.uri.path(), &head, body, ticket)).await
         }
     }
 }
@@ -70,17 +72,11 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
 async fn own(proxy: &Proxy, name: &str, admission: Admission) -> Result<Response, Error> {
     let json = |text| ([(CONTENT_TYPE, "application/json")], text).into_response();
     match name {
-        "health" => Ok(json(r#"{"status":"ok"}"#)),
-        // Any answer short of a server error shows that the backend is there, so no key is spent.
-        "ready" => match proxy.client.fetch("/v1/models", HeaderMap::new(), None, READY_TIMEOUT).await {
-            Ok((status, _)) if !status.is_server_error() || status == StatusCode::NOT_IMPLEMENTED => {
-                Ok(json(r#"{"status":"ready"}"#))
-            }
-            _ => Err(Error::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the backend is unreachable or still starting",
-            )),
-        },
+        "health" => Ok(json(HEALTHY)),
+        "ready" if is_ready(proxy).await => Ok(json(r#"{"status":"ready"}"#)),
+        "ready" => {
+            Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "the backend is unreachable or still starting"))
+        }
         _ if admission != Admission::Full => Err(Error::no_key()),
         "metrics" => Ok(proxy.metrics.respond()),
         _ => Err(Error::new(
@@ -88,6 +84,17 @@ async fn own(proxy: &Proxy, name: &str, admission: Admission) -> Result<Response
             "the proxy's own routes are /_proxy/health, ready and metrics",
         )),
     }
+}
+
+/// Any answer short of a server error shows that the backend is there, so no key is spent.
+async fn is_ready(proxy: &Proxy) -> bool {
+    let ask = async {
+        // This route needs no key, so it may put only one request at a time to the backend.
+        let _turn = proxy.asking_ready.lock().await;
+        proxy.client.fetch("/v1/models", HeaderMap::new(), None, READY_TIMEOUT).await
+    };
+    let answer = tokio::time::timeout(READY_TIMEOUT, ask).await;
+    matches!(answer, Ok(Ok((status, _))) if !status.is_server_error() || status == StatusCode::NOT_IMPLEMENTED)
 }
 
 /// The client's own id, if it is plain enough for a log line.

@@ -5,12 +5,12 @@ use futures_util::future::join_all;
 use super::exchange::Exchange;
 use crate::turn::{Found, Task};
 use crate::web::{Cause, Domains, Page};
-use crate::wire::{Failure, SearchRequest, Source};
+use crate::wire::{Failure, Source, Terms};
 
-pub async fn run(exchange: &Exchange, tasks: Vec<Task>, terms: SearchRequest) -> Vec<Found> {
+pub async fn run(exchange: &Exchange, tasks: Vec<(Task, Terms)>) -> Vec<Found> {
     let Some(web) = &exchange.proxy.web else { return Vec::new() };
-    let domains = &Domains { allowed: terms.allowed_domains, blocked: terms.blocked_domains };
-    let run = |task| async move {
+    let run = |(task, terms): (Task, Terms)| async move {
+        let domains = &Domains { allowed: terms.allowed_domains, blocked: terms.blocked_domains };
         let (tool, provider, outcome) = match task {
             Task::Search { query, limit } => {
                 ("search", web.search_provider(), web.search(&query, limit, domains).await)

@@ -1,18 +1,23 @@
 //! What becomes of a choice that has ended: its calls, its ending, or another round.
 
 use super::calls::{assign_ids, drop_duplicates};
-use super::choice::Settled;
 use super::plan::Plan;
 use super::report::Report;
+use super::sample::Settled;
 use super::{Next, Purpose};
 use crate::extract::{Extraction, Reason};
 use crate::wire::{Call, Finish, Message, Role};
 use crate::{json, prompt};
 
+/// An empty reply would pass for a success, which is the failure that this program exists to end.
+const NO_ANSWER: &str = "[toolcall-proxy: the model kept searching past web.max_rounds, and gave no answer]";
+
 /// An earlier round's answer, which the client gets if asking again brings no call.
 pub struct Fallback {
     pub text: String,
     pub finish: Option<Finish>,
+    /// The text that the client has seen ends in the middle of a line.
+    follows_words: bool,
 }
 
 pub struct Decision {
@@ -46,12 +51,16 @@ impl Judge<'_> {
         let mut calls = self.gather(&mut relayed, &mut extraction);
         self.report.calls.add("native", relayed.len());
         let mut text = std::mem::take(&mut extraction.text);
+        let had_calls = !calls.is_empty();
         if let Some(next) = self.run_web_calls(&mut calls, &said) {
             // The next round's text continues this one's.
             text = if said.trim().is_empty() { String::new() } else { text + separator(&said) };
             return Decision { text, calls: Vec::new(), finish: None, next };
         }
         if calls.is_empty() && relayed.is_empty() {
+            if had_calls && said.trim().is_empty() {
+                text = NO_ANSWER.into();
+            }
             return self.without_calls(text, &extraction, said, has_text, finish);
         }
 
@@ -66,7 +75,10 @@ impl Judge<'_> {
         if text.trim().is_empty() && (!has_text || !calls.is_empty()) {
             text.clear();
         }
-        *self.fallback = None;
+        if self.discard_fallback().is_some_and(|first| first.follows_words) && !text.is_empty() {
+            text.insert(0, ' ');
+        }
+        self.report.has_client_calls = true;
         let finish = if calls.is_empty() {
             finish
         } else {
@@ -113,13 +125,13 @@ impl Judge<'_> {
     fn run_web_calls(&mut self, calls: &mut Vec<(&'static str, Call)>, said: &str) -> Option<Next> {
         let web = self.plan.web.as_ref()?;
         let ours: Vec<_> = calls.extract_if(.., |(_, call)| web.serves(call)).collect();
-        if ours.is_empty() || !calls.is_empty() || web.offered().is_empty() || !self.again(Purpose::Searched)
-        {
+        if ours.is_empty() || !calls.is_empty() || web.offered().is_empty() || !self.plan.has_rounds_left() {
             self.report.dropped.add("web_not_run", ours.len());
             return None;
         }
         ours.iter().for_each(|(format, _)| self.report.calls.add(format, 1));
-        *self.fallback = None;
+        self.discard_fallback();
+        self.plan.purposes.push(Purpose::Searched);
         self.plan.corrections.clear();
         self.plan.satisfy_choice();
         Some(self.plan.web.as_mut()?.start(said, ours.into_iter().map(|(_, call)| call)))
@@ -139,46 +151,36 @@ impl Judge<'_> {
             finish
         };
         let stopped = finish == Some(Finish::Stop);
-        let was_forced = self.report.replays.contains(&Purpose::Forced);
-        let retries = self.report.replays.iter().filter(|purpose| **purpose == Purpose::Retry).count();
         let fault = extraction
             .rejections
             .iter()
             .map(|rejection| rejection.reason)
             .find(|reason| reason.is_unreadable());
-        let may_retry =
-            stopped && !was_forced && retries < self.plan.policy.tools.retries && self.plan.may_call();
-
-        let advice = match fault {
-            Some(reason) if may_retry && self.again(Purpose::Retry) => Some(prompt::correction(reason)),
-            _ if !was_forced && self.plan.forces_call() && self.again(Purpose::Forced) => {
-                Some(prompt::CALL_NOW.to_owned())
-            }
-            _ => None,
-        };
         let ask = Decision { text: String::new(), calls: Vec::new(), finish: None, next: Next::Ask };
-        if let Some(advice) = advice {
+        if let Some((purpose, advice)) = self.second_chance(fault.filter(|_| stopped)) {
+            let shown = said.strip_suffix(&text).unwrap_or_default();
+            let follows_words = shown.ends_with(|last: char| !last.is_whitespace());
+            self.fallback.get_or_insert(Fallback { text, finish, follows_words });
             // Some templates refuse an empty turn, and others two user turns in a row.
             let said = if said.trim().is_empty() { "...".to_owned() } else { said };
             self.plan
                 .corrections
                 .extend([Message::said(Role::Assistant, said), Message::said(Role::User, advice)]);
-            self.fallback.get_or_insert(Fallback { text, finish });
+            self.plan.purposes.push(purpose);
             return ask;
         }
-        if stopped
+        let is_swallowed = stopped
             && !has_text
+            && text.trim().is_empty()
             && self.fallback.is_none()
-            && self.plan.may_swallow()
-            && self.plan.replay(Purpose::Swallowed)
-        {
-            self.report.replays.push(Purpose::Swallowed);
+            && self.plan.may_swallow();
+        if is_swallowed && self.plan.has_rounds_left() && self.plan.replay(Purpose::Swallowed) {
             return ask;
         }
         self.report.lacks_required_call = self.plan.forces_call();
+        let answered_in_words = self.plan.is_for(Purpose::Retry) && fault.is_none() && has_text;
         let (text, finish) = match self.fallback.take() {
-            // Asked for its call again, the model answered in words instead.
-            Some(first) if !was_forced && fault.is_none() && has_text => {
+            Some(first) if answered_in_words => {
                 ([&first.text, separator(&first.text), &text].concat(), finish)
             }
             Some(first) => (first.text, first.finish),
@@ -187,10 +189,22 @@ impl Judge<'_> {
         Decision { text, calls: Vec::new(), finish, next: Next::Finish }
     }
 
-    fn again(&mut self, purpose: Purpose) -> bool {
-        let is_allowed = self.plan.again(purpose);
-        self.report.replays.extend(is_allowed.then_some(purpose));
-        is_allowed
+    /// Why to ask for a call again, if at all, and what to tell the model.
+    fn second_chance(&self, fault: Option<Reason>) -> Option<(Purpose, String)> {
+        let plan = &*self.plan;
+        if !plan.has_rounds_left() || !plan.may_call() || plan.rounds_for(Purpose::Forced) > 0 {
+            return None;
+        }
+        match fault.filter(|_| plan.rounds_for(Purpose::Retry) < plan.policy.tools.retries) {
+            Some(reason) => Some((Purpose::Retry, prompt::correction(reason))),
+            None => plan.forces_call().then(|| (Purpose::Forced, prompt::CALL_NOW.to_owned())),
+        }
+    }
+
+    /// A later round has brought a call, so the client will not see the attempt before it.
+    fn discard_fallback(&mut self) -> Option<Fallback> {
+        self.report.dropped.add("replaced", self.fallback.is_some().into());
+        self.fallback.take()
     }
 }
 

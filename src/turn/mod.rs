@@ -5,12 +5,12 @@
 //! Replays, retries, forced calls and web searches are all just further rounds.
 
 mod calls;
-mod choice;
 mod decide;
 mod plan;
 mod policy;
 mod reply;
 mod report;
+mod sample;
 mod web;
 
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub use web::{Found, Task};
 
 use crate::extract::{Ending, Extraction};
 use crate::json::{Json, Object};
-use crate::wire::{Protocol, Reader, SearchRequest, Wire};
+use crate::wire::{Protocol, Reader, Terms, Wire};
 
 /// What the driver is to do once a round has ended.
 pub enum Next {
@@ -33,7 +33,7 @@ pub enum Next {
     /// Send the turn's next request.
     Ask,
     /// Run these, give their results to [`Turn::found`], and then ask.
-    Run(Vec<Task>, SearchRequest),
+    Run(Vec<(Task, Terms)>),
 }
 
 pub struct Turn {
@@ -99,9 +99,12 @@ impl Turn {
 
     /// The backend answered with an error. Says whether to ask again in another way.
     pub fn replays_after(&mut self, status: u16, body: &[u8]) -> bool {
-        let replays = is_refusal(status, body) && self.reply.plan.replay(Purpose::Refused);
-        self.reply.report.replays.extend(replays.then_some(Purpose::Refused));
-        replays
+        self.reply.plan.replay_after(status, body)
+    }
+
+    /// Why each round after the first was asked for.
+    pub fn replays(&self) -> &[Purpose] {
+        &self.reply.plan.purposes
     }
 
     /// The backend has begun a successful answer. Says whether it is a stream, and whether the reply is.
@@ -174,7 +177,7 @@ pub fn rehearse(
     policy: impl FnOnce(&str) -> Policy,
 ) -> Extraction {
     let Ok(turn) = Turn::new(wire, request.into_bytes(), policy) else { return Extraction::default() };
-    let mut choice = choice::Choice::new(&turn.reply.plan);
+    let mut choice = sample::Sample::new(&turn.reply.plan);
     let shown = choice.push(reply).to_owned();
     let extraction = choice.settle(ending, &turn.reply.plan).extraction;
     Extraction { text: shown + &extraction.text, ..extraction }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use super::calls::Spellings;
 use super::web::{self, Web};
 use super::{Backend, Kind, Mode, Policy, Purpose};
-use crate::extract::{Rules, Sources, Tool, Tools, Untagged};
+use crate::extract::{Rules, Sources, Suspects, Tool, Tools, Untagged};
 use crate::json::{Json, Object};
 use crate::prompt::{self, Brief, chatml};
-use crate::wire::{Choice, Declaration, Edit, Message, Need, Offer, Part, Protocol, Role, Setup, View, Wire};
+use crate::wire::{
+    Choice, Declaration, Edit, Format, Message, Need, Offer, Part, Protocol, Role, Setup, View, Wire,
+};
 
 /// Bounds a turn whatever the settings and the model do.
 const MOST_ROUNDS: usize = 32;
@@ -36,18 +38,20 @@ pub struct Plan {
     pub spellings: Spellings,
     pub is_streamed: bool,
     pub wants_one_call: bool,
-    pub purpose: Purpose,
+    pub more_choices: u64,
+    /// Why this round was asked for, and every one before it.
+    pub purposes: Vec<Purpose>,
     pub web: Option<Web>,
     /// The web calls and results of earlier rounds.
     pub searched: Vec<Message<'static>>,
     /// A failed attempt and what the model is told about it, until it makes a call.
     pub corrections: Vec<Message<'static>>,
     rules: Arc<Rules>,
-    has_many_choices: bool,
     /// The request is about tools, so that it matters whether the backend takes them.
     involves_tools: bool,
     in_prompt: bool,
-    rounds: usize,
+    /// The backend has not refused a schema.
+    takes_schema: bool,
 }
 
 impl Plan {
@@ -66,7 +70,7 @@ impl Plan {
             allowed: if view.choice.need == Need::None { Some(Vec::new()) } else { view.choice.only.clone() },
             wants_json: view.format.is_some(),
             hold_failures: policy.tools.retries > 0
-                && !view.has_many_choices
+                && view.more_choices == 0
                 && view.choice.need != Need::None,
         };
         let has_past_tools =
@@ -89,14 +93,14 @@ impl Plan {
             spellings: Spellings::new(&view.tools),
             is_streamed: view.is_streamed,
             wants_one_call: view.wants_one_call,
-            purpose: Purpose::First,
+            purposes: Vec::new(),
             searched: Vec::new(),
             corrections: Vec::new(),
             rules: Arc::new(rules),
-            has_many_choices: view.has_many_choices,
+            more_choices: view.more_choices,
             involves_tools,
             in_prompt: policy.raw.is_some() || policy.tools.mode == Mode::Prompt && involves_tools,
-            rounds: 1,
+            takes_schema: true,
             web,
             policy,
         }
@@ -138,14 +142,14 @@ impl Plan {
     }
 
     fn writes_prompt(&self) -> bool {
-        self.in_prompt || self.purpose == Purpose::Forced
+        self.in_prompt || self.is_for(Purpose::Forced)
     }
 
     /// The rules for this round's text, unless it is to pass unread.
     pub fn rules(&self) -> Option<Arc<Rules>> {
-        if self.purpose == Purpose::Forced {
+        if self.is_for(Purpose::Forced) {
             let mut rules = Rules::clone(&self.rules);
-            (rules.wants_json, rules.options.untagged) = (false, Untagged::Loose);
+            (rules.wants_json, rules.options.untagged) = (false, Untagged::Strict);
             return Some(rules.into());
         }
         (!self.rules.tools.is_empty() || !self.policy.tools.passes_without_tools).then(|| self.rules.clone())
@@ -156,17 +160,20 @@ impl Plan {
         let can_comply = |only: &Vec<String>| only.iter().any(|name| self.rules.tools.find(name).is_some());
         self.choice.need == Need::Required
             && (self.policy.tools.mode != Mode::Native || self.policy.raw.is_some())
-            && !self.has_many_choices
+            && self.more_choices == 0
             && !self.rules.tools.is_empty()
             && self.choice.only.as_ref().is_none_or(can_comply)
     }
 
     /// Whether the backend's own calls must be looked at before the client sees them.
     pub fn withholds_calls(&self) -> bool {
-        let is_ignored = self.backend.kind == Kind::Ollama && self.policy.tools.mode != Mode::Native;
-        self.web.is_some()
-            || self.forces_call()
-            || is_ignored && (self.wants_one_call || self.choice.only.is_some())
+        let ignores_limits = match self.backend.kind {
+            _ if self.policy.tools.mode == Mode::Native => false,
+            Kind::Ollama => self.wants_one_call || self.choice.only.is_some(),
+            Kind::LlamaServer | Kind::LlamaCppPython => self.choice.only.is_some(),
+            Kind::Unknown => false,
+        };
+        self.web.is_some() || self.forces_call() || ignores_limits
     }
 
     /// Whether Ollama's own parser may have eaten a call that it could not read.
@@ -178,19 +185,39 @@ impl Plan {
         self.choice.need != Need::None
     }
 
-    /// Plans another round, if one is allowed.
-    pub fn again(&mut self, purpose: Purpose) -> bool {
-        let is_allowed = self.rounds < MOST_ROUNDS && (!self.has_many_choices || purpose == Purpose::Refused);
-        if is_allowed {
-            (self.purpose, self.rounds) = (purpose, self.rounds + 1);
+    /// Whether the present round was asked for with this purpose.
+    pub fn is_for(&self, purpose: Purpose) -> bool {
+        self.purposes.last() == Some(&purpose)
+    }
+
+    pub fn rounds_for(&self, purpose: Purpose) -> usize {
+        self.purposes.iter().filter(|earlier| **earlier == purpose).count()
+    }
+
+    pub fn has_rounds_left(&self) -> bool {
+        self.purposes.len() + 1 < MOST_ROUNDS && self.more_choices == 0
+    }
+
+    /// Plans the same round again in another form, if the backend's error shows that one may work.
+    pub fn replay_after(&mut self, status: u16, body: &[u8]) -> bool {
+        let names_schema = ["response_format", "schema"]
+            .iter()
+            .any(|word| memchr::memmem::find(body, word.as_bytes()).is_some());
+        if self.is_for(Purpose::Forced) && self.takes_schema && matches!(status, 400 | 422) && names_schema {
+            self.takes_schema = false;
+            self.purposes.push(Purpose::Forced);
+            return true;
         }
-        is_allowed
+        is_refusal(status, body) && self.replay(Purpose::Refused)
     }
 
     /// Plans the same round again in prompt mode, if it was not in that mode already.
     pub fn replay(&mut self, purpose: Purpose) -> bool {
-        let replays = self.policy.tools.mode == Mode::Auto && !self.writes_prompt() && self.again(purpose);
-        self.in_prompt |= replays;
+        let replays = self.policy.tools.mode == Mode::Auto && !self.writes_prompt();
+        if replays {
+            self.in_prompt = true;
+            self.purposes.push(purpose);
+        }
         replays
     }
 
@@ -202,21 +229,24 @@ impl Plan {
     }
 
     pub fn request(&mut self) -> Result<Arc<String>, String> {
+        let body = self.setup.request.clone();
         let hides_tools =
             self.choice.need == Need::None && self.backend.kind != Kind::Unknown && self.involves_tools;
-        let may_show_searches = self.policy.web.is_some() && self.setup.request.contains("web_");
-        let is_edited = self.writes_prompt() || hides_tools || self.web.is_some() || self.rounds > 1;
-        if !is_edited && !may_show_searches {
-            return Ok(self.setup.request.clone());
+        let is_edited =
+            self.writes_prompt() || hides_tools || self.web.is_some() || !self.purposes.is_empty();
+        // With web tools on, a request that is not offered them may still name them or hold past searches.
+        if !is_edited && self.policy.web.is_none() {
+            return Ok(body);
         }
-        let body = self.setup.request.clone();
         let request = Object::of(Json::new(&body));
         let (mut history, view) = (self.wire.history(&request), self.wire.view(&request));
         let has_searches =
             history.iter().flat_map(|message| &message.parts).any(|part| matches!(part, Part::Search(_)));
         let serves_search = self.policy.web.is_some() && view.search.is_some();
-        if !is_edited && !has_searches && !serves_search {
-            return Ok(self.setup.request.clone());
+        // No conversation is either a mistake for the backend to report, or Ollama's way to load a model.
+        let is_empty = history.is_empty() && self.purposes.is_empty() && self.policy.raw.is_none();
+        if is_empty || !(is_edited || has_searches || serves_search) {
+            return Ok(body.clone());
         }
         self.setup.is_rewritten = true;
         if has_searches && (self.policy.web.is_some() || self.writes_prompt()) {
@@ -232,7 +262,7 @@ impl Plan {
         let offer = (!hides_tools).then_some(Offer { added, keeps_choice: self.searched.is_empty() });
         Ok(self
             .wire
-            .rewrite(&request, &Edit { history: &history, offer, schema: None, serves_search })
+            .rewrite(&request, &Edit { history: &history, offer, format: None, serves_search })
             .into())
     }
 
@@ -252,11 +282,13 @@ impl Plan {
             default_system: self.backend.system.as_deref(),
         };
         let history = prompt::rewrite(history, &brief, &self.policy.tools.wording);
-        let schema = (self.purpose == Purpose::Forced).then(|| prompt::call_schema(&tools));
-        let schema = schema.as_deref().map(Json::new);
+        let schema = (self.is_for(Purpose::Forced) && self.takes_schema).then(|| prompt::call_schema(&tools));
+        let spelling =
+            if self.backend.kind == Kind::LlamaCppPython { Format::BareSchema } else { Format::Schema };
+        let format = schema.as_deref().map(Json::new).map(spelling);
         let Some(raw) = self.policy.raw else {
             let edit =
-                Edit { history: &history, offer: None, schema, serves_search: self.policy.web.is_some() };
+                Edit { history: &history, offer: None, format, serves_search: self.policy.web.is_some() };
             return Ok(self.wire.rewrite(request, &edit));
         };
         let refuse = |what: &str| {
@@ -264,16 +296,17 @@ impl Plan {
         };
         let sampling = self.wire.sampling(request).map_err(refuse)?;
         let text = chatml::render(&history).map_err(|kind| refuse(&kind))?;
-        Ok(raw.request(view, schema, sampling, &text, chatml::END))
+        Ok(raw.request(view, format, sampling, &text, chatml::END))
     }
 
-    /// The conversation's texts that a call may be a mere copy of.
-    pub fn sources(&self, with_user_messages: bool) -> Sources<'static> {
+    /// The conversation's texts that these calls may be mere copies of.
+    pub fn sources(&self, suspects: &Suspects) -> Sources<'static> {
         let mut sources = Sources::default();
-        // A forced round was told to write a call, so what it writes is one.
-        if self.purpose == Purpose::Forced {
+        if self.searched.is_empty() && !suspects.may_be_in_json(&self.setup.request) {
             return sources;
         }
+        // A forced round is told to write a call, so it may well repeat one that the user spelt out.
+        let with_user_messages = suspects.has_untagged && !self.is_for(Purpose::Forced);
         let request = Object::of(Json::new(&self.setup.request));
         for message in self.wire.history(&request).iter().chain(&self.searched) {
             sources.results.extend(message.results().map(|result| result.text().into_owned().into()));

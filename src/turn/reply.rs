@@ -1,11 +1,15 @@
 //! The filter between decoder and encoder: it edits each event to what the client may see.
+//!
+//! An event leaves here in one of three states. Unedited, it is written as its original bytes.
+//! Edited, its source frame is patched to say what it now says. With no source, because the turn made
+//! it or the backend's frames are not the client's kind, it is written afresh.
 
 use std::borrow::Cow;
 
-use super::choice::Choice;
 use super::decide::{Fallback, Judge};
 use super::plan::Plan;
 use super::report::{Outcome, Report};
+use super::sample::Sample;
 use super::{Found, Next};
 use crate::extract::Ending;
 use crate::json::Json;
@@ -29,6 +33,8 @@ struct Round {
     usage: Usage,
     /// The backend's frames are not in the form that the client reads.
     is_foreign: bool,
+    /// How many choices were asked for beside the first.
+    more_choices: u64,
     has_events: bool,
     has_passed_bytes: bool,
 }
@@ -37,7 +43,7 @@ struct Round {
 enum Slot {
     #[default]
     Unseen,
-    Open(Box<Choice>),
+    Open(Box<Sample>),
     Ended,
 }
 
@@ -54,13 +60,13 @@ enum State {
 }
 
 impl Round {
-    fn choice(&mut self, index: usize, plan: &Plan) -> Option<&mut Choice> {
+    fn choice(&mut self, index: usize, plan: &Plan) -> Option<&mut Sample> {
         if (self.choices.len()..MOST_CHOICES).contains(&index) {
             self.choices.resize_with(index + 1, Slot::default);
         }
         let slot = self.choices.get_mut(index)?;
         if let Slot::Unseen = slot {
-            *slot = Slot::Open(Choice::new(plan).into());
+            *slot = Slot::Open(Sample::new(plan).into());
         }
         if let Slot::Open(choice) = slot { Some(choice) } else { None }
     }
@@ -69,7 +75,7 @@ impl Round {
         (0..self.choices.len()).filter(|index| matches!(self.choices[*index], Slot::Open(_))).collect()
     }
 
-    fn end(&mut self, index: usize) -> Option<Box<Choice>> {
+    fn end(&mut self, index: usize) -> Option<Box<Sample>> {
         if let Slot::Open(choice) = std::mem::replace(self.choices.get_mut(index)?, Slot::Ended) {
             Some(choice)
         } else {
@@ -78,7 +84,8 @@ impl Round {
     }
 
     fn is_finished(&self) -> bool {
-        !self.choices.is_empty() && self.open().is_empty()
+        self.choices.len() as u64 > self.more_choices
+            && self.choices.iter().all(|slot| matches!(slot, Slot::Ended))
     }
 }
 
@@ -97,7 +104,11 @@ impl Reply {
     pub fn begin_round(&mut self, is_streamed: bool) -> bool {
         let is_raw = self.plan.policy.raw.is_some();
         let writes_stream = self.begin(if is_raw { self.plan.is_streamed } else { is_streamed });
-        self.round = Round { is_foreign: is_raw || writes_stream != is_streamed, ..Round::default() };
+        self.round = Round {
+            is_foreign: is_raw || writes_stream != is_streamed,
+            more_choices: self.plan.more_choices,
+            ..Round::default()
+        };
         writes_stream
     }
 
@@ -161,7 +172,7 @@ impl Reply {
     fn unreadable(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
         self.report.unreadable_frames += 1;
         for index in self.round.open() {
-            let text = self.round.choice(index, &self.plan).map(Choice::give_up).unwrap_or_default();
+            let text = self.round.choice(index, &self.plan).map(Sample::give_up).unwrap_or_default();
             self.show(index, text, out);
         }
         self.pass(bytes, out);
@@ -224,11 +235,11 @@ impl Reply {
         if let Some(choice) =
             (is_last || delta.finish.is_some()).then(|| self.round.end(delta.choice)).flatten()
         {
-            // A terminator without a finish reason may be a cut.
-            let ending = if matches!(delta.finish, Some(Finish::Stop | Finish::Calls)) {
-                Ending::Stop
-            } else {
-                Ending::Length
+            let ending = match delta.finish {
+                Some(Finish::Stop | Finish::Calls) => Ending::Stop,
+                // A terminator without a finish reason may be a cut.
+                Some(Finish::Length) | None => Ending::Length,
+                Some(Finish::Broken) => Ending::Broken,
             };
             let settled = choice.settle(ending, &self.plan);
             let decision = self.judge().decide(settled, delta.finish);
@@ -254,7 +265,7 @@ impl Reply {
     }
 
     fn conclude(&mut self) {
-        self.report.outcome = if self.report.calls.0.is_empty() { Outcome::Text } else { Outcome::Calls };
+        self.report.outcome = if self.report.has_client_calls { Outcome::Calls } else { Outcome::Text };
     }
 
     /// Output is summed over the rounds. Input is the last round's, since agents size their history by it.
@@ -299,7 +310,13 @@ impl Reply {
         if matches!(std::mem::replace(&mut self.round.state, State::Aborted), State::Over | State::Aborted) {
             return;
         }
-        if let Some(Fallback { text, finish }) = self.fallback.take() {
+        // Part of a native call may have passed, and a clean ending would have the client run it.
+        let has_relayed = |slot: &Slot| matches!(slot, Slot::Open(sample) if sample.has_natives());
+        if !self.plan.setup.withholds_calls && self.round.choices.iter().any(has_relayed) {
+            let text = self.fallback.take().map(|first| first.text).unwrap_or_default();
+            self.show(0, text, out);
+        }
+        if let Some(Fallback { text, finish, .. }) = self.fallback.take() {
             self.report.lacks_required_call = self.plan.forces_call();
             self.report.round_error = Some(message.to_owned());
             let delta =

@@ -18,8 +18,8 @@ pub struct Report {
     pub first_rejection: Option<Rejection>,
     /// What the model wrote and the client did not get, by reason.
     pub dropped: Tally,
-    /// Why each round after the first was asked for.
-    pub replays: Vec<Purpose>,
+    /// The client was given a call to run.
+    pub has_client_calls: bool,
     /// The request required a call, and the model would make none.
     pub lacks_required_call: bool,
     /// Why a later round failed, where the client got an earlier round's text instead.
@@ -43,10 +43,9 @@ pub enum Outcome {
     Failed(String),
 }
 
-/// Why a round is asked for.
+/// Why a further round is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    First,
     Refused,
     Swallowed,
     Forced,
@@ -70,7 +69,6 @@ impl Outcome {
 impl Purpose {
     pub fn name(self) -> &'static str {
         match self {
-            Self::First => "first",
             Self::Refused => "refused",
             Self::Swallowed => "swallowed",
             Self::Forced => "forced",

@@ -6,12 +6,14 @@ use super::{Next, WebPolicy};
 use crate::json::{Json, Object, array, object};
 use crate::prompt;
 use crate::wire::{
-    Action, Call, Declaration, Failure, Message, Need, Part, PastCall, PastResult, Role, Search,
-    SearchRequest, Source, View,
+    Action, Call, Declaration, Failure, Message, Need, Part, PastCall, PastResult, Role, Search, Source,
+    Terms, View,
 };
 
 const SEARCH: &str = "web_search";
 const EXTRACT: &str = "web_extract";
+/// Anthropic's name for it, which a client's prompt may tell the model to use.
+const FETCH: &str = "web_fetch";
 
 const TOOLS: [&str; 2] = [
     r#"{"name": "web_search",
@@ -43,7 +45,9 @@ pub type Found = Result<Vec<Source>, (Failure, String)>;
 pub struct Web {
     /// The web tools that no tool of the client's has the name of.
     pub tools: Vec<Declaration<'static>>,
-    terms: SearchRequest,
+    search: Terms,
+    pages: Terms,
+    serves_fetch: bool,
     rounds_left: usize,
     /// The text of the round whose calls are running, and those calls.
     said: String,
@@ -58,16 +62,23 @@ struct Step {
 
 impl Web {
     pub fn new(policy: WebPolicy, view: &View) -> Option<Self> {
-        let is_free = |tool: &Declaration| view.tools.iter().all(|own| own.full_name() != tool.name);
+        let is_possible = view.choice.need != Need::None && view.more_choices == 0 && !view.is_legacy;
+        let asked = view
+            .search
+            .clone()
+            .or_else(|| policy.is_always_offered.then(Default::default))
+            .filter(|_| is_possible)?;
+        let is_free = |name: &str| view.tools.iter().all(|own| own.full_name() != name);
+        let wants_search = asked.search.is_some() || policy.is_always_offered;
+        let tools = TOOLS.into_iter().filter_map(|tool| Declaration::read(Json::new(tool)));
         let tools: Vec<_> =
-            TOOLS.into_iter().filter_map(|tool| Declaration::read(Json::new(tool))).filter(is_free).collect();
-        let is_wanted = view.search.is_some() || policy.is_always_offered;
-        let is_possible =
-            !tools.is_empty() && view.choice.need != Need::None && !view.has_many_choices && !view.is_legacy;
-        let terms = view.search.clone().unwrap_or_default();
-        (is_wanted && is_possible).then(|| Self {
+            tools.filter(|tool| is_free(&tool.name) && (wants_search || tool.name != SEARCH)).collect();
+        let search = asked.search.unwrap_or_default();
+        (!tools.is_empty()).then(|| Self {
             tools,
-            terms,
+            serves_fetch: asked.fetch.is_some() && is_free(FETCH),
+            pages: asked.fetch.unwrap_or_else(|| Terms { max_uses: None, ..search.clone() }),
+            search,
             rounds_left: policy.max_rounds,
             said: String::new(),
             running: Vec::new(),
@@ -80,7 +91,7 @@ impl Web {
     }
 
     pub fn serves(&self, call: &Call) -> bool {
-        self.tools.iter().any(|tool| tool.name == call.name)
+        self.tools.iter().any(|tool| tool.name == call.name) || self.serves_fetch && call.name == FETCH
     }
 
     pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Next {
@@ -89,9 +100,16 @@ impl Web {
         let mut tasks = Vec::new();
         for (position, call) in calls.take(4 * MOST_CALLS).enumerate() {
             let mut steps = Vec::new();
-            for task in read_tasks(&call) {
-                let (action, refusal) = self.admit(&task, position);
-                tasks.extend(refusal.is_none().then_some(task));
+            for (place, task) in read_tasks(&call).into_iter().enumerate() {
+                let (action, terms) = match &task {
+                    Task::Search { query, .. } => (Action::Query(query.clone()), &mut self.search),
+                    Task::Read { url, .. } => (Action::Open(url.clone()), &mut self.pages),
+                };
+                let refusal = refusal(&action, position < MOST_CALLS && place < MOST_URLS, terms);
+                if refusal.is_none() {
+                    terms.max_uses = terms.max_uses.map(|uses| uses - 1);
+                    tasks.push((task, terms.clone()));
+                }
                 steps.push(Step {
                     action,
                     refusal: refusal.map(|(failure, why)| Err((failure, why.to_owned()))),
@@ -99,32 +117,7 @@ impl Web {
             }
             self.running.push((call, steps));
         }
-        Next::Run(tasks, self.terms.clone())
-    }
-
-    fn admit(&mut self, task: &Task, position: usize) -> (Action, Option<(Failure, &'static str)>) {
-        let action = match task {
-            Task::Search { query, .. } => Action::Query(query.clone()),
-            Task::Read { url, .. } => Action::Open(url.clone()),
-        };
-        let refusal = match (&action, &mut self.terms.max_uses) {
-            _ if position >= MOST_CALLS => Some((Failure::TooManyRequests, "too many calls in one reply")),
-            (Action::Query(query), _) if query.is_empty() => {
-                Some((Failure::BadInput, "`query` must be some text"))
-            }
-            (Action::Open(url), _) if url.is_empty() => {
-                Some((Failure::BadInput, "`urls` must be a list of URLs"))
-            }
-            (Action::Query(_), Some(0)) => {
-                Some((Failure::TooManyUses, "no more searches are allowed; answer now"))
-            }
-            (Action::Query(_), Some(uses)) => {
-                *uses -= 1;
-                None
-            }
-            _ => None,
-        };
-        (action, refusal)
+        Next::Run(tasks)
     }
 
     /// Adds the round and its results to `history`, and returns them as the client is to see them.
@@ -160,6 +153,20 @@ impl Web {
     }
 }
 
+fn refusal(action: &Action, has_room: bool, terms: &Terms) -> Option<(Failure, &'static str)> {
+    match action {
+        _ if !has_room => {
+            Some((Failure::TooManyRequests, "not run: a reply may make eight calls, of five URLs each"))
+        }
+        Action::Query(query) if query.is_empty() => Some((Failure::BadInput, "`query` must be some text")),
+        Action::Open(url) if url.is_empty() => Some((Failure::BadInput, "`urls` must be a list of URLs")),
+        _ if terms.max_uses == Some(0) => {
+            Some((Failure::TooManyUses, "this tool may be used no more; answer now"))
+        }
+        _ => None,
+    }
+}
+
 fn read_tasks(call: &Call) -> Vec<Task> {
     let keys = ["query", "limit", "urls", "url", "char_limit", "offset"];
     let [query, limit, urls, url, char_limit, offset] = Json::new(&call.arguments).pick(keys);
@@ -169,7 +176,7 @@ fn read_tasks(call: &Call) -> Vec<Task> {
     }
     let urls = urls.or(url);
     let listed: Vec<_> =
-        if urls.items().next().is_some() { urls.items().take(MOST_URLS).collect() } else { vec![urls] };
+        if urls.items().next().is_some() { urls.items().take(4 * MOST_URLS).collect() } else { vec![urls] };
     let read = |item: Json| Task::Read {
         url: item.get("url").or(item.get("href")).or(item).text().trim().into(),
         char_limit: size(char_limit),
@@ -196,8 +203,9 @@ fn answer(call: &PastCall<'static>, steps: &[(Action, Found)]) -> Message<'stati
         }
         pages => object! { "results": array(pages.iter().map(page)) },
     };
+    let is_error = steps.iter().all(|(_, found)| found.is_err());
     let content = vec![Part::Text(body.to_string())];
-    let result = PastResult { id: call.id.clone(), name: call.name.clone(), content, is_error: false };
+    let result = PastResult { id: call.id.clone(), name: call.name.clone(), content, is_error };
     Message::new(Role::Tool, vec![Part::Result(result)])
 }
 

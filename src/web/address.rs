@@ -20,7 +20,7 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     };
     if !text.contains("://")
         && url.domain().is_some_and(is_public)
-        && url.port().is_none_or(|port| port == 443)
+        && text.split('/').next().and_then(|host| host.rsplit_once(':')).is_none_or(|(_, port)| port == "443")
     {
         _ = url.set_scheme("https");
     }
@@ -36,7 +36,9 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
 pub fn base_url(text: &str) -> Result<Secret, String> {
     let mut url = parse_url(text)?;
     url.set_query(None);
-    Secret::new(url.as_str().trim_end_matches('/').trim_end_matches("/search"))
+    let path = url.path().trim_end_matches('/').trim_end_matches("/search").to_owned();
+    url.set_path(&path);
+    Secret::new(url.as_str().trim_end_matches('/'))
 }
 
 /// The domain filters of a request. A domain covers its subdomains, and may have a path.
@@ -56,10 +58,14 @@ impl Domains {
             let Ok(domain) = parse_url(domain.trim_start_matches("*.")) else { return false };
             let rest = host(url).strip_suffix(host(&domain));
             rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-                && url.path().starts_with(domain.path().trim_end_matches('*'))
+                && path(url).starts_with(path(&domain).trim_end_matches('*'))
         };
         (self.allowed.is_empty() || self.allowed.iter().any(covers)) && !self.blocked.iter().any(covers)
     }
+}
+
+fn path(url: &Url) -> String {
+    percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().replace("//", "/")
 }
 
 fn host(url: &Url) -> &str {
@@ -78,6 +84,11 @@ impl Guard {
         let entry = |text: &String| {
             let text = if text.parse::<Ipv6Addr>().is_ok() { format!("[{text}]") } else { text.clone() };
             let url = parse_url(&text).map_err(|cause| format!("web.allow_hosts: {text:?} is {cause}"))?;
+            if text.contains('*') || url.path() != "/" {
+                return Err(format!(
+                    "web.allow_hosts: {text:?} is not one host; ranges and patterns are not supported"
+                ));
+            }
             let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
             Ok((host(&url).to_owned(), url.port_or_known_default().filter(|_| has_port)))
         };
@@ -228,7 +239,7 @@ mod tests {
         assert!(
             !admits("https://notexample.com")
                 && !admits("https://example.com.evil.test")
-                && !admits("example.com/private/1")
+                && !admits("example.com/%70rivate/1")
         );
     }
 }

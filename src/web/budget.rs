@@ -37,7 +37,9 @@ fn without_inline_images(text: &str) -> String {
     let mut pieces = text.split("](data:");
     let mut out = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        out.extend(["](image)", piece.split_once(')').map_or("", |(_, after)| after)]);
+        let end =
+            piece.find(|c: char| c == ')' || c.is_whitespace()).filter(|end| piece[*end..].starts_with(')'));
+        out.extend(end.map_or(["](data:", piece], |end| ["](image", &piece[end..]]));
     }
     out
 }
@@ -95,8 +97,10 @@ mod tests {
 
     #[test]
     fn a_short_page_is_whole_but_for_its_embedded_images() {
-        let page =
-            clip_page(Page { text: "a ![cat](data:image/png;base64,AAAA) b".into(), ..Page::default() });
-        assert_eq!(excerpt(&page.text, 15_000, 0), ("a ![cat](image) b".into(), false));
+        let page = clip_page(Page {
+            text: "a ![cat](data:image/png;base64,AAAA) b ](data: c".into(),
+            ..Page::default()
+        });
+        assert_eq!(excerpt(&page.text, 15_000, 0), ("a ![cat](image) b ](data: c".into(), false));
     }
 }

@@ -9,6 +9,7 @@ mod providers;
 mod reader;
 mod settings;
 mod store;
+mod strip;
 
 use std::sync::Arc;
 
@@ -93,8 +94,10 @@ impl Web {
     ) -> Result<Page, Error> {
         let parsed = parse_url(url).map_err(Error::bad_input)?;
         self.reader.guard.admit(&parsed, domains)?;
-        let (store, key) = (self.store.clone(), parsed.to_string());
-        let page = match off_thread(move || store.get(&key)).await? {
+        // A page that other filters let through may have come by a redirect that these forbid.
+        let key = if domains.is_empty() { parsed.to_string() } else { format!("{parsed} {domains:?}") };
+        let (store, wanted) = (self.store.clone(), key.clone());
+        let page = match off_thread(move || store.get(&wanted)).await? {
             Some(page) => page,
             None => Arc::new(match &self.extractor {
                 Some(api) => api.extract(parsed.as_str()).await?,
@@ -106,7 +109,7 @@ impl Web {
             let page = Arc::new(budget::clip_page(Arc::unwrap_or_clone(page)));
             let (text, is_cut) = budget::excerpt(&page.text, limit, offset);
             if is_cut {
-                store.put(parsed.as_str(), &page);
+                store.put(&key, &page);
             }
             Page { url: parsed.into(), title: page.title.clone(), text }
         })

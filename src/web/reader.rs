@@ -52,7 +52,11 @@ impl Reader {
         let fetched =
             tokio::time::timeout(self.timeout, fetch).await.map_err(|_| Error::page("it timed out"))?;
         let (slot, (url, kind, bytes)) = fetched?;
-        off_thread(move || (page(&url, &kind, &bytes), slot).0).await?
+        off_thread(move || {
+            let _until_done = slot;
+            page(&url, &kind, &bytes)
+        })
+        .await?
     }
 
     async fn fetch(&self, mut url: Url, domains: &Domains) -> Result<(Url, String, Vec<u8>), Error> {

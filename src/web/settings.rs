@@ -75,65 +75,60 @@ impl Settings {
     /// Fills in the providers' usual variables, settles `auto`, and checks that each pick can work.
     pub fn detect(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(), String> {
         // A provider that our own settings set up beats one that merely has a key in the environment.
-        let mut ready: Vec<_> =
-            PROVIDERS.iter().copied().filter(|provider| self.is_ready(provider)).collect();
-        for provider in PROVIDERS {
-            let account = self.accounts.entry(provider.name.into()).or_default();
-            let read = |name: Option<&str>, parse: fn(&str) -> Result<Secret, String>| {
-                let value = name.and_then(|name| Some((name, variable(name)?)));
-                value
-                    .map(|(name, value)| parse(&value).map_err(|cause| format!("{name}: {cause}")))
-                    .transpose()
-            };
-            account.url = account.url.take().or(read(provider.url_variable, super::base_url)?);
-            account.key = account.key.take().or(read(provider.key_variable, Secret::new)?);
-        }
-        ready.extend(PROVIDERS.iter().filter(|provider| self.is_ready(provider)));
-        ready.retain(|provider| provider.is_detected);
+        let mut candidates = self.ready();
+        self.read_variables(variable)?;
+        candidates.extend(self.ready());
 
         let searcher = match self.search.or(self.provider) {
             Some(Pick::Named(provider)) => provider,
-            _ => ready.first().copied().unwrap_or(FALLBACK),
+            _ => candidates.first().copied().unwrap_or(FALLBACK),
         };
-        let extractor = match (self.extract, self.provider) {
-            (Some(Pick::Named(provider)), _) if provider.extract.is_none() => {
-                let able: Vec<_> =
-                    PROVIDERS.iter().filter(|one| one.extract.is_some()).map(|one| one.name).collect();
-                return Err(format!(
-                    "web.extract: {} can only search; use builtin, {}",
-                    provider.name,
-                    able.join(", ")
-                ));
-            }
-            (Some(Pick::Named(provider)), _) | (None, Some(Pick::Named(provider))) => Some(provider),
-            (Some(Pick::Auto), _) | (None, Some(Pick::Auto)) => {
-                ready.into_iter().find(|one| one.extract.is_some())
-            }
-            _ => None,
+        if let Some(Pick::Named(provider)) = self.extract
+            && !provider.reads_pages()
+        {
+            let able: Vec<_> = PROVIDERS.iter().filter(|one| one.reads_pages()).map(|one| one.name).collect();
+            return Err(format!(
+                "web.extract: {} can only search; use builtin, {}",
+                provider.name,
+                able.join(", ")
+            ));
+        }
+        let extractor = match self.extract.or(self.provider) {
+            Some(Pick::Named(provider)) => Some(provider).filter(|provider| provider.reads_pages()),
+            Some(Pick::Auto) => candidates.into_iter().find(|provider| provider.reads_pages()),
+            Some(Pick::Builtin) | None => None,
         };
         self.search = Some(Pick::Named(searcher));
-        self.extract =
-            Some(extractor.filter(|provider| provider.extract.is_some()).map_or(Pick::Builtin, Pick::Named));
-        self.active().try_for_each(|provider| self.check(provider))
+        self.extract = Some(extractor.map_or(Pick::Builtin, Pick::Named));
+        self.xai.check()?;
+        self.active()
+            .find(|provider| !self.is_ready(provider))
+            .map_or(Ok(()), |provider| Err(what_it_needs(provider)))
+    }
+
+    fn read_variables(&mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(), String> {
+        let read = |name: Option<&str>, parse: fn(&str) -> Result<Secret, String>| {
+            let value = name.and_then(|name| Some((name, variable(name)?)));
+            value.map(|(name, value)| parse(&value).map_err(|cause| format!("{name}: {cause}"))).transpose()
+        };
+        for provider in PROVIDERS {
+            let account = self.accounts.entry(provider.name.into()).or_default();
+            account.url = account.url.take().or(read(provider.url_variable, super::base_url)?);
+            account.key = account.key.take().or(read(provider.key_variable, Secret::new)?);
+        }
+        Ok(())
+    }
+
+    /// The providers that `auto` could pick now.
+    fn ready(&self) -> Vec<&'static Provider> {
+        PROVIDERS.iter().copied().filter(|provider| provider.is_detected && self.is_ready(provider)).collect()
     }
 
     fn is_ready(&self, provider: &Provider) -> bool {
-        let Account { url, key } = self.account(provider);
-        key.is_some()
-            || provider.url_variable.is_some() && url.is_some()
-            || provider.url.is_some() && provider.key_variable.is_none()
-    }
-
-    fn check(&self, provider: &Provider) -> Result<(), String> {
-        let (name, Xai { allowed_domains, excluded_domains, .. }) = (provider.name, &self.xai);
-        match (provider.key_variable, provider.url_variable) {
-            _ if allowed_domains.len().max(excluded_domains.len()) > 5 || !allowed_domains.is_empty() && !excluded_domains.is_empty() => {
-                Err("xAI takes web.xai_allowed_domains or web.xai_excluded_domains, not both, and five at most".into())
-            }
-            _ if self.is_ready(provider) => Ok(()),
-            (Some(variable), _) => Err(format!("{name} needs a key: set web.{name}_api_key or {variable}")),
-            (None, variable) => Err(format!("{name} needs its address: set web.{name}_url or {}", variable.unwrap_or_default())),
-        }
+        let account = self.account(provider);
+        let is_self_hosted = provider.url_variable.is_some() && account.url.is_some();
+        let needs_nothing = provider.url.is_some() && provider.key_variable.is_none();
+        account.key.is_some() || is_self_hosted || needs_nothing
     }
 
     pub(super) fn account(&self, provider: &Provider) -> Account {
@@ -153,6 +148,32 @@ impl Settings {
     }
 
     pub fn spends_key(&self) -> bool {
-        self.active().any(|provider| self.account(provider).key.is_some())
+        let has_login = |url: &Secret| url.expose().contains('@');
+        self.active()
+            .map(|provider| self.account(provider))
+            .any(|account| account.key.is_some() || account.url.iter().any(has_login))
+    }
+}
+
+impl Xai {
+    fn check(&self) -> Result<(), String> {
+        match (self.allowed_domains.len(), self.excluded_domains.len()) {
+            (0, ..=5) | (..=5, 0) => Ok(()),
+            _ => Err(
+                "xAI takes web.xai_allowed_domains or web.xai_excluded_domains, not both, and five at most"
+                    .into(),
+            ),
+        }
+    }
+}
+
+fn what_it_needs(provider: &Provider) -> String {
+    let name = provider.name;
+    match provider.key_variable {
+        Some(variable) => format!("{name} needs a key: set web.{name}_api_key or {variable}"),
+        None => format!(
+            "{name} needs its address: set web.{name}_url or {}",
+            provider.url_variable.unwrap_or_default()
+        ),
     }
 }

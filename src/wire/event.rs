@@ -80,8 +80,9 @@ pub struct Delta<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finish {
     Stop,
-    /// A limit or a filter cut the reply short.
     Length,
+    /// The backend gave up on the reply, or filtered it.
+    Broken,
     Calls,
 }
 

@@ -64,11 +64,15 @@ pub struct PastResult<'a> {
 
 impl Role {
     pub(super) fn read(role: Json) -> Self {
-        match &*role.word().to_ascii_lowercase() {
-            "system" | "developer" => Self::System,
-            "assistant" => Self::Assistant,
-            "tool" | "function" => Self::Tool,
-            _ => Self::User,
+        let is_any = |names: &[&str]| names.iter().any(|name| role.word().eq_ignore_ascii_case(name));
+        if is_any(&["assistant"]) {
+            Self::Assistant
+        } else if is_any(&["tool", "function"]) {
+            Self::Tool
+        } else if is_any(&["system", "developer"]) {
+            Self::System
+        } else {
+            Self::User
         }
     }
 

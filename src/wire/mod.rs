@@ -31,7 +31,7 @@ pub use ollama::Ollama;
 pub use reader::{Read, Reader};
 pub use request::{Choice, Declaration, Edit, Format, Need, Offer, View};
 pub use responses::Responses;
-pub use search::{Action, Failure, Search, SearchRequest, Source};
+pub use search::{Action, Failure, Search, SearchRequest, Source, Terms};
 pub use whole::Collector;
 use whole::Whole;
 

@@ -12,16 +12,16 @@ pub enum RawApi {
 }
 
 impl RawApi {
-    /// The request to complete `prompt` up to `end`. `schema` overrides the view's format.
+    /// The request to complete `prompt` up to `end`. `format` overrides the view's.
     pub fn request(
         self,
         view: &View,
-        schema: Option<Json>,
+        format: Option<Format>,
         sampling: Object,
         prompt: &str,
         end: &str,
     ) -> String {
-        let format = schema.map(Format::Schema).or(view.format);
+        let format = format.or(view.format);
         let given = sampling.get("stop");
         let stops = given.items().chain(given.is_string().then_some(given)).map(json::Raw::from);
         let stops = array(stops.chain([end.into()]));

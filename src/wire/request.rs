@@ -17,8 +17,8 @@ pub struct View<'a> {
     pub tools: Vec<Declaration<'a>>,
     pub choice: Choice,
     pub wants_one_call: bool,
-    /// More than one choice is to be sampled.
-    pub has_many_choices: bool,
+    /// How many choices are to be sampled beside the first.
+    pub more_choices: u64,
     pub format: Option<Format<'a>>,
     /// The request asks for the service's built-in search.
     pub search: Option<SearchRequest>,
@@ -60,6 +60,8 @@ pub enum Need {
 pub enum Format<'a> {
     Json,
     Schema(Json<'a>),
+    /// A schema, in the only spelling that llama-cpp-python accepts.
+    BareSchema(Json<'a>),
 }
 
 /// The changes to make to a request.
@@ -67,8 +69,8 @@ pub struct Edit<'a> {
     pub history: &'a [Message<'a>],
     /// `None` takes out the tools and every field about them.
     pub offer: Option<Offer<'a>>,
-    /// The reply must fit this schema, where the wire can say so.
-    pub schema: Option<Json<'a>>,
+    /// What the reply must fit, where the wire can say so.
+    pub format: Option<Format<'a>>,
     /// The proxy serves the built-in search, so the backend must not see it asked for.
     pub serves_search: bool,
 }
@@ -82,12 +84,12 @@ pub struct Offer<'a> {
 impl<'a> Declaration<'a> {
     /// Reads a tool in any wire's spelling. A built-in one has no name, and gives `None`.
     pub fn read(tool: Json<'a>) -> Option<Self> {
-        let [kind, function, custom] = tool.pick(["type", "function", "custom"]);
-        let keys = ["name", "description", "parameters", "input_schema", "inputSchema", "format"];
-        let [name, description, parameters, anthropic, mcp, format] = function.or(custom).or(tool).pick(keys);
+        let keys = ["type", "name", "description", "parameters", "input_schema", "inputSchema", "format"];
+        let (wrapper, [kind, name, description, parameters, anthropic, mcp, format]) =
+            tool.pick_inside(&["function", "custom"], keys);
         let schema = parameters.or(anthropic).or(mcp);
         // Anthropic calls an ordinary tool "custom".
-        let custom = (kind.is("custom") && schema.is_null()).then_some(format);
+        let custom = (wrapper.unwrap_or(kind.word()) == "custom" && schema.is_null()).then_some(format);
         name.is_string().then(|| Self { name: name.text(), namespace: None, description, schema, custom })
     }
 
@@ -150,10 +152,15 @@ impl<'a> Format<'a> {
         kind.word().starts_with("json").then(|| schema.map_or(Self::Json, Self::Schema))
     }
 
+    pub(super) fn schema(self) -> Option<Json<'a>> {
+        if let Self::Schema(schema) | Self::BareSchema(schema) = self { Some(schema) } else { None }
+    }
+
     /// As OpenAI's `response_format`.
     pub(super) fn response_format(self) -> Object<'a> {
         match self {
             Self::Json => object! { "type": "json_object" },
+            Self::BareSchema(schema) => object! { "type": "json_object", "schema": schema },
             Self::Schema(schema) => {
                 object! { "type": "json_schema", "json_schema": object! { "name": "reply", "schema": schema } }
             }

@@ -2,9 +2,16 @@
 
 use crate::json::{Json, Object, object};
 
-/// The terms on which a request asks for search.
+/// The built-in web tools that a request asks for.
 #[derive(Clone, Debug, Default)]
 pub struct SearchRequest {
+    pub search: Option<Terms>,
+    /// Set on the wire where reading pages is a tool of its own.
+    pub fetch: Option<Terms>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
     pub allowed_domains: Vec<String>,
     pub blocked_domains: Vec<String>,
     pub max_uses: Option<u64>,
@@ -44,6 +51,12 @@ impl SearchRequest {
         tool.get("type").word().starts_with("web_search")
     }
 
+    pub(super) fn read(tool: Json) -> Self {
+        Self { search: Some(Terms::read(tool)), fetch: None }
+    }
+}
+
+impl Terms {
     pub(super) fn read(tool: Json) -> Self {
         let keys = ["allowed_domains", "blocked_domains", "excluded_domains"];
         let [allowed, blocked, excluded] = tool.get("filters").or(tool).pick(keys);

@@ -6,8 +6,8 @@ use crate::json::Json;
 /// An unstreamed reply, over all of its rounds.
 #[derive(Default)]
 pub struct Whole {
-    /// The last body that the backend sent in the client's wire, or nothing.
-    source: String,
+    /// The bodies that the backend sent in the client's wire.
+    sources: Vec<String>,
     pub choices: Vec<Answer>,
     pub searches: Vec<Search>,
     pub usage: Option<Usage>,
@@ -24,7 +24,18 @@ pub struct Answer {
 
 impl Whole {
     pub(super) fn source(&self) -> Json<'_> {
-        if self.source.is_empty() { Json::NULL } else { Json::new(&self.source) }
+        self.sources.last().map_or(Json::NULL, |body| Json::new(body))
+    }
+
+    /// The reasoning of earlier rounds: the entries of their `list` whose type holds `word`.
+    pub(super) fn earlier_thoughts<'a>(
+        &'a self,
+        list: &'a str,
+        word: &'a str,
+    ) -> impl Iterator<Item = Json<'a>> {
+        let earlier = self.sources.split_last().map_or(&[][..], |(_, earlier)| earlier);
+        let entries = earlier.iter().flat_map(move |body| Json::new(body).get(list).items());
+        entries.filter(move |entry| entry.get("type").word().contains(word))
     }
 
     /// The answer on a wire that has only one.
@@ -58,9 +69,7 @@ impl Encoder for Collector {
             return out.extend_from_slice(bytes);
         }
         let whole = &mut self.whole;
-        if let Some(frame) = event.source {
-            frame.data.raw().clone_into(&mut whole.source);
-        }
+        whole.sources.extend(event.source.map(|frame| frame.data.raw().to_owned()));
         for (position, delta) in event.deltas.iter().enumerate() {
             if position == whole.choices.len() {
                 whole.choices.push(Answer { index: delta.choice, ..Answer::default() });

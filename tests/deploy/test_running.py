@@ -83,7 +83,8 @@ def test_two_replicas_carry_an_agent_loop_through_a_restart():
         return scripted.tagged("count", to=len(results) + 1) if len(results) < 60 else " ".join(results)
 
     def agent(url):
-        client, messages = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0), []
+        question = {"role": "user", "content": "Count to 60."}
+        client, messages = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0), [question]
         while True:
             with client.chat.completions.stream(
                 model="m", messages=messages, tools=[{"type": "function", "function": {"name": "count"}}]

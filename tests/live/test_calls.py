@@ -120,12 +120,13 @@ def test_the_responses_stream_helper(proxy, is_custom):
     assert client.input_tokens - first > 70
 
 
-@on("backend", ["ollama", "llama_server"], indirect=True)
+@on("backend", ["ollama", "llama_server", "llama_cpp_python"], indirect=True)
 def test_a_required_call_is_forced_under_a_schema(proxy):
     schema = {"type": "object", "properties": {"city": {"$ref": "#/$defs/City"}}, "required": ["city"]}
     tool = {"name": "get_weather", "parameters": {**schema, "$defs": {"City": {"enum": ["Lima"]}}}}
+    tool["parameters"]["additionalProperties"] = False
     client = Chat(proxy.url, drilled("Hello!"), True)
-    assert (client.ask([tool], tool_choice="required"), client.text) == (CALLED, "")
+    assert (client.ask([tool], limit=120, tool_choice="required"), client.text) == (CALLED, "")
     assert 'replays="forced"' in proxy.wait_for(" turn ")
 
 

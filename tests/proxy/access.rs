@@ -60,6 +60,7 @@ fn an_open_port_with_keys_to_spend_is_refused_at_start() {
     };
     assert_has(error(&["upstream_api_key=k"]), &["access.allow_anonymous"]);
     assert_has(error(&["web_search=brave", "BRAVE_SEARCH_API_KEY=k"]), &["access.allow_anonymous"]);
+    assert_has(error(&["upstream_url=127.0.0.1:1/v1?api_key=k"]), &["access.allow_anonymous"]);
     for permit in ["access_allow_anonymous=yes", "access_api_keys=c"] {
         assert_has(error(&["upstream_api_key=k", permit]), &["cannot listen"]);
     }
@@ -115,6 +116,7 @@ fn a_foreign_page_cannot_spend_the_proxy_s_key() {
         [preflight("origin: http://localhost").status(), preflight("origin: https://evil.test").status()],
         [200, 403]
     );
+    assert!(preflight("origin: http://localhost").body.is_empty());
     let forwarded = &backend.seen("/api/chat")[0];
     assert!(forwarded.body.is_empty() && forwarded.header("authorization").is_empty());
 }
@@ -188,4 +190,21 @@ fn metrics_count_what_happened_under_fixed_labels() {
         ],
     );
     assert!(!metrics.contains("secret-model"));
+}
+
+#[test]
+fn a_key_that_the_backend_quotes_reaches_neither_client_nor_log() {
+    let quoting = |exchange: &mut Exchange| match (exchange.path(), exchange.round) {
+        ("/api/chat", 0) => exchange.say(""),
+        _ => exchange
+            .json(401, json!({"error": format!("bad key {}", exchange.request.header("authorization"))})),
+    };
+    let (proxy, _backend) = start(&["upstream_api_key=sesame", "log_content=true"], quoting);
+    let replies = [
+        proxy.ask_with((Ollama, true), json!({})).raw,
+        proxy.ask_with((Ollama, true), json!({})).raw,
+        proxy.send("GET /v1/models", &[], "").text(),
+    ];
+    assert!(replies.iter().all(|reply| reply.contains("bad key Bearer [key]")), "{replies:?}");
+    assert!(!proxy.logged("backend_error").contains("sesame"));
 }

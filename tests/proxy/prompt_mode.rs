@@ -182,3 +182,24 @@ fn a_prompt_that_fills_the_context_is_warned_of() {
     proxy.ask_with((Chat, false), json!({}));
     proxy.logged("context=4096");
 }
+
+#[test]
+fn no_two_turns_in_a_row_get_the_same_role() {
+    for (wire, _) in every_way() {
+        let mut request = wire.request("go", &tools(), false);
+        wire.add_result(&mut request, "full");
+        request[wire.history_key()].as_array_mut().unwrap().push(json!({"role": "user", "content": "And?"}));
+        let sent = sent(wire, &request, &[]);
+        let history = list(&sent[wire.history_key()]);
+        assert!(history.windows(2).all(|pair| pair[0]["role"] != pair[1]["role"]), "{sent}");
+        assert_has(history.last().unwrap(), &["full", "And?"]);
+    }
+}
+
+#[test]
+fn a_request_with_no_conversation_passes_as_it_is() {
+    for messages in [json!([]), json!("hello")] {
+        let request = merged(Ollama.request("", &tools(), false), json!({"messages": messages}));
+        assert_eq!(sent(Ollama, &request, &[]), request);
+    }
+}

@@ -191,6 +191,7 @@ fn a_failure_is_an_error_for_the_model_and_a_fix_for_the_operator() {
         ("duckduckgo", 200, json!("<form id=challenge-form>"), "throttling"),
         ("tavily", 401, json!({"detail": {"error": "bad key sesame"}}), "web.tavily_api_key"),
         ("tavily", 432, json!({"detail": {"error": "plan"}}), "over its plan"),
+        ("exa", 200, json!({"message": "quota exceeded"}), "credit"),
         ("exa", 402, json!({"error": "no credit"}), "out of credit"),
         ("exa", 401, json!({"error": "bad key"}), "web.exa_api_key"),
         ("parallel", 401, error("bad key"), "web.parallel_api_key"),

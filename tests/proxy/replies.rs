@@ -239,3 +239,31 @@ fn prose_streams_at_once_and_a_held_call_gets_heartbeats() {
         assert!(reply.text().contains("Hm.") && !reply.text().contains("<t"), "{}", reply.text());
     }
 }
+
+#[test]
+fn a_reply_that_the_backend_gave_up_on_makes_no_call_and_keeps_its_reason() {
+    for reason in ["error", "abort", "content_filter"] {
+        let frames = Chat.frames(&CALL.into()).iter().map(|frame| frame.replace("stop", reason)).collect();
+        let answer = streaming(Chat, frames).0.ask_with((Chat, true), json!({}));
+        assert!(
+            answer.text == CALL && answer.calls.is_empty() && answer.raw.contains(reason),
+            "{}",
+            answer.raw
+        );
+    }
+}
+
+#[test]
+fn content_given_as_parts_is_read() {
+    let mut reply = Chat.whole(&"".into());
+    reply["choices"][0]["message"]["content"] =
+        json!([{"type": "text", "text": "Hm. "}, {"type": "text", "text": CALL}]);
+    let answer = start(&[], move |exchange| exchange.json(200, &reply)).0.ask_with((Chat, false), json!({}));
+    assert_eq!((&*answer.text, &answer.calls[..]), ("Hm. ", &called()[..]));
+}
+
+#[test]
+fn a_stream_that_ends_before_its_second_choice_is_an_error() {
+    let (proxy, _backend) = streaming(Chat, Chat.frames(&"Hi.".into())[..3].to_vec());
+    assert!(proxy.ask_with((Chat, true), json!({"n": 2})).error.is_some());
+}

@@ -161,3 +161,49 @@ fn a_retry_answered_in_words_loses_neither_text() {
     let (proxy, _backend) = start(&["tools_retries=1"], saying(&[BROKEN, "At noon."]));
     assert_eq!(proxy.ask_with((Chat, true), json!({})).text, format!("{BROKEN}\n\nAt noon."));
 }
+
+#[test]
+fn a_forced_round_makes_no_call_of_a_copy_or_an_example() {
+    for text in [format!("The page says:\n{CALL}"), format!("Never run this:\n```json\n{BARE}\n```")] {
+        let (proxy, backend) = start(&[], saying(&[Said::from(&*text)]));
+        let mut request =
+            merged(Messages.request("go", &tools(), true), json!({"tool_choice": {"type": "any"}}));
+        Messages.add_result(&mut request, CALL);
+        assert_eq!((proxy.ask(Messages, &request).text, backend.seen(Messages.path()).len()), (text, 2));
+    }
+}
+
+#[test]
+fn a_schema_that_the_backend_refuses_is_left_out() {
+    let (proxy, _backend) = start(&[], |exchange| match exchange.request.text().contains("json_schema") {
+        true => exchange.json(400, r#"{"error":{"message":"this response_format is unavailable"}}"#),
+        false => saying(&["Hello!", BARE])(exchange),
+    });
+    assert_eq!(proxy.ask_with((Chat, true), json!({"tool_choice": "required"})).calls, called());
+}
+
+#[test]
+fn a_retry_that_breaks_inside_a_native_call_is_an_error() {
+    let (proxy, _backend) = start(&["tools_retries=1", "tools_mode=native"], |exchange| {
+        let native = Said { native: Some(("search", json!({}))), ..Said::default() };
+        let frames = if exchange.round == 0 {
+            Chat.frames(&BROKEN.into())
+        } else {
+            Chat.frames(&native)[..2].to_vec()
+        };
+        exchange.whole(200, &["content-type: text/event-stream"], frames.concat());
+    });
+    let answer = proxy.ask_with((Chat, true), json!({}));
+    assert_eq!((&*answer.text, answer.finish, answer.error.is_some()), (BROKEN, "", true));
+}
+
+#[test]
+fn every_round_s_reasoning_reaches_the_client() {
+    for way in every_way() {
+        let script = [
+            Said { reasoning: "One".into(), ..Said::default() },
+            Said { reasoning: "Two".into(), ..CALL.into() },
+        ];
+        assert_has(start(&[], ollama(true, saying(&script))).0.ask_with(way, json!({})).raw, &["One", "Two"]);
+    }
+}

@@ -140,6 +140,7 @@ fn at_the_cap_the_model_is_asked_to_answer_without_web_tools() {
         let (proxy, backend, provider) = with_web(&["web_offer=always", "web_max_rounds=2"], &[search()]);
         let answer = proxy.ask(way.0, &way.0.request("go", &[], way.1));
         assert_eq!((answer.calls.len(), answer.finish, provider.seen("/").len()), (0, "stop", 2), "{way:?}");
+        assert_has(answer.text, &["web.max_rounds"]);
         let last = &backend.asked(way.0.path())[2];
         assert!(last["tools"].is_null() && last.to_string().contains("Answer now"), "{last}");
     }
@@ -243,4 +244,18 @@ fn a_private_address_is_refused_directly_and_behind_a_redirect() {
     );
     assert_eq!(result.to_string().matches("web.allow_hosts").count(), 4, "{result}");
     assert!(private.seen("/").is_empty() && public.seen("/").len() == 1);
+}
+
+#[test]
+fn a_fetch_tool_has_its_own_name_and_terms() {
+    let site = Backend::start(site);
+    let urls = ["missing", "latin", "latin"].map(|path| format!("{}/{path}", site.url));
+    let (proxy, _backend, _provider) = with_web(
+        &["web_allow_hosts=127.0.0.1"],
+        &[call("web_fetch", json!({"urls": urls})).as_str().into(), "Ok.".into()],
+    );
+    let fetch = json!({"type": "web_fetch_20250910", "name": "web_fetch", "max_uses": 2, "blocked_domains": ["127.0.0.1/missing"]});
+    let answer = proxy.ask_with((Messages, true), json!({"tools": [asking(Messages)["tools"][0], fetch]}));
+    assert_has(answer.raw, &["invalid_tool_input", "Three", "max_uses_exceeded"]);
+    assert_eq!((answer.calls.len(), site.seen("/").len()), (0, 1));
 }

@@ -15,7 +15,7 @@ use super::print;
 use super::serve::{client_of, in_background};
 use crate::config::{Access, Config};
 use crate::json::{Json, object};
-use crate::proxy::{Client, Proxy};
+use crate::proxy::{self, Client, Proxy};
 use crate::turn::{Kind, Mode};
 use crate::web::{Domains, Web};
 
@@ -72,11 +72,28 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     let proxy = Proxy::new(config.clone())?;
     let mut headers = HeaderMap::new();
     proxy.client.sign(&mut headers, "");
-    let models = models(&proxy.client, &headers).await?;
+    if proxy
+        .client
+        .fetch("/_proxy/health", HeaderMap::new(), None, QUICK)
+        .await
+        .is_ok_and(|(_, body)| body == proxy::HEALTHY)
+    {
+        return Err(format!(
+            "{} is a toolcall-proxy; give --upstream the backend's own URL",
+            config.upstream
+        ));
+    }
+    let listed = models(&proxy.client, &headers).await?;
+    let no_model = match listed {
+        Some(_) => "the backend lists no models; pull or load one, or name it with --model".to_owned(),
+        None => format!(
+            "{} has no list of models; check that it is the backend's base URL, or pass --model",
+            config.upstream
+        ),
+    };
+    let models = listed.unwrap_or_default();
     let first = || models.iter().find(|name| !name.contains("embed")).cloned();
-    let model = model
-        .or_else(first)
-        .ok_or("the backend lists no models; pull or load one, or name it with --model")?;
+    let model = model.or_else(first).ok_or(no_model)?;
     let backend = proxy.probes.backend(&model, &headers).await;
 
     let direct = Trial::run(&proxy.client, &headers, &model, "directly").await;
@@ -131,24 +148,22 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     })
 }
 
-async fn models(client: &Client, headers: &HeaderMap) -> Result<Vec<String>, String> {
+async fn models(client: &Client, headers: &HeaderMap) -> Result<Option<Vec<String>>, String> {
     for (route, list, name) in [("/v1/models", "data", "id"), ("/api/tags", "models", "name")] {
         let (status, body) =
             client.fetch(route, headers.clone(), None, QUICK).await.map_err(|error| error.message)?;
         match status.as_u16() {
-            200 => {
-                return Ok(Json::new(&body)
-                    .get(list)
-                    .items()
-                    .map(|model| model.get(name).text().into())
-                    .collect());
+            200 if Json::new(&body).is_object() => {
+                return Ok(Some(
+                    Json::new(&body).get(list).items().map(|model| model.get(name).text().into()).collect(),
+                ));
             }
             401 | 403 => return Err(format!("the backend answered {status}; set upstream.api_key")),
             503 => return Err("the backend is still loading; try again in a moment".into()),
             _ => {}
         }
     }
-    Ok(Vec::new())
+    Ok(None)
 }
 
 /// Asks through a proxy of our own, with these settings.
@@ -156,7 +171,8 @@ async fn through(config: Config, model: &str, label: &str) -> Result<Trial, Stri
     let key = crate::secret::Secret::new(&[crate::wire::fresh_id(), crate::wire::fresh_id()].concat())?;
     let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, key.header("Bearer "))]);
     // It spends the user's key, so for its short life it has a key of its own.
-    let access = Access { api_keys: vec![key], ..Access::default() };
+    let mut access = Access::default();
+    access.api_keys.push(key);
     let proxy = Proxy::new(Config { access, web: None, ..config })?;
     Ok(Trial::run(&client_of(in_background(proxy.router())?)?, &headers, model, label).await)
 }
@@ -183,6 +199,10 @@ fn describe(findings: &Findings) {
         format!("Model:    {model}"),
         String::new(),
         format!("Directly:           {}", findings.direct),
+        format!(
+            "  The raw reply:    {}",
+            &findings.direct.raw[..findings.direct.raw.floor_char_boundary(1000)]
+        ),
         format!("Through the proxy:  {}", findings.proxied),
         String::new(),
         format!("Verdict:  {summary}"),

@@ -91,6 +91,8 @@ impl Evidence<'_> {
         let mut advice = Vec::new();
         if self.prompt_mode_works {
             advice.push("Run with --mode prompt: in that mode the call came through.".into());
+        } else if matches!(self.proxied.status, Some(401 | 403)) {
+            advice.push("Set upstream.api_key to a key that the backend accepts.".into());
         } else if self.proxied.error.is_some() {
             advice.push("Check the model's name, and the backend's own log.".into());
         } else if self.proxied.calls.is_empty() && !self.proxied.extraction().rejections.is_empty() {

@@ -1,9 +1,9 @@
 //! DuckDuckGo has no results API, so this reads its page for browsers without JavaScript.
 
-use dom_query::{Document, Selection};
+use dom_query::Selection;
 
 use super::{Error, Page, Provider, Search, unexpected, with_sites};
-use crate::web::{Cause, parse_url};
+use crate::web::{Cause, html, parse_url};
 
 const THROTTLED: &str = "DuckDuckGo is throttling this address; wait, or set web.search to another provider";
 
@@ -17,7 +17,7 @@ pub static PROVIDER: Provider = Provider {
 const SEARCH: Search = Search {
     request: |api, query| api.post("/html/").form(&[("q", &*with_sites(query)), ("b", ""), ("l", "wt-wt")]),
     reply: |reply| {
-        let document = Document::from(reply.text);
+        let document = html::parse(reply.text).ok_or_else(unexpected)?;
         if document.select("form#challenge-form").exists() {
             return Err(Error {
                 cause: Cause::RateLimit,

@@ -65,6 +65,10 @@ pub struct Reply<'a> {
 }
 
 impl Provider {
+    pub(super) fn reads_pages(&self) -> bool {
+        self.extract.is_some()
+    }
+
     /// A hosted search service that takes a Bearer key. Each provider states how it differs.
     const fn hosted(
         name: &'static str,
@@ -107,8 +111,21 @@ impl Reply<'_> {
         Ok(self.json.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice))
     }
 
+    /// As [`list`](Self::list), but a reply that has a complaint instead is never "no results".
+    fn results(&self, pointer: &str) -> Result<&[Value], Error> {
+        let complaint = ["detail", "message", "errors"]
+            .iter()
+            .find_map(|key| self.json.get(key).filter(|said| !said.is_null()));
+        match complaint.filter(|_| self.json.pointer(pointer).is_none()) {
+            Some(said) => {
+                Err(Error::provider(said.to_string(), "check the provider's key, credit and status"))
+            }
+            None => self.list(pointer),
+        }
+    }
+
     fn pages(&self, pointer: &str, keys: [&str; 2]) -> Result<Vec<Page>, Error> {
-        Ok(self.list(pointer)?.iter().map(|entry| page(entry, keys)).collect())
+        Ok(self.results(pointer)?.iter().map(|entry| page(entry, keys)).collect())
     }
 
     /// The entry for `url`, or the only one, since a provider may respell the URL or follow a redirect.

@@ -16,7 +16,8 @@ pub static PROVIDER: Provider = Provider {
 const SEARCH: Search = Search {
     request: |api, query| api.get("/search").query(&[("q", &*with_sites(query)), ("format", "json")]),
     reply: |reply| {
-        let (mut results, silent) = (reply.list("/results")?.to_vec(), reply.list("/unresponsive_engines")?);
+        let (mut results, silent) =
+            (reply.results("/results")?.to_vec(), reply.list("/unresponsive_engines")?);
         if results.is_empty() && !silent.is_empty() {
             let silent: Vec<_> = silent.iter().map(text).collect();
             let message = format!("its engines did not answer: {}", silent.join(", "));

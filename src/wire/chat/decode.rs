@@ -27,10 +27,11 @@ fn read<'a>(data: Json<'a>, key: &str) -> Option<Event<'a>> {
         let [index, message, reason, logprobs] = choice.pick(["index", key, "finish_reason", "logprobs"]);
         let choice = index.number().and_then(|index| index.try_into().ok()).unwrap_or(position);
         let mut delta = Delta { choice, finish: finish(reason), ..Delta::default() };
-        let (mut text, mut has_more) = (Json::NULL, false);
+        let (mut text, mut parts, mut has_more) = (Json::NULL, Json::NULL, false);
         for (key, value) in message.members().filter(|(_, value)| !matches!(value.raw(), "null" | "[]")) {
             match key {
                 "content" if value.is_string() => text = value,
+                "content" if is_text(value) => parts = value,
                 "reasoning_content" | "reasoning" => delta.reasoning = value.text(),
                 "tool_calls" => delta.fragments = value.items().map(fragment).collect(),
                 // llama-cpp-python sends a forced call both ways.
@@ -42,6 +43,9 @@ fn read<'a>(data: Json<'a>, key: &str) -> Option<Event<'a>> {
             has_more |= key != "content" && key != "role";
         }
         delta.text = text.exact_text()?;
+        for part in parts.items() {
+            delta.text += part.get("text").exact_text()?;
+        }
         let is_plain =
             !has_more && logprobs.or(usage).is_null() && delta.finish.is_none() && choice + position == 0;
         event.token = (is_plain && text.is_string()).then_some(Token { text, counter: Json::NULL });
@@ -50,11 +54,18 @@ fn read<'a>(data: Json<'a>, key: &str) -> Option<Event<'a>> {
     Some(event)
 }
 
+/// Whether content is a string, or a list of nothing but text. Any other passes unread.
+pub fn is_text(content: Json) -> bool {
+    content.is_string() || content.is_array() && content.items().all(|part| part.get("type").is("text"))
+}
+
 pub fn finish(reason: Json) -> Option<Finish> {
     match reason.word() {
         "" => None,
         "tool_calls" | "function_call" => Some(Finish::Calls),
-        "length" | "content_filter" | "abort" | "error" => Some(Finish::Length),
+        // The last two answer Ollama's requests that only load or unload a model.
+        "length" | "load" | "unload" => Some(Finish::Length),
+        "content_filter" | "abort" | "error" => Some(Finish::Broken),
         _ => Some(Finish::Stop),
     }
 }

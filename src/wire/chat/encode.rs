@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::decode::is_text;
 use super::{Chat, DONE, USAGE, finish};
 use crate::json::{self, Json, Object, Raw, array, object};
 use crate::wire::event::write_event;
@@ -163,7 +164,7 @@ impl ChatEncoder {
     fn message<'a>(&mut self, source: Json<'a>, delta: &Delta) -> Object<'a> {
         let mut message =
             Object::of(source).without(if self.setup.withholds_calls { NATIVE_CALLS } else { &[] });
-        if !delta.text.is_empty() || message.get("content").is_string() {
+        if !delta.text.is_empty() || is_text(message.get("content")) {
             message = message.with_text("content", &delta.text);
         }
         if source.is_null() && !delta.reasoning.is_empty() {
@@ -223,16 +224,19 @@ fn whole_message<'a>(source: Json<'a>, answer: &'a Answer, setup: &Setup) -> Obj
         Some(_) => message.set("tool_calls", calls),
         None => {}
     }
-    let (content, has_calls) = (source.get("content"), NATIVE_CALLS.iter().any(|key| message.has(key)));
-    if !answer.text.is_empty()
-        || answer.calls.is_empty() && (content.is_string() || !has_calls && !content.is_array())
-    {
-        message = message.with_text("content", &answer.text);
-    } else if !content.is_array() {
-        message.set("content", Json::NULL);
+    let is_opaque = source.get("content").is_array() && !is_text(source.get("content"));
+    let has_calls = !answer.calls.is_empty()
+        || source.get("content").is_null() && NATIVE_CALLS.iter().any(|key| message.has(key));
+    match (&*answer.text, has_calls) {
+        ("", _) if is_opaque => {}
+        ("", true) => message.set("content", Json::NULL),
+        (text, _) => message = message.with_text("content", text),
     }
-    let reasoning = Some(&*answer.reasoning).filter(|text| source.is_null() && !text.is_empty());
-    message.or("role", "assistant").maybe("reasoning_content", reasoning)
+    if !answer.reasoning.is_empty() {
+        let key = if message.get("reasoning").is_string() { "reasoning" } else { "reasoning_content" };
+        message = message.with_text(key, &answer.reasoning);
+    }
+    message.or("role", "assistant")
 }
 
 fn envelope<'a>(given: Object<'a>, kind: &str, setup: &Setup) -> Object<'a> {
@@ -256,7 +260,7 @@ fn reason<'a>(wanted: Option<Finish>, choice: Json<'a>, setup: &Setup) -> Raw<'a
         _ if wanted == finish(given) => given.into(),
         None => Json::NULL.into(),
         Some(Finish::Stop) => "stop".into(),
-        Some(Finish::Length) => "length".into(),
+        Some(Finish::Length | Finish::Broken) => "length".into(),
         Some(Finish::Calls) => if setup.is_legacy { "function_call" } else { "tool_calls" }.into(),
     }
 }

@@ -16,7 +16,7 @@ pub fn view<'a>(request: &'a Object) -> View<'a> {
         tools: request.get(tools).items().filter_map(Declaration::read).collect(),
         choice: Choice::read(request.get(choice)),
         wants_one_call: is_legacy || request.get("parallel_tool_calls").is_false(),
-        has_many_choices: request.get("n").number().is_some_and(|n| n > 1),
+        more_choices: request.get("n").number().unwrap_or(1).saturating_sub(1),
         format: Format::read(request.get("response_format")),
         search: request.get("web_search_options").present().map(SearchRequest::read),
         max_tokens: max_tokens(request),
@@ -56,7 +56,7 @@ fn past_call(call: Json) -> Part {
 pub fn rewrite(request: &Object, edit: &Edit) -> String {
     let request = edit.tools(request.clone(), |_| false, function);
     let request = request.without(if edit.serves_search { &["web_search_options"] } else { &[] });
-    let format = edit.schema.map(|schema| Format::Schema(schema).response_format());
+    let format = edit.format.map(Format::response_format);
     request
         .with("messages", array(edit.history.iter().map(write)))
         .maybe("response_format", format)

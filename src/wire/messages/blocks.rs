@@ -16,7 +16,8 @@ pub fn whole(reply: &Whole, setup: &Setup) -> String {
         Some(&*answer.text).filter(|text| if has_calls { !text.trim().is_empty() } else { !text.is_empty() });
     let keeps_text = text == Some(&given_text);
 
-    let mut blocks: Vec<Raw> = reply.searches.iter().flat_map(search).map(Raw::from).collect();
+    let mut blocks: Vec<Raw> = reply.earlier_thoughts("content", "thinking").map(Raw::from).collect();
+    blocks.extend(reply.searches.iter().flat_map(search).map(Raw::from));
     for block in given() {
         if !is(&block, "text") || keeps_text {
             blocks.push(block.into());
@@ -47,7 +48,7 @@ pub fn with_stop(base: Object, finish: Option<Finish>) -> Object {
     let reason = match finish {
         _ if finish == decode::finish(base.get("stop_reason")) => return base,
         Some(Finish::Calls) => "tool_use",
-        Some(Finish::Length) => "max_tokens",
+        Some(Finish::Length | Finish::Broken) => "max_tokens",
         _ => "end_turn",
     };
     base.with("stop_reason", reason).with("stop_sequence", Json::NULL)

@@ -92,7 +92,8 @@ pub fn finish(reason: Json) -> Option<Finish> {
     match reason.word() {
         "" => None,
         "tool_use" => Some(Finish::Calls),
-        "max_tokens" | "model_context_window_exceeded" | "refusal" => Some(Finish::Length),
+        "max_tokens" | "model_context_window_exceeded" => Some(Finish::Length),
+        "refusal" => Some(Finish::Broken),
         _ => Some(Finish::Stop),
     }
 }

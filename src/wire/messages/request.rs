@@ -5,7 +5,7 @@ use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::event::arguments_object;
 use crate::wire::history::content;
 use crate::wire::{
-    Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, View,
+    Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, Terms, View,
 };
 
 /// Reading pages is a built-in tool of its own here.
@@ -16,7 +16,9 @@ fn is_web_tool(tool: Json) -> bool {
 pub fn view<'a>(request: &'a Object) -> View<'a> {
     let (web, tools): (Vec<_>, Vec<_>) = request.get("tools").items().partition(|tool| is_web_tool(*tool));
     let choice = request.get("tool_choice");
-    let search = web.iter().find(|tool| SearchRequest::is_tool(**tool)).or(web.first());
+    let terms = |is_search| {
+        web.iter().copied().find(|tool| SearchRequest::is_tool(*tool) == is_search).map(Terms::read)
+    };
     View {
         model: request.get("model").text(),
         is_streamed: request.get("stream").is_true(),
@@ -24,7 +26,7 @@ pub fn view<'a>(request: &'a Object) -> View<'a> {
         choice: Choice::read(choice),
         wants_one_call: choice.get("disable_parallel_tool_use").is_true(),
         format: Format::read(request.get("output_config").get("format").or(request.get("output_format"))),
-        search: search.copied().map(SearchRequest::read),
+        search: (!web.is_empty()).then(|| SearchRequest { search: terms(true), fetch: terms(false) }),
         max_tokens: request.get("max_tokens").number(),
         ..View::default()
     }

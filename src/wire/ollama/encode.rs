@@ -92,9 +92,8 @@ pub fn whole(reply: &Whole, setup: &Setup) -> String {
 fn message<'a>(source: Json<'a>, text: &str, reasoning: &str, setup: &Setup) -> Object<'a> {
     let message =
         Object::of(source.get("message")).without(if setup.withholds_calls { &["tool_calls"] } else { &[] });
-    message
-        .with_text("content", text)
-        .maybe("thinking", Some(reasoning).filter(|text| source.is_null() && !text.is_empty()))
+    let message = message.with_text("content", text);
+    if reasoning.is_empty() { message } else { message.with_text("thinking", reasoning) }
 }
 
 fn line<'a>(source: Json<'a>, message: Object, setup: &Setup) -> Object<'a> {

@@ -59,7 +59,7 @@ impl Wire for Ollama {
         let request = edit.tools(request.clone(), |_| false, chat::request::function);
         request
             .with("messages", array(edit.history.iter().map(write)))
-            .maybe("format", edit.schema)
+            .maybe("format", edit.format.map(format))
             .to_string()
     }
 
@@ -114,16 +114,13 @@ impl Decoder for Ollama {
 }
 
 pub(super) fn format(format: Format) -> Raw {
-    match format {
-        Format::Json => "json".into(),
-        Format::Schema(schema) => schema.into(),
-    }
+    format.schema().map_or("json".into(), Raw::from)
 }
 
 fn done_reason(finish: Option<Finish>, given: Json) -> Raw {
     match finish {
         _ if finish == chat::finish(given) && !given.is_null() => given.into(),
-        Some(Finish::Length) => "length".into(),
+        Some(Finish::Length | Finish::Broken) => "length".into(),
         _ => "stop".into(),
     }
 }

@@ -55,9 +55,8 @@ impl Decoder for ResponsesDecoder {
             return None;
         }
         let mut delta = Delta { finish: Some(finish(response, self.max_tokens)), ..Delta::default() };
-        for item in
-            output.items().filter(|item| !if items::is_call(*item) { self.has_calls } else { self.has_text })
-        {
+        let was_streamed = |item: Json| if items::is_call(item) { self.has_calls } else { self.has_text };
+        for item in output.items().filter(|item| !was_streamed(*item)) {
             read_item(item, &mut delta)?;
         }
         if !self.has_reasoning {

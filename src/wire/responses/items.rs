@@ -30,7 +30,8 @@ pub fn whole(reply: &Whole, setup: &Setup) -> String {
     let keeps_text = text == Some(&given_text) && reply.searches.is_empty();
     let mut part = |base| text.take().map(|text| Raw::from(cited(text_part(base, text), &reply.searches)));
 
-    let mut output: Vec<Raw> = reply.searches.iter().map(|found| search(found).into()).collect();
+    let mut output: Vec<Raw> = reply.earlier_thoughts("output", "reasoning").map(Raw::from).collect();
+    output.extend(reply.searches.iter().map(|found| search(found).into()));
     for item in given() {
         if !is_message(item) || keeps_text {
             output.push(item.into());
@@ -77,7 +78,7 @@ pub fn ended<'a>(
 ) -> Object<'a> {
     let mut response = response(source, setup);
     let is_as_given = !source.is_null() && finish == Some(decode::finish(source, setup.max_tokens));
-    if !is_as_given && finish == Some(Finish::Length) {
+    if !is_as_given && matches!(finish, Some(Finish::Length | Finish::Broken)) {
         response = response
             .with("status", "incomplete")
             .with("incomplete_details", object! { "reason": "max_output_tokens" });

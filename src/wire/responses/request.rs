@@ -7,11 +7,11 @@ use crate::wire::{
     Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, View,
 };
 
-/// The input items that declare more tools.
-const TOOL_LISTS: [&str; 2] = ["additional_tools", "tool_search_output"];
+/// The input items that declare more tools, or look for some.
+const TOOL_ITEMS: [&str; 3] = ["additional_tools", "tool_search_output", "tool_search_call"];
 
 pub fn view<'a>(request: &'a Object) -> View<'a> {
-    let is_list = |[kind, _]: &[Json; 2]| TOOL_LISTS.contains(&kind.word());
+    let is_list = |[kind, _]: &[Json; 2]| TOOL_ITEMS.contains(&kind.word());
     let later = request.get("input").items().map(|item| item.pick(["type", "tools"])).filter(is_list);
     let tools = request.get("tools").items().chain(later.flat_map(|[_, tools]| tools.items()));
     View {
@@ -71,7 +71,7 @@ fn item(source: Json) -> Message {
             }),
         ),
         "web_search_call" => (Role::Assistant, Part::Search(items::read_search(source).into())),
-        kind if kind == "reasoning" || TOOL_LISTS.contains(&kind) => (Role::Other, Part::Thought(source)),
+        kind if kind == "reasoning" || TOOL_ITEMS.contains(&kind) => (Role::Other, Part::Thought(source)),
         _ => (Role::Other, Part::Other(source)),
     };
     Message::given(role, vec![part], source)
@@ -79,8 +79,10 @@ fn item(source: Json) -> Message {
 
 pub fn rewrite(request: &Object, edit: &Edit) -> String {
     let function = |tool: &Declaration| tool.object("parameters").with("type", "function").to_string();
-    let format =
-        edit.schema.map(|schema| object! { "type": "json_schema", "name": "reply", "schema": schema });
+    let format = edit
+        .format
+        .and_then(Format::schema)
+        .map(|schema| object! { "type": "json_schema", "name": "reply", "schema": schema });
     let text = format.map(|format| Object::of(request.get("text")).with("format", format));
     let mut request = edit.tools(request.clone(), SearchRequest::is_tool, function).maybe("text", text);
     let mut history = edit.history;
@@ -90,7 +92,7 @@ pub fn rewrite(request: &Object, edit: &Edit) -> String {
         history = rest;
         request = request.maybe("instructions", (!system.is_intact).then(|| Raw::from(&*system.text())));
     }
-    let declares_tools = |message: &Message| TOOL_LISTS.contains(&message.source.get("type").word());
+    let declares_tools = |message: &Message| TOOL_ITEMS.contains(&message.source.get("type").word());
     let kept = history
         .iter()
         .filter(|message| edit.offer.is_some() || message.role != Role::Other || !declares_tools(message));

@@ -6,7 +6,7 @@ use super::plan::Plan;
 use crate::extract::{Ending, Extraction, Extractor};
 use crate::wire::Fragment;
 
-pub struct Choice {
+pub struct Sample {
     extractor: Option<Extractor>,
     natives: Natives,
     keeping: Keeping,
@@ -36,9 +36,9 @@ pub struct Settled {
     pub has_text: bool,
 }
 
-impl Choice {
+impl Sample {
     pub fn new(plan: &Plan) -> Self {
-        let keeping = if plan.forces_call() || plan.purpose == Purpose::Retry {
+        let keeping = if plan.forces_call() || plan.is_for(Purpose::Retry) {
             Keeping::All
         } else if plan.policy.tools.retries > 0 || plan.web.is_some() {
             Keeping::Copy
@@ -63,15 +63,12 @@ impl Choice {
             return shown;
         }
         self.said.push_str(shown);
-        let keeping = self.keeping;
+        let was_held = self.keeping == Keeping::All;
         if self.said.len() > self.limit {
             self.keeping = Keeping::Nothing;
+            return if was_held { &self.said } else { shown };
         }
-        match (keeping, self.keeping) {
-            (Keeping::All, Keeping::All) => "",
-            (Keeping::All, _) => &self.said,
-            _ => shown,
-        }
+        if was_held { "" } else { shown }
     }
 
     pub fn push_reasoning(&mut self, reasoning: &str) {
@@ -80,6 +77,10 @@ impl Choice {
 
     pub fn push_native(&mut self, piece: &Fragment) {
         self.natives.add(piece, self.limit);
+    }
+
+    pub fn has_natives(&self) -> bool {
+        !self.natives.is_empty()
     }
 
     pub fn is_holding(&self, withholds_calls: bool) -> bool {
@@ -98,9 +99,8 @@ impl Choice {
 
     pub fn settle(self, ending: Ending, plan: &Plan) -> Settled {
         let has_natives = !self.natives.is_empty();
-        let settle = |extractor: Extractor| {
-            extractor.settle(ending, has_natives, |with_users| plan.sources(with_users))
-        };
+        let settle =
+            |extractor: Extractor| extractor.settle(ending, has_natives, |suspects| plan.sources(suspects));
         let mut extraction = self.extractor.map(settle).unwrap_or_default();
         let said =
             if self.keeping == Keeping::Nothing { String::new() } else { self.said + &extraction.text };
