@@ -4,7 +4,8 @@
 
 use toolcall_proxy::extract::{Ending, Extraction, Extractor, Options, Tool, Untagged};
 
-const SCHEMA: &str = r#"{"properties": {"city": {"type": "string"}, "days": {"type": ["integer", "array", "object"]}}}"#;
+const SCHEMA: &str =
+    r#"{"properties": {"city": {"type": "string"}, "days": {"type": ["integer", "array", "object"]}}}"#;
 
 fn play(text: &str, choices: u8, size: usize) -> Extraction {
     let mut options = Options::default();
@@ -17,7 +18,8 @@ fn play(text: &str, choices: u8, size: usize) -> Extraction {
         shown.push_str(extractor.push(piece));
         rest = after;
     }
-    let mut extraction = extractor.finish([Ending::Stop, Ending::Stop, Ending::Length, Ending::Broken][usize::from(choices >> 3 & 3)]);
+    let mut extraction = extractor
+        .finish([Ending::Stop, Ending::Stop, Ending::Length, Ending::Broken][usize::from(choices >> 3 & 3)]);
     extraction.text.insert_str(0, &shown);
     extraction
 }
@@ -29,6 +31,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     assert_eq!(play(&text, choices, usize::from(choices & 7) + 1), whole);
     assert!(!whole.calls.is_empty() || whole.text == text);
     for call in whole.calls {
-        assert!(call.arguments.starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok());
+        assert!(
+            call.arguments.starts_with('{')
+                && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
+        );
     }
 });

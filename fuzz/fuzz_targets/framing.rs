@@ -10,7 +10,8 @@ const LIMIT: usize = 512;
 
 fn frames(framing: Framing, stream: &[u8], size: usize) -> (Vec<Vec<u8>>, bool) {
     let (mut framer, mut frames) = (Framer::new(framing, LIMIT), Vec::new());
-    let fits = stream.chunks(size).all(|piece| framer.feed(piece, |frame| frames.push(frame.to_vec())).is_ok());
+    let fits =
+        stream.chunks(size).all(|piece| framer.feed(piece, |frame| frames.push(frame.to_vec())).is_ok());
     frames.extend(fits.then(|| framer.rest()));
     (frames, fits)
 }

@@ -184,8 +184,8 @@ fn a_prompt_that_fills_the_context_is_warned_of() {
 }
 
 #[test]
-fn no_two_turns_in_a_row_get_the_same_role() {
-    for (wire, _) in every_way() {
+fn results_and_the_words_after_them_share_a_turn() {
+    for wire in [Chat, Ollama, Responses] {
         let mut request = wire.request("go", &tools(), false);
         wire.add_result(&mut request, "full");
         request[wire.history_key()].as_array_mut().unwrap().push(json!({"role": "user", "content": "And?"}));

@@ -4,8 +4,18 @@
 //! digit for digit. So nothing here builds a tree or checks more than brackets and quotes: a value
 //! is a slice of its source, and an edited object is its other members' slices plus the new ones.
 
+mod build;
+mod ends;
+mod string;
+
 use std::borrow::Cow;
-use std::fmt::{self, Write};
+
+pub(crate) use build::object;
+pub use build::{EMPTY_ARRAY, EMPTY_OBJECT, Object, Raw, array};
+use ends::container_end;
+pub use ends::{is_escaped, string_end};
+use string::unescape;
+pub use string::{escape, hex, write_string};
 
 /// The text of one value. Asking it for what it is not gives `null`, `None` or nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -240,293 +250,6 @@ impl<'a> Entries<'a> {
     }
 }
 
-fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    let mut depth = 0_usize;
-    loop {
-        match bytes.get(at)? {
-            b'"' => at = string_end(bytes, at + 1)?,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Some(at + 1),
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-        at += 1;
-    }
-}
-
-/// The position of the quote that closes a string whose text starts at `at`.
-#[inline]
-pub fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at = next_quote(bytes, at)?;
-        if !is_escaped(bytes, at) {
-            return Some(at);
-        }
-        at += 1;
-    }
-}
-
-/// Most strings are short keys, for which a word at a time beats setting up a vector search.
-#[inline]
-fn next_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    for _ in 0..2 {
-        let Some(word) = bytes.get(at..)?.first_chunk() else { break };
-        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
-        if zeros != 0 {
-            return Some(at + zeros.trailing_zeros() as usize / 8);
-        }
-        at += 8;
-    }
-    Some(at + memchr::memchr(b'"', bytes.get(at..)?)?)
-}
-
-#[inline]
-pub fn is_escaped(bytes: &[u8], at: usize) -> bool {
-    bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
-}
-
-fn unescape(mut rest: &str) -> (Cow<'_, str>, bool) {
-    if !rest.as_bytes().contains(&b'\\') {
-        return (rest.into(), true);
-    }
-    let (mut text, mut is_exact) = (String::with_capacity(rest.len()), true);
-    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
-        let (character, length) = escape(&rest[at + 1..]).unwrap_or(('\\', 0));
-        is_exact &= length > 0;
-        text.push_str(&rest[..at]);
-        text.push(character);
-        rest = &rest[at + 1 + length..];
-    }
-    text.push_str(rest);
-    (text.into(), is_exact)
-}
-
-/// Decodes what follows a backslash into a character and the number of bytes that spelt it.
-pub fn escape(text: &str) -> Option<(char, usize)> {
-    let character = match text.bytes().next()? {
-        b'n' => '\n',
-        b't' => '\t',
-        b'r' => '\r',
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        same @ (b'"' | b'\\' | b'/') => char::from(same),
-        b'u' => {
-            let first = hex(text, 4)?;
-            if let Some(character) = char::from_u32(first) {
-                return Some((character, 5));
-            }
-            let second = hex(text[5..].strip_prefix('\\').filter(|next| next.starts_with('u'))?, 4)?;
-            return Some((char::decode_utf16([first as u16, second as u16]).next()?.ok()?, 11));
-        }
-        _ => return None,
-    };
-    Some((character, 1))
-}
-
-/// The number that the `digits` characters after an escape's letter spell.
-pub fn hex(escape: &str, digits: usize) -> Option<u32> {
-    escape.get(1..=digits)?.chars().try_fold(0, |sum, digit| Some(sum << 4 | digit.to_digit(16)?))
-}
-
-/// Writes `text` as a JSON string. Unicode's line ends are escaped, since some clients split on them.
-pub fn write_string(out: &mut String, mut text: &str) {
-    static MAY_NEED_ESCAPE: [bool; 256] = {
-        let (mut table, mut byte) = ([false; 256], 0);
-        while byte < 256 {
-            table[byte] = matches!(byte as u8, ..0x20 | b'"' | b'\\' | 0xc2 | 0xe2);
-            byte += 1;
-        }
-        table
-    };
-    out.reserve(text.len() + 2);
-    out.push('"');
-    while let Some(at) = text.bytes().position(|byte| MAY_NEED_ESCAPE[usize::from(byte)]) {
-        out.push_str(&text[..at]);
-        let mut rest = text[at..].chars();
-        match rest.next() {
-            Some('"') => out.push_str("\\\""),
-            Some('\\') => out.push_str("\\\\"),
-            Some('\n') => out.push_str("\\n"),
-            Some('\r') => out.push_str("\\r"),
-            Some('\t') => out.push_str("\\t"),
-            Some(other @ (..'\u{20}' | '\u{85}' | '\u{2028}' | '\u{2029}')) => {
-                _ = write!(out, "\\u{:04x}", u32::from(other));
-            }
-            other => out.extend(other),
-        }
-        text = rest.as_str();
-    }
-    out.push_str(text);
-    out.push('"');
-}
-
-/// JSON text that is ready to be a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Raw<'a>(pub Cow<'a, str>);
-
-impl<'a> From<Json<'a>> for Raw<'a> {
-    fn from(value: Json<'a>) -> Self {
-        Self(value.0.into())
-    }
-}
-
-impl From<&str> for Raw<'_> {
-    fn from(text: &str) -> Self {
-        let mut out = String::new();
-        write_string(&mut out, text);
-        Self(out.into())
-    }
-}
-
-impl From<u64> for Raw<'_> {
-    fn from(number: u64) -> Self {
-        Self(number.to_string().into())
-    }
-}
-
-impl From<usize> for Raw<'_> {
-    fn from(number: usize) -> Self {
-        Self(number.to_string().into())
-    }
-}
-
-impl From<bool> for Raw<'_> {
-    fn from(value: bool) -> Self {
-        Self(if value { "true" } else { "false" }.into())
-    }
-}
-
-impl From<Object<'_>> for Raw<'_> {
-    fn from(object: Object<'_>) -> Self {
-        Self(object.to_string().into())
-    }
-}
-
-impl<'a, T: Into<Raw<'a>>> From<Option<T>> for Raw<'a> {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Json::NULL.into(), Into::into)
-    }
-}
-
-pub const EMPTY_ARRAY: Json = Json("[]");
-pub const EMPTY_OBJECT: Json = Json("{}");
-
-pub fn array<'a>(items: impl IntoIterator<Item = impl Into<Raw<'a>>>) -> Raw<'static> {
-    let mut out = String::from("[");
-    for item in items {
-        out.push_str(if out.len() > 1 { "," } else { "" });
-        out.push_str(&item.into().0);
-    }
-    out.push(']');
-    Raw(out.into())
-}
-
-/// An object being built or edited.
-#[derive(Clone, Debug, Default)]
-pub struct Object<'a> {
-    members: Vec<(&'a str, Cow<'a, str>)>,
-    /// The text that it was read from, until an edit changes something.
-    source: Option<&'a str>,
-}
-
-/// Builds an [`Object`]: `object! { "type": "text", "text": text }`.
-macro_rules! object {
-    ($($key:literal: $value:expr),* $(,)?) => {
-        $crate::json::Object::default()$(.with($key, $value))*
-    };
-}
-pub(crate) use object;
-
-impl<'a> Object<'a> {
-    /// The members of `source`, if it is one whole object.
-    pub fn parse(source: Json<'a>) -> Option<Self> {
-        let mut members = source.members();
-        let listed = members.by_ref().map(|(key, value)| (key, value.0.into())).collect();
-        members.0.is_whole().then_some(Self { members: listed, source: Some(source.0) })
-    }
-
-    /// The members of `source`; none if it is no object.
-    pub fn of(source: Json<'a>) -> Self {
-        Self::parse(source).unwrap_or_default()
-    }
-
-    /// Keys are matched in any case, as Ollama matches them.
-    fn position(&self, key: &str) -> Option<usize> {
-        self.members.iter().rposition(|(name, _)| name.eq_ignore_ascii_case(key))
-    }
-
-    pub fn get(&self, key: &str) -> Json<'_> {
-        self.position(key).map_or(Json::NULL, |position| Json(&self.members[position].1))
-    }
-
-    pub fn set(&mut self, key: &'a str, value: impl Into<Raw<'a>>) {
-        let value = value.into().0;
-        match self.position(key) {
-            Some(position) if self.members[position].1 == value => return,
-            Some(position) => self.members[position].1 = value,
-            None => self.members.push((key, value)),
-        }
-        self.source = None;
-    }
-
-    pub fn is_intact(&self) -> bool {
-        self.source.is_some()
-    }
-
-    pub fn has(&self, key: &str) -> bool {
-        self.position(key).is_some()
-    }
-
-    /// Sets a string, unless the one there is another spelling of the same text.
-    pub fn with_text(self, key: &'a str, text: &str) -> Self {
-        let old = self.get(key);
-        if old.is_string() && old.text() == text { self } else { self.with(key, text) }
-    }
-
-    pub fn with(mut self, key: &'a str, value: impl Into<Raw<'a>>) -> Self {
-        self.set(key, value);
-        self
-    }
-
-    /// Sets `key` unless it has a value already.
-    pub fn or(self, key: &'a str, value: impl Into<Raw<'a>>) -> Self {
-        if self.get(key).is_null() { self.with(key, value) } else { self }
-    }
-
-    /// Sets `key` if there is a value for it.
-    pub fn maybe(self, key: &'a str, value: Option<impl Into<Raw<'a>>>) -> Self {
-        value.into_iter().fold(self, |object, value| object.with(key, value))
-    }
-
-    pub fn without(mut self, keys: &[&str]) -> Self {
-        let before = self.members.len();
-        self.members.retain(|(name, _)| !keys.iter().any(|key| name.eq_ignore_ascii_case(key)));
-        self.source = self.source.filter(|_| self.members.len() == before);
-        self
-    }
-
-    /// Whether no member says anything: each is null or empty.
-    pub fn is_blank(&self) -> bool {
-        self.members.iter().all(|(_, value)| matches!(&**value, "null" | "\"\"" | "[]" | "{}"))
-    }
-}
-
-impl fmt::Display for Object<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(source) = self.source {
-            return formatter.write_str(source);
-        }
-        formatter.write_char('{')?;
-        for (position, (key, value)) in self.members.iter().enumerate() {
-            let parts = [if position == 0 { "\"" } else { ",\"" }, key, "\":", value];
-            parts.into_iter().try_for_each(|part| formatter.write_str(part))?;
-        }
-        formatter.write_char('}')
-    }
-}
-
 /// Respaces JSON onto one line, with `gap` after each comma and colon, and no needless escapes.
 pub fn respace(text: &str, gap: &str) -> String {
     let (mut out, mut rest) = (String::with_capacity(text.len()), text);
@@ -596,6 +319,13 @@ mod tests {
             prop_assert_eq!(&serde_json::from_str::<String>(&ours).unwrap(), &text);
             let theirs = serde_json::json!({"before": [&text], "text": &text}).to_string();
             prop_assert_eq!(Json::new(&theirs).get("text").text(), text);
+        }
+
+        #[test]
+        fn a_container_ends_where_serde_json_ends_it(texts in prop::collection::vec("[\"\\\\{}\\[\\]a]{0,40}a{0,150}", 0..6)) {
+            let inner = serde_json::json!([{"texts": texts}, [[], {}], texts]).to_string();
+            let outer = format!("[{inner},1]");
+            prop_assert_eq!(Json::new(&outer).items().map(Json::raw).collect::<Vec<_>>(), [&inner, "1"]);
         }
 
         #[test]

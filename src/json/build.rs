@@ -1,0 +1,178 @@
+//! Building and editing JSON from the slices of other JSON.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::{Json, write_string};
+
+/// JSON text that is ready to be a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Raw<'a>(pub Cow<'a, str>);
+
+impl<'a> From<Json<'a>> for Raw<'a> {
+    fn from(value: Json<'a>) -> Self {
+        Self(value.0.into())
+    }
+}
+
+impl From<&str> for Raw<'_> {
+    fn from(text: &str) -> Self {
+        let mut out = String::new();
+        write_string(&mut out, text);
+        Self(out.into())
+    }
+}
+
+impl From<u64> for Raw<'_> {
+    fn from(number: u64) -> Self {
+        Self(number.to_string().into())
+    }
+}
+
+impl From<usize> for Raw<'_> {
+    fn from(number: usize) -> Self {
+        Self(number.to_string().into())
+    }
+}
+
+impl From<bool> for Raw<'_> {
+    fn from(value: bool) -> Self {
+        Self(if value { "true" } else { "false" }.into())
+    }
+}
+
+impl From<Object<'_>> for Raw<'_> {
+    fn from(object: Object<'_>) -> Self {
+        Self(object.written().into_owned().into())
+    }
+}
+
+impl<'a, T: Into<Raw<'a>>> From<Option<T>> for Raw<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Json::NULL.into(), Into::into)
+    }
+}
+
+pub const EMPTY_ARRAY: Json = Json("[]");
+pub const EMPTY_OBJECT: Json = Json("{}");
+
+pub fn array<'a>(items: impl IntoIterator<Item = impl Into<Raw<'a>>>) -> Raw<'static> {
+    let mut out = String::from("[");
+    for item in items {
+        out.push_str(if out.len() > 1 { "," } else { "" });
+        out.push_str(&item.into().0);
+    }
+    out.push(']');
+    Raw(out.into())
+}
+
+/// An object being built or edited.
+#[derive(Clone, Debug, Default)]
+pub struct Object<'a> {
+    members: Vec<(&'a str, Cow<'a, str>)>,
+    /// The text that it was read from, until an edit changes something.
+    source: Option<&'a str>,
+}
+
+/// Builds an [`Object`]: `object! { "type": "text", "text": text }`.
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        $crate::json::Object::default()$(.with($key, $value))*
+    };
+}
+pub(crate) use object;
+
+impl<'a> Object<'a> {
+    /// The members of `source`, if it is one whole object.
+    pub fn parse(source: Json<'a>) -> Option<Self> {
+        let mut members = source.members();
+        let mut listed = Vec::with_capacity(8);
+        listed.extend(members.by_ref().map(|(key, value)| (key, value.0.into())));
+        members.0.is_whole().then_some(Self { members: listed, source: Some(source.0) })
+    }
+
+    /// The members of `source`; none if it is no object.
+    pub fn of(source: Json<'a>) -> Self {
+        Self::parse(source).unwrap_or_default()
+    }
+
+    /// Keys are matched in any case, as Ollama matches them.
+    fn position(&self, key: &str) -> Option<usize> {
+        self.members.iter().rposition(|(name, _)| name.eq_ignore_ascii_case(key))
+    }
+
+    pub fn get(&self, key: &str) -> Json<'_> {
+        self.position(key).map_or(Json::NULL, |position| Json(&self.members[position].1))
+    }
+
+    pub fn set(&mut self, key: &'a str, value: impl Into<Raw<'a>>) {
+        let value = value.into().0;
+        match self.position(key) {
+            Some(position) if self.members[position].1 == value => return,
+            Some(position) => self.members[position].1 = value,
+            None => self.members.push((key, value)),
+        }
+        self.source = None;
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.source.is_some()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.position(key).is_some()
+    }
+
+    /// Sets a string, unless the one there is another spelling of the same text.
+    pub fn with_text(self, key: &'a str, text: &str) -> Self {
+        let old = self.get(key);
+        if old.is_string() && old.text() == text { self } else { self.with(key, text) }
+    }
+
+    pub fn with(mut self, key: &'a str, value: impl Into<Raw<'a>>) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    /// Sets `key` unless it has a value already.
+    pub fn or(self, key: &'a str, value: impl Into<Raw<'a>>) -> Self {
+        if self.get(key).is_null() { self.with(key, value) } else { self }
+    }
+
+    /// Sets `key` if there is a value for it.
+    pub fn maybe(self, key: &'a str, value: Option<impl Into<Raw<'a>>>) -> Self {
+        value.into_iter().fold(self, |object, value| object.with(key, value))
+    }
+
+    pub fn without(mut self, keys: &[&str]) -> Self {
+        let before = self.members.len();
+        self.members.retain(|(name, _)| !keys.iter().any(|key| name.eq_ignore_ascii_case(key)));
+        self.source = self.source.filter(|_| self.members.len() == before);
+        self
+    }
+
+    fn written(&self) -> Cow<'a, str> {
+        if let Some(source) = self.source {
+            return source.into();
+        }
+        let length: usize = self.members.iter().map(|(key, value)| key.len() + value.len() + 4).sum();
+        let mut out = String::with_capacity(length + 2);
+        out.push('{');
+        for (key, value) in &self.members {
+            out.extend([if out.len() == 1 { "\"" } else { ",\"" }, key, "\":", value]);
+        }
+        out.push('}');
+        out.into()
+    }
+
+    /// Whether no member says anything: each is null or empty.
+    pub fn is_blank(&self) -> bool {
+        self.members.iter().all(|(_, value)| matches!(&**value, "null" | "\"\"" | "[]" | "{}"))
+    }
+}
+
+impl fmt::Display for Object<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.written())
+    }
+}
