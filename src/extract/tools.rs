@@ -1,16 +1,17 @@
 //! The declared tools, and matching a written name to one.
 
-use std::sync::OnceLock;
+use std::ops::{Deref, Range};
+use std::sync::{Arc, OnceLock};
 
 use super::schema::Schema;
 
 /// A tool that the model was offered.
 #[derive(Clone, Debug)]
 pub struct Tool {
-    name: String,
+    name: Text,
     /// Another name that it answers to.
     alias: Option<String>,
-    source: String,
+    source: Text,
     schema: OnceLock<Box<serde_json::Value>>,
 }
 
@@ -19,11 +20,21 @@ impl Tool {
     ///
     /// The schema is read only if the tool is called, and only for types. An invalid one gives none.
     pub fn new(name: impl Into<String>, schema: impl Into<String>) -> Self {
-        Self { name: name.into(), alias: None, source: schema.into(), schema: OnceLock::new() }
+        Self {
+            name: Text::Own(name.into()),
+            alias: None,
+            source: Text::Own(schema.into()),
+            schema: OnceLock::new(),
+        }
     }
 
-    pub(crate) fn with_alias(self, alias: Option<String>) -> Self {
-        Self { alias, ..self }
+    /// A tool whose name and schema are not copied where they are slices of `request`.
+    pub(crate) fn within(request: &Arc<String>, name: &str, alias: Option<String>, schema: &str) -> Self {
+        let text = |part: &str| match crate::json::place(request.as_bytes(), part) {
+            Some(range) => Text::Shared(request.clone(), range),
+            None => Text::Own(part.to_owned()),
+        };
+        Self { name: text(name), alias, source: text(schema), schema: OnceLock::new() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -32,6 +43,23 @@ impl Tool {
 
     pub(super) fn schema(&self) -> Schema<'_> {
         Schema::new(self.schema.get_or_init(|| serde_json::from_str(&self.source).unwrap_or_default()))
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Text {
+    Own(String),
+    Shared(Arc<String>, Range<usize>),
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        match self {
+            Self::Own(text) => text,
+            Self::Shared(whole, range) => &whole[range.clone()],
+        }
     }
 }
 
@@ -49,7 +77,7 @@ impl Tools {
 
     /// An exact match, or else the only one that ignores case and a `functions.` prefix.
     pub fn find(&self, name: &str) -> Option<&Tool> {
-        let exact = |name: &str| self.0.iter().find(|tool| tool.name == name);
+        let exact = |name: &str| self.0.iter().find(|tool| tool.name() == name);
         let short = name.strip_prefix("functions.").unwrap_or(name);
         exact(name).or_else(|| exact(short)).or_else(|| {
             let fits =
@@ -61,6 +89,6 @@ impl Tools {
 
     /// Whether `text` starts with a tool's exact name, or may once it has grown.
     pub fn may_start(&self, text: &str) -> bool {
-        self.0.iter().any(|tool| text.starts_with(&tool.name) || tool.name.starts_with(text))
+        self.0.iter().any(|tool| text.starts_with(tool.name()) || tool.name.starts_with(text))
     }
 }

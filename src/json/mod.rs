@@ -9,6 +9,7 @@ mod ends;
 mod string;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 pub(crate) use build::object;
 pub use build::{EMPTY_ARRAY, EMPTY_OBJECT, Object, Raw, array};
@@ -272,6 +273,12 @@ pub fn respace(text: &str, gap: &str) -> String {
         rest = &rest[end..];
     }
     out + rest
+}
+
+/// Where `part` lies in `whole`, if it is a slice of it.
+pub fn place(whole: &[u8], part: &str) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    (start + part.len() <= whole.len()).then_some(start..start + part.len())
 }
 
 /// Whether `text` is valid JSON, which nothing else here checks.

@@ -53,7 +53,9 @@ where
         .ok_or(Fault::TooLarge)?;
     // A size is only a claim, so little is set aside on its word.
     let mut bytes = Vec::with_capacity(declared.min(1 << 20));
-    while let Some(frame) = tokio::time::timeout(silence, body.frame()).await.map_err(|_| Fault::Stalled)? {
+    while !body.is_end_stream()
+        && let Some(frame) = tokio::time::timeout(silence, body.frame()).await.map_err(|_| Fault::Stalled)?
+    {
         let data = frame.map_err(|cause| Fault::Broken(cause.into()))?.into_data().unwrap_or_default();
         if bytes.len() + data.len() > limit {
             return Err(Fault::TooLarge);

@@ -20,15 +20,13 @@ pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
         "upgrade",
         "expect",
     ];
-    let listed: Vec<_> = headers
-        .get_all(header::CONNECTION)
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|names| names.split(','))
-        .collect();
-    let is_hop = |name: &str| {
-        FIXED.contains(&name) || listed.iter().any(|listed| listed.trim().eq_ignore_ascii_case(name))
-    };
+    if !headers.keys().any(|name| FIXED.contains(&name.as_str())) {
+        return;
+    }
+    let connection = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed: Vec<_> = connection.flat_map(|names| names.split(',')).map(str::trim).collect();
+    let is_hop =
+        |name: &str| FIXED.contains(&name) || listed.iter().any(|listed| listed.eq_ignore_ascii_case(name));
     let dropped: Vec<_> = headers.keys().filter(|name| is_hop(name.as_str())).cloned().collect();
     for name in dropped {
         headers.remove(name);

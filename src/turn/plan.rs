@@ -65,7 +65,7 @@ impl Plan {
         let web = policy.web.and_then(|policy| Web::new(policy, view));
         let declared = || view.tools.iter().chain(web.iter().flat_map(|web| &web.tools));
         let rules = Rules {
-            tools: Tools::new(declared().map(tool).collect()),
+            tools: Tools::new(declared().map(|declared| tool(declared, body)).collect()),
             options: policy.tools.options,
             allowed: if view.choice.need == Need::None { Some(Vec::new()) } else { view.choice.only.clone() },
             wants_json: view.format.is_some(),
@@ -323,9 +323,9 @@ impl Plan {
     }
 }
 
-fn tool(declared: &Declaration) -> Tool {
+fn tool(declared: &Declaration, request: &Arc<String>) -> Tool {
     let alias = declared.namespace.is_some().then(|| declared.name.to_string());
-    Tool::new(declared.full_name(), declared.parameters().raw()).with_alias(alias)
+    Tool::within(request, &declared.full_name(), alias, declared.parameters().raw())
 }
 
 fn is_about_tools(part: &Part) -> bool {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::event::Token;
-use crate::json::{Json, string_end};
+use crate::json::{Json, place, string_end};
 
 /// A frame with holes where its text and its counter stood.
 #[derive(Default)]
@@ -53,12 +53,6 @@ impl Shape {
         }
         (token.text.is_string() && frame == &self.frame[from..]).then_some(token)
     }
-}
-
-/// Where `part` lies in `whole`, if it is a slice of it.
-fn place(whole: &[u8], part: &str) -> Option<Range<usize>> {
-    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
-    (start + part.len() <= whole.len()).then_some(start..start + part.len())
 }
 
 #[cfg(test)]
