@@ -105,8 +105,9 @@ fn script(history: &[Message], tools: &[Declaration]) -> String {
         return "The tool has answered.".into();
     }
     let tool = tools.iter().find(|tool| tool.name.to_lowercase().contains("weather"));
-    let key =
-        tool.and_then(|tool| tool.schema.get("properties").members().next()).map_or("city", |(key, _)| key);
+    let key = tool
+        .and_then(|tool| tool.parameters().get("properties").members().next())
+        .map_or("city", |(key, _)| key);
     let call = object! { "name": tool.map_or("get_weather", |tool| &tool.name), "arguments": Object::default().with(key, "Lisbon") };
     format!("Let me check.\n<tool_call>{call}</tool_call>")
 }

@@ -12,6 +12,8 @@ pub struct Tool {
     /// Another name that it answers to.
     alias: Option<String>,
     source: Text,
+    /// Finds the schema in `source`.
+    find_schema: fn(&str) -> &str,
     schema: OnceLock<Box<serde_json::Value>>,
 }
 
@@ -24,17 +26,24 @@ impl Tool {
             name: Text::Own(name.into()),
             alias: None,
             source: Text::Own(schema.into()),
+            find_schema: |source| source,
             schema: OnceLock::new(),
         }
     }
 
-    /// A tool whose name and schema are not copied where they are slices of `request`.
-    pub(crate) fn within(request: &Arc<String>, name: &str, alias: Option<String>, schema: &str) -> Self {
+    /// A tool whose name and source are not copied where they are slices of `request`.
+    pub(crate) fn within(
+        request: &Arc<String>,
+        name: &str,
+        alias: Option<String>,
+        source: &str,
+        find_schema: fn(&str) -> &str,
+    ) -> Self {
         let text = |part: &str| match crate::json::place(request.as_bytes(), part) {
             Some(range) => Text::Shared(request.clone(), range),
             None => Text::Own(part.to_owned()),
         };
-        Self { name: text(name), alias, source: text(schema), schema: OnceLock::new() }
+        Self { name: text(name), alias, source: text(source), find_schema, schema: OnceLock::new() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -42,7 +51,10 @@ impl Tool {
     }
 
     pub(super) fn schema(&self) -> Schema<'_> {
-        Schema::new(self.schema.get_or_init(|| serde_json::from_str(&self.source).unwrap_or_default()))
+        Schema::new(
+            self.schema
+                .get_or_init(|| serde_json::from_str((self.find_schema)(&self.source)).unwrap_or_default()),
+        )
     }
 }
 

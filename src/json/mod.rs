@@ -108,25 +108,19 @@ impl<'a> Json<'a> {
         self.members().find(|(name, _)| *name == key).map_or(Self::NULL, |(_, value)| value)
     }
 
-    /// As [`pick`](Self::pick), from the object under one of `wrappers` if there is one, and with the
-    /// wrapper's name. That object is walked once, where getting it first would walk it twice.
-    pub fn pick_inside<const N: usize>(
-        self,
-        wrappers: &[&str],
-        keys: [&str; N],
-    ) -> (Option<&'a str>, [Self; N]) {
-        let (mut entries, mut picked) = (self.members().0, [Self::NULL; N]);
-        while let Some(key) = entries.next(Entries::key) {
-            if entries.peek() == Some(b'{') && wrappers.contains(&key) {
-                return (Some(key), Self(&self.0[entries.at..]).pick(keys));
+    /// The first member that has one of these keys, without walking over its value.
+    ///
+    /// So the value runs on to the end of this object's text. That is harmless to reading its
+    /// members, which stops at its own closing brace.
+    pub fn enter(self, keys: &[&str]) -> Option<(&'a str, Self)> {
+        let mut entries = self.members().0;
+        loop {
+            let key = entries.next(Entries::key)?;
+            if keys.contains(&key) {
+                return Some((key, Self::new(&self.0[entries.at..])));
             }
-            let Some(value) = entries.value() else { break };
-            keys.iter()
-                .position(|wanted| *wanted == key)
-                .into_iter()
-                .for_each(|position| picked[position] = value);
+            entries.value()?;
         }
-        (None, picked)
     }
 
     /// Several members in one pass.

@@ -45,8 +45,8 @@ pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) 
 
 fn signature(tool: &Declaration) -> String {
     let mut function = tool.object("parameters");
-    if let Some(format) = tool.custom {
-        let description = wording::custom_tool(&tool.description.text(), &format.get("definition").text());
+    if tool.is_custom {
+        let description = wording::custom_tool(&tool.description().text(), &tool.grammar());
         function.set("description", &*description);
     }
     json_line(&object! { "type": "function", "function": function }.to_string())

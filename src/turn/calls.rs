@@ -111,15 +111,9 @@ impl Spellings {
             full_name: tool.full_name().into(),
             namespace: tool.namespace.as_deref().map(str::to_owned),
             name: tool.name.to_string(),
-            is_custom: tool.custom.is_some(),
+            is_custom: tool.is_custom,
         };
-        Self(
-            tools
-                .iter()
-                .filter(|tool| tool.namespace.is_some() || tool.custom.is_some())
-                .map(spelling)
-                .collect(),
-        )
+        Self(tools.iter().filter(|tool| tool.namespace.is_some() || tool.is_custom).map(spelling).collect())
     }
 
     pub fn is_empty(&self) -> bool {

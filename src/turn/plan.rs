@@ -325,7 +325,7 @@ impl Plan {
 
 fn tool(declared: &Declaration, request: &Arc<String>) -> Tool {
     let alias = declared.namespace.is_some().then(|| declared.name.to_string());
-    Tool::within(request, &declared.full_name(), alias, declared.parameters().raw())
+    Tool::within(request, &declared.full_name(), alias, declared.fields.raw(), declared.schema_finder())
 }
 
 fn is_about_tools(part: &Part) -> bool {

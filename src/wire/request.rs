@@ -29,14 +29,15 @@ pub struct View<'a> {
     pub wants_usage: bool,
 }
 
-#[derive(Clone, Default)]
+/// A declared tool. Only its name is read until more is needed, since a request may declare hundreds.
+#[derive(Clone)]
 pub struct Declaration<'a> {
     pub name: Cow<'a, str>,
     pub namespace: Option<Cow<'a, str>>,
-    pub description: Json<'a>,
-    pub schema: Json<'a>,
-    /// Set for a tool that takes free text: the grammar of that text, or null.
-    pub custom: Option<Json<'a>>,
+    /// It takes free text.
+    pub is_custom: bool,
+    /// The object that has its name, description and schema as members.
+    pub fields: Json<'a>,
 }
 
 /// What `tool_choice` says.
@@ -84,13 +85,21 @@ pub struct Offer<'a> {
 impl<'a> Declaration<'a> {
     /// Reads a tool in any wire's spelling. A built-in one has no name, and gives `None`.
     pub fn read(tool: Json<'a>) -> Option<Self> {
-        let keys = ["type", "name", "description", "parameters", "input_schema", "inputSchema", "format"];
-        let (wrapper, [kind, name, description, parameters, anthropic, mcp, format]) =
-            tool.pick_inside(&["function", "custom"], keys);
-        let schema = parameters.or(anthropic).or(mcp);
+        let wrapper = tool.enter(&["function", "custom", "name"])?;
+        let (kind, fields) = if wrapper.0 == "name" { (tool.get("type").word(), tool) } else { wrapper };
         // Anthropic calls an ordinary tool "custom".
-        let custom = (wrapper.unwrap_or(kind.word()) == "custom" && schema.is_null()).then_some(format);
-        name.is_string().then(|| Self { name: name.text(), namespace: None, description, schema, custom })
+        let is_custom = kind == "custom" && schema_in(fields).is_null();
+        let name = fields.get("name");
+        name.is_string().then(|| Self { name: name.text(), namespace: None, is_custom, fields })
+    }
+
+    pub fn description(&self) -> Json<'a> {
+        self.fields.get("description")
+    }
+
+    /// The grammar of a custom tool's text, or nothing.
+    pub fn grammar(&self) -> Cow<'a, str> {
+        self.fields.get("format").get("definition").text()
     }
 
     /// The name that the model is shown.
@@ -100,14 +109,28 @@ impl<'a> Declaration<'a> {
 
     /// The schema of the arguments that the model is to write.
     pub fn parameters(&self) -> Json<'a> {
-        if self.custom.is_some() { Json::new(FREE_TEXT) } else { self.schema.or(Json::new(NO_ARGUMENTS)) }
+        Json::new(self.schema_finder()(self.fields.raw()))
+    }
+
+    /// What finds those [`parameters`](Self::parameters) in the text of its fields, for a later time.
+    pub fn schema_finder(&self) -> fn(&str) -> &str {
+        if self.is_custom {
+            |_| FREE_TEXT
+        } else {
+            |fields| schema_in(Json::new(fields)).or(Json::new(NO_ARGUMENTS)).raw()
+        }
     }
 
     /// The name and description, with the schema under `key`.
     pub fn object(&self, key: &'a str) -> Object<'a> {
-        let named = object! { "name": &*self.full_name() }.maybe("description", self.description.present());
+        let named = object! { "name": &*self.full_name() }.maybe("description", self.description().present());
         named.with(key, self.parameters())
     }
+}
+
+fn schema_in(fields: Json) -> Json {
+    let [parameters, anthropic, mcp] = fields.pick(["parameters", "input_schema", "inputSchema"]);
+    parameters.or(anthropic).or(mcp)
 }
 
 pub(super) fn full_name<'a>(namespace: &str, name: Cow<'a, str>) -> Cow<'a, str> {

@@ -80,7 +80,7 @@ def test_the_manifest_fits_the_kubernetes_schema():
 
 @pytest.mark.parametrize("source", ["archive", "git"])
 def test_an_installed_binary_runs_the_demo_and_serves(source, backend, tmp_path):
-    origin = ["--git", ROOT.as_uri(), "toolcall-proxy"]
+    origin = ["--git", ROOT.as_uri()]
     if source == "archive":
         run("cargo", "package", "--locked", "--allow-dirty", "--no-verify", "--target-dir", tmp_path)
         with tarfile.open(next(tmp_path.glob("package/*.crate"))) as archive:

@@ -1,7 +1,6 @@
 //! What both framers must keep to. The first byte chooses the cuts.
 
-#[path = "../../src/wire/frame.rs"]
-#[expect(dead_code, reason = "each target uses one framing")]
+#[path = "../src/wire/frame.rs"]
 pub mod frame;
 
 use frame::{Framer, Framing};

@@ -1,0 +1,5 @@
+#![no_main]
+
+use framing::frame::Framing;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| framing::check(Framing::Events, data));
