@@ -73,7 +73,7 @@ def test_the_manifest_fits_the_kubernetes_schema():
     run(sys.executable, "-m", "venv", venv)
     run(venv / "bin/pip", "install", "--quiet", "kubernetes-validate==1.37.0")
     assert (
-        len(re.findall("INFO Validated", run(venv / "bin/kubernetes-validate", "--strict", DEPLOY / "kubernetes.yaml")))
+        len(re.findall("passed for resource", run(venv / "bin/kubernetes-validate", "--strict", DEPLOY / "kubernetes.yaml")))
         == 3
     )
 
