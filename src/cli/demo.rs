@@ -108,6 +108,7 @@ fn script(history: &[Message], tools: &[Declaration]) -> String {
     let key = tool
         .and_then(|tool| tool.parameters().get("properties").members().next())
         .map_or("city", |(key, _)| key);
-    let call = object! { "name": tool.map_or("get_weather", |tool| &tool.name), "arguments": Object::default().with(key, "Lisbon") };
+    let name = tool.map_or("get_weather", |tool| &tool.name);
+    let call = object! { "name": name, "arguments": Object::default().with(key, "Lisbon") };
     format!("Let me check.\n<tool_call>{call}</tool_call>")
 }

@@ -342,7 +342,8 @@ impl Reply {
     }
 
     pub fn heartbeat(&mut self, out: &mut Vec<u8>) {
-        let holds = |slot: &Slot| matches!(slot, Slot::Open(choice) if choice.is_holding(self.plan.setup.withholds_calls));
+        let withholds = self.plan.setup.withholds_calls;
+        let holds = |slot: &Slot| matches!(slot, Slot::Open(sample) if sample.is_holding(withholds));
         let is_waiting = match self.round.state {
             State::Reading if self.round.is_finished() => false,
             State::Reading => self.earlier_output.is_some() || self.round.choices.iter().any(holds),

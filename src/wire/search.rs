@@ -78,5 +78,6 @@ impl Search {
 pub(super) fn citations(searches: &[Search]) -> impl Iterator<Item = Object<'static>> {
     let mut seen = std::collections::HashSet::new();
     let sources = searches.iter().flat_map(Search::sources).filter(move |source| seen.insert(&source.url));
-    sources.map(|source| object! { "url": &*source.url, "title": &*source.title, "start_index": 0_u64, "end_index": 0_u64 })
+    let span = object! { "start_index": 0_u64, "end_index": 0_u64 };
+    sources.map(move |source| span.clone().with("url", &*source.url).with("title", &*source.title))
 }

@@ -37,7 +37,8 @@ pub struct Trial {
 
 impl Trial {
     pub async fn run(client: &Client, headers: &HeaderMap, model: &str, label: &str) -> Self {
-        let function = object! { "name": NAME, "description": "The current weather in a city.", "parameters": Json::new(SCHEMA) };
+        let description = "The current weather in a city.";
+        let function = object! { "name": NAME, "description": description, "parameters": Json::new(SCHEMA) };
         let tools = array([object! { "type": "function", "function": function }]);
         let progress = |text: fmt::Arguments| _ = writeln!(std::io::stderr(), "{text}");
         progress(format_args!("Asking {} for a call, {label} ...", model.escape_debug()));

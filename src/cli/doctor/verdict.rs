@@ -115,7 +115,7 @@ impl Evidence<'_> {
             ));
         }
         if let Some(penalty) = repeat_penalty.filter(|penalty| *penalty > 1.001) {
-            advice.push(format!("Set the repeat penalty to 1.0: at {penalty:.2} it corrupts arguments that repeat the question."));
+            advice.push(format!("Set the repeat penalty to 1.0: at {penalty:.2} it corrupts arguments."));
         }
         advice
     }

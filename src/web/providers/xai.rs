@@ -28,7 +28,8 @@ const SEARCH: Search = Search {
             tool["filters"] = json!({ key: domains });
         }
         let input = json!([{ "role": "user", "content": prompt }]);
-        let body = json!({ "model": api.xai.model, "input": input, "tools": [tool], "include": ["no_inline_citations"] });
+        let include = ["no_inline_citations"];
+        let body = json!({ "model": api.xai.model, "input": input, "tools": [tool], "include": include });
         api.post("/v1/responses").timeout(api.xai.timeout).json(&body)
     },
     reply: results,

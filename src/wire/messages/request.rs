@@ -96,9 +96,10 @@ fn write<'a>(run: &[Message<'a>]) -> Raw<'a> {
         return message.source.into();
     }
     let block = |part: &Part<'a>| match part {
-        Part::Call(call) => Some(Raw::from(
-            object! { "type": "tool_use", "id": &*call.id, "name": &*call.name, "input": arguments_object(&call.arguments) },
-        )),
+        Part::Call(call) => {
+            let block = object! { "type": "tool_use", "id": &*call.id, "name": &*call.name };
+            Some(Raw::from(block.with("input", arguments_object(&call.arguments))))
+        }
         Part::Result(result) => {
             let block =
                 object! { "type": "tool_result", "tool_use_id": &*result.id, "content": &*result.text() };
