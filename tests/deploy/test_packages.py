@@ -1,7 +1,6 @@
 """The ways in which the program is shipped."""
 
 import json
-import re
 import shutil
 import sys
 import tarfile
@@ -72,10 +71,8 @@ def test_the_manifest_fits_the_kubernetes_schema():
     venv = CACHE / "kubernetes-validate"
     run(sys.executable, "-m", "venv", venv)
     run(venv / "bin/pip", "install", "--quiet", "kubernetes-validate==1.37.0")
-    assert (
-        len(re.findall("passed for resource", run(venv / "bin/kubernetes-validate", "--strict", DEPLOY / "kubernetes.yaml")))
-        == 3
-    )
+    report = run(venv / "bin/kubernetes-validate", "--strict", DEPLOY / "kubernetes.yaml")
+    assert report.count("passed for resource") == 3
 
 
 @pytest.mark.parametrize("source", ["archive", "git"])
