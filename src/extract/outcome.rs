@@ -67,7 +67,7 @@ macro_rules! named {
         }
 
         impl $name {
-            #[allow(dead_code, reason = "only tests list the reasons")]
+            #[allow(dead_code, reason = "only the repairs are ever listed")]
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name used in logs and metrics.
