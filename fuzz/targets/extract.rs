@@ -4,8 +4,18 @@
 
 use toolcall_proxy::extract::{Ending, Extraction, Extractor, Options, Tool, Untagged};
 
-const SCHEMA: &str =
-    r#"{"properties": {"city": {"type": "string"}, "days": {"type": ["integer", "array", "object"]}}}"#;
+/// `plan` nests without end, and takes no string, so each layer of encoding in it is decoded.
+const SCHEMA: &str = r##"{
+    "properties": {
+        "city": {"type": "string"},
+        "days": {"type": ["integer", "array", "object"]},
+        "plan": {"$ref": "#/$defs/Plan"}
+    },
+    "$defs": {"Plan": {"anyOf": [
+        {"type": "array", "items": {"$ref": "#/$defs/Plan"}},
+        {"properties": {"steps": {"$ref": "#/$defs/Plan"}}, "additionalProperties": {"$ref": "#"}}
+    ]}}
+}"##;
 
 fn play(text: &str, choices: u8, size: usize) -> Extraction {
     let mut options = Options::default();

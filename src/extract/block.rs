@@ -100,7 +100,8 @@ pub fn read_fence<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Attempt<'a> {
     }
 }
 
-fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
+/// Reads what follows the opener of `format`.
+pub fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
     if let Reader::AddressedSection = format.reader {
         header::recipient(cursor)?;
         cursor.begin("<|message|>")?;

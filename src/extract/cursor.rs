@@ -23,6 +23,7 @@ pub enum Stop {
 pub type Read<T> = Result<T, Stop>;
 
 pub const MALFORMED: Stop = Stop::Bad(Reason::Malformed);
+pub const AMBIGUOUS: Stop = Stop::Bad(Reason::Ambiguous);
 
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
@@ -31,11 +32,13 @@ pub struct Cursor<'a> {
     /// How the reply ended, once it has.
     pub ending: Option<Ending>,
     pub repairs: Repairs,
+    /// The quote mark that closed the latest string.
+    pub last_quote: Option<u8>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, ending: Option<Ending>) -> Self {
-        Self { text, at: 0, ending, repairs: Repairs::default() }
+        Self { text, at: 0, ending, repairs: Repairs::default(), last_quote: None }
     }
 
     pub fn rest(&self) -> &'a str {

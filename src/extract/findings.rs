@@ -93,6 +93,19 @@ impl Findings {
         }
     }
 
+    /// The text from `offset` on has turned out to be quoted. Says whether that took back a call.
+    pub fn quote_from(&mut self, offset: usize) -> bool {
+        let quoted = self.found.split_off(self.found.partition_point(|found| found.span.start < offset));
+        if quoted.is_empty() {
+            return false;
+        }
+        self.reject_all(quoted, Reason::Quoted);
+        // A result that follows a quoted call is part of the example.
+        self.invented_from = None;
+        self.prose(false);
+        true
+    }
+
     pub fn reject_drafts(&mut self) {
         if !self.drafts.is_empty() {
             let drafts = std::mem::take(&mut self.drafts);

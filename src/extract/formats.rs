@@ -272,12 +272,27 @@ pub fn eat_closer(cursor: &mut Cursor) -> Read<bool> {
     Ok(false)
 }
 
+/// Whether the opener of a tagged call is at the cursor.
+pub fn sees_opener(cursor: &Cursor) -> Read<bool> {
+    for format in starting(cursor.bytes()).filter(|format| format.form <= Form::OpenerMissing) {
+        if cursor.sees(format.opener.marker())? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 pub fn sees_closer(cursor: &Cursor) -> Read<bool> {
     eat_closer(&mut { *cursor })
 }
 
-/// Eats an opener or closer of reasoning whose closer can stand alone, and says if it was the closer.
-pub fn eat_reasoning_marker(cursor: &mut Cursor) -> Read<Option<bool>> {
+pub enum Side {
+    Opener,
+    Closer,
+}
+
+/// Eats an opener or closer of reasoning whose closer can stand alone.
+pub fn eat_reasoning_marker(cursor: &mut Cursor) -> Read<Option<Side>> {
     fn markers() -> impl Iterator<Item = &'static str> + Clone {
         REASONING
             .iter()
@@ -287,7 +302,7 @@ pub fn eat_reasoning_marker(cursor: &mut Cursor) -> Read<Option<bool>> {
     static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(markers()));
     for position in INDEX.candidates(cursor.bytes()) {
         if cursor.eat(markers().nth(position).unwrap_or_default())? {
-            return Ok(Some(position % 2 == 1));
+            return Ok(Some(if position % 2 == 0 { Side::Opener } else { Side::Closer }));
         }
     }
     Ok(None)

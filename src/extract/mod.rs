@@ -21,9 +21,11 @@
 //! ```
 
 mod block;
+mod copies;
 mod cursor;
 mod findings;
 mod formats;
+mod leftovers;
 mod marker;
 mod outcome;
 mod quoting;
@@ -32,17 +34,18 @@ mod rules;
 mod scanner;
 mod schema;
 mod settle;
+mod shown;
 mod stream;
 mod tools;
 mod value;
 
 use std::sync::Arc;
 
+pub(crate) use copies::{Candidates, Sources};
 pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
 pub(crate) use rules::Rules;
 pub use rules::{Options, UnknownNames, Untagged};
 use scanner::Scanner;
-pub(crate) use settle::{Sources, Suspects};
 use stream::Stream;
 pub use tools::Tool;
 pub(crate) use tools::Tools;
@@ -107,7 +110,7 @@ impl Extractor {
         self,
         ending: Ending,
         has_native_calls: bool,
-        sources: impl FnOnce(&Suspects) -> Sources<'a>,
+        sources: impl FnOnce(&Candidates) -> Sources<'a>,
     ) -> Extraction {
         let drafts = self.reasoning.map(|reasoning| reasoning.finish(ending, &self.rules).findings.drafts);
         let reply = self.reply.finish(ending, &self.rules);
@@ -124,6 +127,17 @@ impl Extractor {
         self.reply.give_up(Reason::BrokenStream, &mut self.released);
         &self.released
     }
+}
+
+/// One spelling of every marker that the extractor knows, for the fuzzer's dictionary.
+#[doc(hidden)]
+pub fn markers() -> Vec<String> {
+    let calls = formats::FORMATS.iter().flat_map(|format| [format.opener.marker(), format.closer]);
+    let reasoning = formats::REASONING.iter().flat_map(|reasoning| [reasoning.opener, reasoning.closer]);
+    let tags = read::xml::DIALECTS.iter().flat_map(|dialect| dialect.markers());
+    let others = [formats::END_TOKENS, formats::RESULT_OPENERS, &read::literal::GEMMA_QUOTES].concat();
+    let all = calls.chain(reasoning).chain(tags).chain(others).filter(|marker| !marker.is_empty());
+    all.map(|marker| marker.replace(['~', '*'], "")).collect()
 }
 
 impl std::fmt::Debug for Extractor {

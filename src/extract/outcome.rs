@@ -26,6 +26,8 @@ pub struct Extraction {
     pub rejections: Vec<Rejection>,
     /// How many bytes were dropped because the model went on to invent a tool's result.
     pub invented_bytes: usize,
+    /// How many calls were dropped because they lacked an opener and only repeated the call before.
+    pub echoes: usize,
 }
 
 /// A tool call that the model finished and did not merely quote.
@@ -102,10 +104,11 @@ named! {
         NotAllowed "not_allowed" "the request or the settings rule this call out",
         MidLine "mid_line" "a call without its opener must start a line",
         TextFollows "text_follows" "a call without its markers must end the reply",
-        Quoted "quoted" "the call is in quotation marks",
+        Quoted "quoted" "the call is shown in code, a quotation, a table or a sentence",
         Copied "copied" "the call is copied from the conversation",
         Draft "draft" "the call is a draft in the model's reasoning",
         BrokenStream "broken_stream" "the stream broke before the reply ended",
+        Ambiguous "ambiguous" "a value in the call can be read in two ways",
     }
 }
 
@@ -113,7 +116,7 @@ impl Reason {
     /// Whether the model meant a call and wrote it wrongly, so that it may do better if told.
     pub(crate) fn is_unreadable(self) -> bool {
         use Reason::*;
-        matches!(self, Malformed | CutOff | TooDeep | NoName | StrayKey | BadArguments)
+        matches!(self, Malformed | CutOff | TooDeep | NoName | StrayKey | BadArguments | Ambiguous)
     }
 }
 

@@ -93,6 +93,7 @@ impl Rules {
                 Some(tool) if block.form > Form::OpenerMissing && !has_arguments(&written, tool) => {
                     return Err(Reason::BadArguments);
                 }
+                Some(tool) if may_split_string(&written, tool, repairs) => return Err(Reason::Ambiguous),
                 _ => None,
             };
             let name = tool.map_or(&*written.name, Tool::name);
@@ -129,6 +130,18 @@ fn has_arguments(written: &Written, tool: &Tool) -> bool {
             && !tool.schema().declares("properties")
     };
     written.arguments.as_ref().is_some_and(|members| !is_schema(members))
+}
+
+/// In JSON that is not escaped as it should be, an unknown key after a string may be the rest of it.
+fn may_split_string(written: &Written, tool: &Tool, repairs: Repairs) -> bool {
+    let is_sloppy = [Repair::BareKey, Repair::SingleQuotes, Repair::ControlCharacter, Repair::Comment]
+        .into_iter()
+        .any(|repair| repairs.contains(repair));
+    let members = written.arguments.as_deref().unwrap_or_default();
+    is_sloppy
+        && members
+            .windows(2)
+            .any(|pair| matches!(pair[0].1, Value::String(_)) && tool.schema().omits(&pair[1].0))
 }
 
 fn call(written: Written, tool: Option<&Tool>, format: &'static str, mut repairs: Repairs) -> Call {

@@ -54,6 +54,13 @@ impl<'s> Schema<'s> {
         self.branches.iter().any(|node| node["properties"].get(key).is_some())
     }
 
+    /// Whether the schema lists its properties, and `key` is not among them.
+    pub fn omits(&self, key: &str) -> bool {
+        let lists = |node: &&Node| node["properties"].as_object().is_some_and(|listed| !listed.is_empty());
+        let takes_more = |node: &&Node| node.get("additionalProperties").is_some_and(|more| more != false);
+        !self.declares(key) && self.branches.iter().any(lists) && !self.branches.iter().any(takes_more)
+    }
+
     /// The names of the types allowed here; none where the schema does not say.
     fn types(&self) -> Vec<&'s str> {
         let mut types = Vec::new();
@@ -81,16 +88,21 @@ impl<'s> Schema<'s> {
 
     /// Types `value` and everything in it.
     pub fn apply(&self, value: &mut Value, repairs: &mut Repairs) {
+        self.apply_at(value, 1, repairs);
+    }
+
+    fn apply_at(&self, value: &mut Value, depth: usize, repairs: &mut Repairs) {
         match value {
             Value::Raw(text, hint) => {
                 let (text, hint) = (*text, *hint);
-                *value = self.typed(text, hint).unwrap_or(Value::String(text.into()));
+                *value = self.typed(text, hint, depth).unwrap_or(Value::String(text.into()));
             }
             Value::String(text) => {
                 let types = self.types();
                 if !types.is_empty()
                     && !allows(&types, "string")
-                    && let Some(decoded) = literal::whole(text).filter(|decoded| fits(&types, decoded))
+                    && let Some(decoded) =
+                        literal::whole_at(text, depth).filter(|decoded| fits(&types, decoded))
                 {
                     repairs.insert(Repair::EncodedValue);
                     *value = decoded.into_owned();
@@ -100,14 +112,20 @@ impl<'s> Schema<'s> {
         }
         match value {
             Value::Object(members) => {
-                members.iter_mut().for_each(|(key, value)| self.property(key).apply(value, repairs));
+                members
+                    .iter_mut()
+                    .for_each(|(key, value)| self.property(key).apply_at(value, depth + 1, repairs));
             }
             Value::Array(items) => {
                 let rest = self.child(|node| node.get("items"));
                 let is_tuple = self.branches.iter().any(|node| node["prefixItems"].is_array());
                 for (position, item) in items.iter_mut().enumerate() {
                     let own = is_tuple.then(|| self.child(|node| node["prefixItems"].get(position)));
-                    own.as_ref().filter(|own| !own.branches.is_empty()).unwrap_or(&rest).apply(item, repairs);
+                    own.as_ref().filter(|own| !own.branches.is_empty()).unwrap_or(&rest).apply_at(
+                        item,
+                        depth + 1,
+                        repairs,
+                    );
                 }
             }
             _ => {}
@@ -115,15 +133,22 @@ impl<'s> Schema<'s> {
     }
 
     /// What unquoted text stands for, unless that is itself.
-    fn typed<'a>(&self, text: &'a str, hint: Hint) -> Option<Value<'a>> {
+    fn typed<'a>(&self, text: &'a str, hint: Hint, depth: usize) -> Option<Value<'a>> {
         let types = self.types();
         match hint {
             Hint::Text if allows(&types, "string") => None,
-            Hint::Json => literal::whole(text).filter(|value| {
-                matches!(value, Value::String(_)) || fits(&types, value) || !allows(&types, "string")
+            Hint::Json => literal::whole_at(text, depth).filter(|value| {
+                matches!(value, Value::String(_) | Value::Null)
+                    || fits(&types, value)
+                    || !allows(&types, "string")
             }),
+            Hint::Element if text.trim().is_empty() && !allows(&types, "string") => {
+                [Value::Array(Vec::new()), Value::Object(Vec::new())]
+                    .into_iter()
+                    .find(|empty| fits(&types, empty))
+            }
             _ if types.iter().all(|name| name.eq_ignore_ascii_case("string")) => None,
-            _ => literal::whole(text).filter(|value| fits(&types, value)),
+            _ => literal::whole_at(text, depth).filter(|value| fits(&types, value)),
         }
     }
 }

@@ -1,7 +1,10 @@
 //! The text between arriving and being released: when to scan it, and how much of it may go.
 
+use super::cursor::Cursor;
 use super::findings::Findings;
+use super::marker;
 use super::outcome::{Ending, Reason, Rejection};
+use super::quoting::skip_plain;
 use super::rules::Rules;
 use super::scanner::{Scanner, Wait};
 
@@ -88,21 +91,28 @@ impl Stream {
 
     fn scan(&mut self, ending: Option<Ending>, rules: &Rules) {
         let wait = self.scanner.scan(&self.buffer[self.scanner.at - self.base..], ending, rules);
-        self.decided = if wait == Some(Wait::Call) { self.scanner.at } else { self.end() };
+        self.decided = self.decided.max(match wait {
+            None => self.end(),
+            Some(Wait::Call) => self.scanner.at,
+            Some(Wait::Text) => {
+                self.scanner.at + before_next_marker(&self.buffer[self.scanner.at - self.base..])
+            }
+        });
         let undecided = self.end() - self.scanner.at;
         self.next_scan = if undecided > SHORT { self.end() + undecided / 2 } else { 0 };
     }
 
     fn release(&mut self, out: &mut String) {
         let findings = &self.scanner.findings;
-        let until = match self.scanner.reasoning_closer() {
+        let decided = match self.scanner.reasoning_closer() {
             Some(closer) => self.end_of_sure_reasoning(closer),
             // Whitespace that opens a reply waits for real text.
             None if !findings.has_text && (self.decided == self.scanner.at || !findings.found.is_empty()) => {
                 return;
             }
-            None => findings.held_from().map_or(self.decided, |from| from.min(self.decided)),
+            None => self.decided,
         };
+        let until = findings.held_from().map_or(decided, |from| from.min(decided));
         if until > self.sent {
             out.push_str(&self.buffer[self.sent - self.base..until - self.base]);
             self.sent = until;
@@ -117,9 +127,9 @@ impl Stream {
         if self.decided == self.end() || self.scanner.in_stripped_analysis() {
             return self.decided;
         }
-        let from = self.scanner.at.max(self.sent.saturating_sub(closer.len()));
-        let found = memchr::memmem::find(&self.buffer.as_bytes()[from - self.base..], closer.as_bytes());
-        found.map_or(self.end(), |at| from + at + closer.len())
+        let from = self.scanner.at.max(self.sent.saturating_sub(marker::longest_spelling(closer)));
+        let found = marker::find(&self.buffer.as_bytes()[from - self.base..], closer);
+        found.map_or(self.end(), |place| from + place.end)
     }
 
     fn overflow(&mut self, out: &mut String) {
@@ -149,9 +159,21 @@ impl Stream {
     pub fn finish(mut self, ending: Ending, rules: &Rules) -> Remains {
         if self.state == State::Scanning {
             self.scan(Some(ending), rules);
+            self.scanner.finish(ending, rules);
         }
         self.buffer.drain(..self.sent - self.base);
         let dropped = if let State::Dropping(dropped) = self.state { dropped } else { 0 };
         Remains { findings: self.scanner.findings, text: self.buffer, offset: self.sent, dropped }
+    }
+}
+
+/// The length of the start of `text` in which no call can begin, its first character aside.
+fn before_next_marker(text: &str) -> usize {
+    let mut cursor = Cursor::new(text, None);
+    loop {
+        skip_plain(&mut cursor, [b'<'; 3]);
+        if cursor.peek() != Ok(Some(b'`')) {
+            return cursor.at;
+        }
     }
 }

@@ -27,6 +27,8 @@ pub enum Hint {
     None,
     Text,
     Json,
+    /// It is an element with no children, so a blank one may be an empty list or object.
+    Element,
 }
 
 impl Value<'_> {

@@ -15,8 +15,7 @@ pub(crate) use build::object;
 pub use build::{EMPTY_ARRAY, EMPTY_OBJECT, Object, Raw, array};
 use ends::container_end;
 pub use ends::{is_escaped, string_end};
-use string::unescape;
-pub use string::{escape, hex, write_string};
+pub use string::{escape, hex, unescape, write_string};
 
 /// The text of one value. Asking it for what it is not gives `null`, `None` or nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

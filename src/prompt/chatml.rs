@@ -1,6 +1,6 @@
 //! A conversation as one ChatML prompt, for a backend that only completes text.
 
-use super::defuse::defuse_tokens;
+use super::respell::respell_delimiters;
 use crate::wire::{Message, Part, Role};
 
 /// The token that ends a turn, at which the backend must stop.
@@ -18,7 +18,7 @@ pub fn render(history: &[Message]) -> Result<String, String> {
         // The tool prompt comes from the settings, and may hold example turns.
         let text = |part: &Part| match part {
             Part::Text(ours) if message.role == Role::System => Some(ours.clone()),
-            other => other.text().map(|text| defuse_tokens(&text).into()),
+            other => other.text().map(|text| respell_delimiters(&text).into()),
         };
         let texts: Vec<_> = message.parts.iter().filter_map(text).filter(|text| !text.is_empty()).collect();
         if message.role != Role::Other {

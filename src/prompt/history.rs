@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 use std::mem::take;
 
-use super::{Wording, defuse, json_line};
+use super::{Shown, Wording, json_line, respell};
 use crate::json::{self, Json, Raw};
 use crate::wire::{Message, Part, PastCall, PastResult, Role};
 
-pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording) -> Vec<Message<'a>> {
+pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, shown: Shown) -> Vec<Message<'a>> {
     let mut writer = Writer {
         wording,
+        shown,
         written: Vec::new(),
         calls: Vec::new(),
         results: Vec::new(),
@@ -23,6 +24,7 @@ pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording) -> Vec<Message<
 
 struct Writer<'a, 'w> {
     wording: &'w Wording,
+    shown: Shown,
     written: Vec<Message<'a>>,
     /// The latest calls, and the results that have come for them so far.
     calls: Vec<PastCall<'a>>,
@@ -62,17 +64,34 @@ impl<'a> Writer<'a, '_> {
         for part in &mut message.parts {
             if let Part::Call(call) = part {
                 self.calls.push(call.clone());
-                *part = Part::Text(call_text(call));
+            } else if message.role == Role::Assistant
+                && let Some(words) = self.respelt_words(part)
+            {
+                (*part, message.is_intact) = (Part::Text(words), false);
             }
         }
         // Some backends refuse null content, and an empty list of calls.
         message.is_intact &= !has_calls && (message.role != Role::Assistant || !message.parts.is_empty());
-        match joined.map(|last| &mut self.written[last]) {
-            Some(last) => {
-                last.parts.append(&mut message.parts);
-                last.is_intact = false;
+        let parts = take(&mut message.parts);
+        if joined.is_none() {
+            self.written.push(message);
+        }
+        let position = joined.unwrap_or(self.written.len() - 1);
+        let turn = &mut self.written[position];
+        turn.is_intact &= joined.is_none();
+        for part in parts {
+            match part {
+                Part::Call(call) => append_call(&mut turn.parts, &call_text(&call, &self.shown)),
+                other => turn.parts.push(other),
             }
-            None => self.written.push(message),
+        }
+    }
+
+    /// The model's past words as it wrote them, if that is not as the client got them.
+    fn respelt_words(&self, part: &Part) -> Option<String> {
+        match self.shown.respell_words(&part.text()?) {
+            Cow::Owned(words) => Some(words),
+            Cow::Borrowed(_) => None,
         }
     }
 
@@ -90,7 +109,7 @@ impl<'a> Writer<'a, '_> {
             // Order alone does not tell a model which of several calls a result is for.
             let name =
                 call.map_or(&*result.name, |call| if calls.len() > 1 { &calls[call].name } else { "" });
-            parts.push(Part::Text(result_text(name, &result)));
+            parts.push(Part::Text(result_text(name, &result, &mut self.shown)));
             parts.extend(result.content.into_iter().filter(|part| matches!(part, Part::Other(_))));
         }
         parts.extend(self.wording.after_results(&self.question).map(Part::Text));
@@ -122,22 +141,37 @@ fn match_up(calls: &[PastCall], results: &[PastResult]) -> Vec<Option<usize>> {
     matches
 }
 
-fn call_text(call: &PastCall) -> String {
-    let arguments: Cow<str> = match call.arguments.trim() {
-        "" => "{}".into(),
-        valid if json::is_valid(valid) => json_line(valid).into(),
-        broken => defuse(broken),
+/// Joins a call to the text before it, which keeps the blanks that the model wrote between them.
+fn append_call(parts: &mut Vec<Part>, call: &str) {
+    if !matches!(parts.last(), Some(Part::Text(_))) {
+        let before = parts.last().and_then(Part::text).map(Cow::into_owned);
+        parts.truncate(parts.len() - usize::from(before.is_some()));
+        parts.push(Part::Text(before.unwrap_or_default()));
+    }
+    if let Some(Part::Text(text)) = parts.last_mut() {
+        if text.ends_with(|last: char| !last.is_whitespace()) {
+            text.push('\n');
+        }
+        text.push_str(call);
+    }
+}
+
+fn call_text(call: &PastCall, shown: &Shown) -> String {
+    let arguments = match call.arguments.trim() {
+        "" => "{}".to_owned(),
+        valid if json::is_valid(valid) => shown.respell_call(&json_line(valid)).into_owned(),
+        broken => respell(broken).into_owned(),
     };
-    let name = json_line(&Raw::from(&*call.name).0);
+    let name = Raw::from(&*respell(&call.name)).0;
     format!("<tool_call>\n{{\"name\": {name}, \"arguments\": {arguments}}}\n</tool_call>")
 }
 
-fn result_text(name: &str, result: &PastResult) -> String {
+fn result_text(name: &str, result: &PastResult, shown: &mut Shown) -> String {
     let label = match (name, result.is_error) {
         ("", false) => String::new(),
         ("", true) => "The call failed:\n".to_owned(),
         (name, false) => format!("{name} returned:\n"),
         (name, true) => format!("{name} failed:\n"),
     };
-    format!("<tool_response>\n{}{}\n</tool_response>", defuse(&label), defuse(&result.text()))
+    format!("<tool_response>\n{}{}\n</tool_response>", respell(&label), shown.respell(&result.text()))
 }

@@ -3,12 +3,13 @@
 //! The same conversation always gives the same bytes, so a backend's prefix cache keeps working.
 
 pub mod chatml;
-mod defuse;
 mod history;
+mod respell;
 mod schema;
 mod wording;
 
-pub use defuse::defuse;
+use respell::Shown;
+pub use respell::{Restorer, respell, restore_arguments};
 pub use schema::call_schema;
 pub use wording::{ANSWER_NOW, CALL_NOW, Wording, correction};
 
@@ -26,7 +27,9 @@ pub struct Brief<'a> {
 
 /// Rewrites a conversation so that it holds only text, and whatever else the client attached.
 pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) -> Vec<Message<'a>> {
-    let mut history = history::as_text(history, wording);
+    let mut shown = Shown::default();
+    let tools: Vec<_> = brief.tools.iter().map(|tool| shown.respell(&signature(tool)).into_owned()).collect();
+    let mut history = history::as_text(history, wording, shown);
     if brief.tools.is_empty() || history.is_empty() {
         return history;
     }
@@ -35,7 +38,6 @@ pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) 
     }
     let system = &mut history[0];
     let gap = if system.text().is_empty() { "" } else { "\n" };
-    let tools: Vec<_> = brief.tools.iter().map(signature).collect();
     system
         .parts
         .push(Part::Text([gap, &wording.tools(&tools, brief.must_call, brief.wants_one_call)].concat()));
@@ -52,7 +54,7 @@ fn signature(tool: &Declaration) -> String {
     json_line(&object! { "type": "function", "function": function }.to_string())
 }
 
-/// JSON spaced as models saw it in training, with no control marker left in its strings.
+/// JSON spaced as models saw it in training.
 fn json_line(json: &str) -> String {
-    defuse::defuse_json(&respace(json, " "))
+    respace(json, " ")
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::defuse;
+use super::respell;
 use crate::extract::Reason;
 
 /// The layout is the one that Hermes and Qwen models were trained on.
@@ -48,7 +48,7 @@ impl Wording {
         let line = self.after_results.as_deref().filter(|line| !line.is_empty())?;
         // The question is repeated after every result, so a pasted document is cut to its end.
         let start = question.ceil_char_boundary(question.len().saturating_sub(1000));
-        Some(line.replace("{question}", &defuse(question[start..].trim())))
+        Some(line.replace("{question}", &respell(question[start..].trim())))
     }
 }
 

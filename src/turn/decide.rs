@@ -96,13 +96,17 @@ impl Judge<'_> {
             .for_each(|repair| report.repairs.add(repair.name(), 1));
         extraction.rejections.iter().for_each(|rejection| report.rejections.add(rejection.reason.name(), 1));
         report.first_rejection = report.first_rejection.or(extraction.rejections.first().copied());
+        report.dropped.add("duplicate", extraction.echoes);
         report.dropped.add("invented_result", (extraction.invented_bytes > 0).into());
     }
 
     /// The calls that are ours to send, each with its format. Native ones that have passed stay in `natives`.
     fn gather(&mut self, natives: &mut Vec<Call>, extraction: &mut Extraction) -> Vec<(&'static str, Call)> {
         self.report.dropped.add("duplicate", drop_duplicates(&mut extraction.calls, natives));
-        let withheld = if self.plan.setup.withholds_calls { std::mem::take(natives) } else { Vec::new() };
+        let mut withheld = if self.plan.setup.withholds_calls { std::mem::take(natives) } else { Vec::new() };
+        if self.plan.respells() {
+            withheld.iter_mut().for_each(|call| prompt::restore_arguments(&mut call.arguments));
+        }
         let is_whole = |call: &Call| {
             call.is_custom || call.arguments.trim_start().starts_with('{') && json::is_valid(&call.arguments)
         };

@@ -1,11 +1,12 @@
 //! What to ask the backend in each round.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::calls::Spellings;
 use super::web::{self, Web};
 use super::{Backend, Kind, Mode, Policy, Purpose};
-use crate::extract::{Rules, Sources, Suspects, Tool, Tools, Untagged};
+use crate::extract::{Candidates, Rules, Sources, Tool, Tools, Untagged};
 use crate::json::{Json, Object};
 use crate::prompt::{self, Brief, chatml};
 use crate::wire::{
@@ -141,6 +142,11 @@ impl Plan {
         }
     }
 
+    /// Whether the model is shown respelt markers, which it may copy.
+    pub fn respells(&self) -> bool {
+        self.writes_prompt() || self.web.is_some()
+    }
+
     fn writes_prompt(&self) -> bool {
         self.in_prompt || self.is_for(Purpose::Forced)
     }
@@ -258,7 +264,7 @@ impl Plan {
         if self.writes_prompt() {
             return self.request_in_prompt(&request, &view, history, added).map(Arc::new);
         }
-        web::defuse_results(&mut history);
+        web::respell_results(&mut history);
         let offer = (!hides_tools).then_some(Offer { added, keeps_choice: self.searched.is_empty() });
         Ok(self
             .wire
@@ -300,13 +306,13 @@ impl Plan {
     }
 
     /// The conversation's texts that these calls may be mere copies of.
-    pub fn sources(&self, suspects: &Suspects) -> Sources<'static> {
+    pub fn sources(&self, candidates: &Candidates) -> Sources<'static> {
         let mut sources = Sources::default();
-        if self.searched.is_empty() && !suspects.may_be_in_json(&self.setup.request) {
+        if self.searched.is_empty() && !candidates.may_be_in_json(&self.setup.request) {
             return sources;
         }
         // A forced round is told to write a call, so it may well repeat one that the user spelt out.
-        let with_user_messages = suspects.has_untagged && !self.is_for(Purpose::Forced);
+        let with_user_messages = candidates.has_untagged && !self.is_for(Purpose::Forced);
         let request = Object::of(Json::new(&self.setup.request));
         for message in self.wire.history(&request).iter().chain(&self.searched) {
             sources.results.extend(message.results().map(|result| result.text().into_owned().into()));
@@ -319,6 +325,11 @@ impl Plan {
                 sources.user_messages.push(message.text().into_owned().into());
             }
         }
+        let respelt = sources.results.iter().filter_map(|result| match prompt::respell(result) {
+            Cow::Owned(respelt) => Some(Cow::Owned(respelt)),
+            Cow::Borrowed(_) => None,
+        });
+        sources.results.extend(respelt.collect::<Vec<_>>());
         sources
     }
 }

@@ -4,10 +4,14 @@ use super::Purpose;
 use super::calls::Natives;
 use super::plan::Plan;
 use crate::extract::{Ending, Extraction, Extractor};
+use crate::prompt::{self, Restorer};
 use crate::wire::Fragment;
 
 pub struct Sample {
     extractor: Option<Extractor>,
+    /// Set if the model was shown respelt markers.
+    restorer: Option<Restorer>,
+    restored: String,
     natives: Natives,
     keeping: Keeping,
     /// The text that the extractor has released, as far as it is kept.
@@ -47,6 +51,8 @@ impl Sample {
         };
         Self {
             extractor: plan.rules().map(Extractor::with_rules),
+            restorer: plan.respells().then(Restorer::default),
+            restored: String::new(),
             natives: Natives::default(),
             keeping,
             said: String::new(),
@@ -59,6 +65,13 @@ impl Sample {
     pub fn push<'a>(&'a mut self, text: &'a str) -> &'a str {
         self.has_text = self.has_text || !text.trim().is_empty();
         let shown = self.extractor.as_mut().map_or(text, |extractor| extractor.push(text));
+        let shown = match &mut self.restorer {
+            Some(restorer) => {
+                self.restored.replace_range(.., &restorer.push(shown));
+                &self.restored
+            }
+            None => shown,
+        };
         if self.keeping == Keeping::Nothing {
             return shown;
         }
@@ -99,9 +112,14 @@ impl Sample {
 
     pub fn settle(self, ending: Ending, plan: &Plan) -> Settled {
         let has_natives = !self.natives.is_empty();
-        let settle =
-            |extractor: Extractor| extractor.settle(ending, has_natives, |suspects| plan.sources(suspects));
+        let settle = |extractor: Extractor| {
+            extractor.settle(ending, has_natives, |candidates| plan.sources(candidates))
+        };
         let mut extraction = self.extractor.map(settle).unwrap_or_default();
+        if let Some(mut restorer) = self.restorer {
+            extraction.text = restorer.push(&extraction.text).into_owned();
+            extraction.calls.iter_mut().for_each(|call| prompt::restore_arguments(&mut call.arguments));
+        }
         let said =
             if self.keeping == Keeping::Nothing { String::new() } else { self.said + &extraction.text };
         if self.keeping == Keeping::All {

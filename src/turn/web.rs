@@ -241,13 +241,13 @@ pub fn unfold(history: Vec<Message>) -> Vec<Message> {
     unfolded
 }
 
-/// Defuses the results that the proxy added, which a backend's template will write as they are.
-pub fn defuse_results(history: &mut [Message]) {
+/// Respells the results that the proxy added, which a backend's template will write as they are.
+pub fn respell_results(history: &mut [Message]) {
     for part in
         history.iter_mut().filter(|message| message.source.is_null()).flat_map(|message| &mut message.parts)
     {
         if let Part::Result(result) = part {
-            result.content = vec![Part::Text(prompt::defuse(&result.text()).into())];
+            result.content = vec![Part::Text(prompt::respell(&result.text()).into())];
         }
     }
 }

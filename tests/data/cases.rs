@@ -9,8 +9,13 @@ pub fn cases() -> Vec<Value> {
         Some(name) => json!({"name": name, "parameters": catalog[name]["parameters"]}),
         None => tool.clone(),
     };
-    let lines =
-        [include_str!("basics.jsonl"), include_str!("reports.jsonl"), include_str!("edges.jsonl")].concat();
+    let lines = [
+        include_str!("basics.jsonl"),
+        include_str!("reports.jsonl"),
+        include_str!("hazards.jsonl"),
+        include_str!("edges.jsonl"),
+    ]
+    .concat();
     let case = |line| {
         let mut case: Value = serde_json::from_str(line).unwrap();
         case["tools"] = case["tools"].as_array().unwrap().iter().map(whole).collect();
@@ -22,7 +27,9 @@ pub fn cases() -> Vec<Value> {
 /// With no calls the text must be exact. With calls, the rest is compared without its whitespace.
 pub fn check(case: &Value, text: &str, calls: &[Value], how: &str) {
     let id = &case["id"];
-    assert_eq!(&Value::from(calls), &case["calls"], "{id}, {how}");
+    if !(calls.is_empty() && case["or_text"] == true) {
+        assert_eq!(&Value::from(calls), &case["calls"], "{id}, {how}");
+    }
     if calls.is_empty() {
         assert_eq!(text, case["text"], "{id}, {how}");
     } else if let Some(content) = case["content"].as_str() {

@@ -131,3 +131,49 @@ fn nesting_is_read_to_its_limit_and_no_further() {
     let extraction = whole(&[], &nested(100_000));
     assert_eq!((extraction.rejections[0].reason, extraction.text), (Reason::TooDeep, nested(100_000)));
 }
+
+#[test]
+fn encoding_does_not_get_round_the_limit_on_nesting() {
+    let wrap = |inner: String| {
+        let encoded = inner.replace('\\', "\\u005c").replace('"', "\\u0022");
+        format!("{}\"{encoded}\"{}", "[".repeat(200), "]".repeat(200))
+    };
+    let value = (0..60).fold("[]".to_owned(), |inner, _| wrap(inner));
+    let schema = json!({"properties": {"v": {"$ref": "#/$defs/L"}},
+        "$defs": {"L": {"type": "array", "items": {"$ref": "#/$defs/L"}}}});
+    let text = format!(r#"<tool_call>{{"name": "t", "arguments": {{"v": {value}}}}}</tool_call>"#);
+    let arguments = &whole(&[Tool::new("t", schema.to_string())], &text).calls[0].arguments;
+    assert!(
+        arguments.starts_with(&format!(r#"{{"v":{}"["#, "[".repeat(200))),
+        "the string is not left as it is"
+    );
+}
+
+#[test]
+fn a_closer_in_wide_bars_ends_a_long_draft() {
+    let call = |city: &str| {
+        format!(r#"<tool_call>{{"name": "get_weather", "arguments": {{"city": "{city}"}}}}</tool_call>"#)
+    };
+    let text = format!("<|START_THINKING|>{} no.<｜END_THINKING｜>{}", call(&"é".repeat(400)), call("Oslo"));
+    for size in 1..9 {
+        let extraction = play(Extractor::new(weather()), &text, &[size], Ending::Stop);
+        assert_eq!(calls(&extraction), [json!({"name": "get_weather", "arguments": {"city": "Oslo"}})]);
+    }
+}
+
+#[test]
+fn a_backslash_is_kept_unless_it_has_one_reading() {
+    for (written, read) in [
+        (r"copy D:\Data\temp here", None),
+        (r"run C:\Program Files (x86)\tools\x.exe", None),
+        (r"See C:\Windows for it.\nBye", Some("See C:\\Windows for it.\nBye")),
+        (r"for k in d:\n  find('\d')", Some("for k in d:\n  find('\\d')")),
+    ] {
+        let text = format!(
+            r#"<tool_call>{{"name": "get_weather", "arguments": {{"city": "{written}"}}}}</tool_call>"#
+        );
+        let made = calls(&whole(&weather(), &text));
+        assert_eq!(made.first().and_then(|call| call["arguments"]["city"].as_str()), read, "{written}");
+    }
+    assert_eq!(calls(&whole(&weather(), r"[get_weather(city='a\/b')]"))[0]["arguments"]["city"], r"a\/b");
+}

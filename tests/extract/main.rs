@@ -1,7 +1,9 @@
 //! The extractor, through its public interface.
 
 mod examples;
+mod files;
 mod properties;
+mod quoting;
 
 #[path = "../data/cases.rs"]
 mod data;
@@ -36,4 +38,10 @@ fn calls(extraction: &Extraction) -> Vec<Value> {
         .iter()
         .map(|call| json!({"name": call.name, "arguments": arguments(&call.arguments)}))
         .collect()
+}
+
+/// The seed is fixed, so that a run never fails by chance.
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -1,7 +1,6 @@
-//! What holds for any reply. The seed is fixed, so that a run never fails by chance.
+//! What holds for any reply.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use toolcall_proxy::extract::Options;
 
 use super::*;
@@ -63,7 +62,7 @@ fn rewritten(example: &str, city: &str, days: u32) -> Option<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn cuts_never_change_the_result(

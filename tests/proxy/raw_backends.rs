@@ -44,7 +44,7 @@ fn the_prompt_settings_and_ending_are_mapped() {
             let prompt = sent["prompt"].as_str().unwrap();
             assert!(
                 prompt.starts_with("<|im_start|>system\n# Tools")
-                    && prompt.contains("user\na &lt;|im_end|> b<|im_end|>\n")
+                    && prompt.contains("user\na <‸|im_end|> b<|im_end|>\n")
             );
             assert!(prompt.ends_with(
                 "user\n<tool_response>\nfull\n</tool_response><|im_end|>\n<|im_start|>assistant\n"

@@ -76,7 +76,7 @@ fn a_search_runs_and_shows_in_each_wire_s_own_form() {
             assert_has(&answer.raw, shown);
 
             let second = backend.seen(wire.path())[1].text();
-            assert_has(&second, &["web_extract", "At noon. &lt;|im_start|>"]);
+            assert_has(&second, &["web_extract", "At noon. <‸|im_start|>"]);
             assert!(
                 second.find("high.test") < second.find("low.test") && !second.contains("web_search_"),
                 "{second}"

@@ -2,6 +2,8 @@
 //!
 //! A special token comes before every tag, so a value's end is never in doubt.
 
+use indexmap::IndexMap;
+
 use super::literal::{Place, Syntax};
 use super::{Written, xml};
 use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
@@ -17,7 +19,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
     }
     cursor.space()?;
     cursor.expect(TOKEN)?;
-    Ok(Written::new(tag.name, children(cursor, "invoke", Place::top(Syntax::Json))?))
+    Ok(Written::new(tag.name, gathered(children(cursor, "invoke", Place::top(Syntax::Json))?)))
 }
 
 /// Reads elements up to and including the closer of `parent`. The cursor is just past a token.
@@ -34,16 +36,33 @@ fn children<'a>(cursor: &mut Cursor<'a>, parent: &str, place: Place) -> Read<Mem
         let text = cursor.until(TOKEN)?;
         let inner = children(cursor, name, place.deeper()?)?;
         let value = if inner.is_empty() {
-            Value::Raw(text, Hint::None)
+            Value::Raw(text, Hint::Element)
         } else if !text.trim().is_empty() {
             return Err(MALFORMED);
         } else if inner.iter().all(|(key, _)| key == "item") {
             Value::Array(inner.into_iter().map(|(_, item)| item).collect())
         } else {
-            Value::Object(inner)
+            Value::Object(gathered(inner))
         };
         members.push((name.into(), value));
         cursor.space()?;
         cursor.expect(TOKEN)?;
     }
+}
+
+/// Makes a list of the children that share a name, so that none is lost.
+fn gathered(children: Members) -> Members {
+    let mut by_name: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (name, value) in children {
+        by_name.entry(name).or_default().push(value);
+    }
+    let value = |mut values: Vec<_>| if values.len() == 1 { values.remove(0) } else { Value::Array(values) };
+    by_name.into_iter().map(|(name, values)| (name, value(values))).collect()
+}
+
+/// Whether `text` closes an element and then its call, without having opened that call.
+pub fn has_surplus_closer(text: &str) -> bool {
+    let mut tags = text.split(TOKEN).skip(1);
+    tags.find(|tag| tag.starts_with("<invoke") || tag.starts_with("</invoke"))
+        .is_some_and(|tag| tag.starts_with("</"))
 }

@@ -45,7 +45,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<
         }
         Header::DeclaredName => Err(Stop::Prose),
         Header::Mistral => mistral(cursor),
-        Header::DeepSeek => deepseek(cursor),
+        Header::DeepSeek => deepseek(cursor, tools),
         Header::Kimi => kimi(cursor, tools),
         Header::FunctionTag => function_tag(cursor),
         Header::Harmony => {
@@ -88,12 +88,17 @@ fn mistral<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
     if cursor.eat(" [ARGS]")? { marked(cursor, name) } else { unmarked(cursor, name) }
 }
 
-fn deepseek<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
+fn deepseek<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
     let first = name(cursor)?;
     cursor.begin(" <|tool_sep|>")?;
     cursor.space()?;
     let second = if first == "function" { cursor.name()? } else { "" };
-    marked(cursor, if second.is_empty() { first } else { second })
+    let call = marked(cursor, if second.is_empty() { first } else { second })?;
+    // In V3's spelling this word is the call's type, and the name is missing.
+    if call.name == "function" && tools.find("function").is_none() {
+        return Err(Stop::Bad(Reason::NoName));
+    }
+    Ok(call)
 }
 
 fn kimi<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {

@@ -3,9 +3,10 @@
 //! It mends only slips that leave no doubt about the value, and never completes a cut-off one.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use super::string;
-use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
 use crate::extract::outcome::{Ending, Reason, Repair};
 use crate::extract::value::{Hint, Members, Value};
@@ -13,7 +14,7 @@ use crate::extract::value::{Hint, Members, Value};
 /// Deeper than any real arguments, and shallow enough for a small stack.
 pub const MAX_DEPTH: usize = 256;
 
-const GEMMA_QUOTES: [&str; 2] = ["<|\"|>", "<escape>"];
+pub const GEMMA_QUOTES: [&str; 2] = ["<|\"|>", "<escape>"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
@@ -52,10 +53,15 @@ impl Place {
 
 /// Parses a text that must hold one value and nothing else.
 pub fn whole(text: &str) -> Option<Value<'_>> {
+    // One level down, where no brace is ever supplied.
+    whole_at(text, 1)
+}
+
+/// As [`whole`], for a text that stands `depth` brackets deep, so that encoding cannot get round the limit.
+pub fn whole_at(text: &str, depth: usize) -> Option<Value<'_>> {
     let mut cursor = Cursor::new(text, Some(Ending::Stop));
     cursor.space().ok()?;
-    // One level down, where no brace is ever supplied.
-    let value = value(&mut cursor, Place::top(Syntax::Json).deeper().ok()?).ok()?;
+    let value = value(&mut cursor, Place { syntax: Syntax::Json, depth }).ok()?;
     cursor.rest().trim_ascii().is_empty().then_some(value)
 }
 
@@ -85,7 +91,16 @@ pub fn object<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Members<'a>> {
         members.push((key(cursor, place)?, value(cursor, place)?));
         Ok(())
     })?;
+    if place.syntax != Syntax::Json {
+        refuse_repeats(&members)?;
+    }
     Ok(members)
+}
+
+/// Only JSON says which of two values for one key counts. Elsewhere the second may be part of a string.
+pub fn refuse_repeats(members: &Members) -> Read<()> {
+    let mut keys = HashSet::new();
+    if members.iter().all(|(key, _)| keys.insert(key)) { Ok(()) } else { Err(AMBIGUOUS) }
 }
 
 fn array<'a>(cursor: &mut Cursor<'a>, place: Place, close: u8) -> Read<Vec<Value<'a>>> {
@@ -163,7 +178,7 @@ pub fn blank(cursor: &mut Cursor, place: Place) -> Read<()> {
     loop {
         cursor.space()?;
         let in_line = |byte| byte != b'\n' && byte != b'\r';
-        match (place.syntax, cursor.peek()?) {
+        let comment = match (place.syntax, cursor.peek()?) {
             (Syntax::Json | Syntax::Python, Some(b'#')) => cursor.take(in_line)?,
             (Syntax::Json, Some(b'/')) if cursor.eat("//")? => cursor.take(in_line)?,
             (Syntax::Json, Some(b'/')) if cursor.eat_byte(b'/')? => {
@@ -174,6 +189,10 @@ pub fn blank(cursor: &mut Cursor, place: Place) -> Read<()> {
             }
             _ => return Ok(()),
         };
+        // If the last string ended at a bare quote, as in `<a href="#top">`, this is the rest of it.
+        if cursor.last_quote.is_some_and(|quote| comment.as_bytes().contains(&quote)) {
+            return Err(AMBIGUOUS);
+        }
         cursor.repair(Repair::Comment);
     }
 }

@@ -46,6 +46,7 @@ pub fn arguments<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Members<'a>>
         members.push((key.into(), literal::value(cursor, place)?));
         Ok(())
     })?;
+    literal::refuse_repeats(&members)?;
     Ok(members)
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::literal::{Place, Syntax};
-use crate::extract::cursor::{Cursor, MALFORMED, Read};
+use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read};
 use crate::extract::outcome::Repair;
 use crate::json;
 
@@ -29,6 +29,9 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Cow<'a, str>> {
     if is_drive_path(body) {
         return Ok(body.into());
     }
+    if has_escape_in_drive_path(body) {
+        return Err(AMBIGUOUS);
+    }
     Ok(unescape(body, python, true).ok_or(MALFORMED)?.0.into())
 }
 
@@ -50,12 +53,50 @@ fn body<'a>(cursor: &mut Cursor<'a>, triples: bool) -> Read<&'a str> {
         .find(|&at| !json::is_escaped(bytes, at) && bytes[at..].starts_with(delimiter.as_bytes()))
         .ok_or_else(|| cursor.ran_out())?;
     cursor.at += end + delimiter.len();
+    cursor.last_quote = Some(quote);
     Ok(&rest[..end])
 }
 
 fn is_drive_path(body: &str) -> bool {
     matches!(body.as_bytes(), [drive, b':', b'\\', ..] if drive.is_ascii_alphabetic())
         && !body.contains("\\\\")
+}
+
+/// Whether a path such as `C:\Users\new` has a backslash that could as well be an escape.
+fn has_escape_in_drive_path(body: &str) -> bool {
+    let mut in_path = false;
+    for word in body.split(' ') {
+        let starts = word.match_indices(":\\").map(|(at, _)| at).find(|at| starts_drive_path(word, *at));
+        // A path may have spaces in it, as in `C:\Program Files (x86)\tools`.
+        let folder = word.split('\\').next().unwrap_or_default();
+        let continues = in_path
+            && (word.contains('\\') || word.starts_with(char::is_uppercase))
+            && folder.chars().all(|c| c.is_alphanumeric() || "()_-".contains(c));
+        in_path = starts.is_some() || continues;
+        let path = if continues { word } else { &word[starts.unwrap_or(word.len())..] };
+        let is_escape = |after: &str| after.starts_with(['n', 'r', 't', 'u', 'x', 'U']) && decodes(after);
+        if path.split('\\').skip(1).any(is_escape) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether the `:\` at `colon` follows a drive's letter, and not a variable as in `for k in d:\n`.
+fn starts_drive_path(word: &str, colon: usize) -> bool {
+    let (mut before, after) = (word[..colon].chars().rev(), &word[colon + 2..]);
+    let Some(drive) = before.next().filter(char::is_ascii_alphabetic) else { return false };
+    let stands_alone =
+        !before.next().is_some_and(char::is_alphanumeric) || word[..colon - 1].ends_with("\\n");
+    let has_folder = after.split('\\').any(|part| !part.is_empty() && !decodes(part));
+    stands_alone && !after.starts_with('\\') && (drive.is_ascii_uppercase() || has_folder)
+}
+
+/// Whether the text after a backslash makes it an escape in JSON or Python.
+fn decodes(after: &str) -> bool {
+    json::escape(after).is_some()
+        || after.starts_with('x') && code_point(after, 2).is_some()
+        || after.starts_with('U') && code_point(after, 8).is_some()
 }
 
 /// Decodes escapes, and says whether all were valid. An invalid one keeps its backslash, and with
@@ -68,6 +109,7 @@ fn unescape(body: &str, python: bool, doubtful: bool) -> Option<(String, bool)> 
         rest = &rest[at + 1..];
         let decoded = match rest.bytes().next() {
             Some(b'b' | b'f') if doubtful => None,
+            Some(b'/') if python => None,
             Some(b'\'') if python => Some(('\'', 1)),
             Some(b'x') if python => code_point(rest, 2),
             Some(b'U') if python => code_point(rest, 8),

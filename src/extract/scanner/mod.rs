@@ -1,12 +1,16 @@
 //! Walks a reply, tracks quoting and reasoning, and runs the readers wherever a call may start.
 
+mod reasoning;
+
 use super::block::{self, Attempt, Failure};
 use super::cursor::{Cursor, Read, Stop};
 use super::findings::{Findings, Found};
-use super::formats::{self, Form, Format, REASONING, Reasoning, STRIPPED_ANALYSIS, STRIPPED_HEADERS};
+use super::formats::{self, Form, Format, Reasoning};
+use super::marker;
 use super::outcome::{Ending, Reason, Rejection};
-use super::quoting::Quoting;
+use super::quoting::{self, Context, Quoting};
 use super::rules::{Rules, Untagged};
+use super::shown::Quotation;
 
 /// Why the scanner stopped before the end of the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +50,9 @@ pub struct Scanner {
     phase: Phase,
     mode: Mode,
     quoting: Quoting,
+    quotation: Quotation,
+    /// Readers have rejected all quoted text before this, and do not read it again.
+    quoted_from: usize,
     /// Reasoning openers that were only mentioned, whose closers are therefore no orphans.
     mentions: usize,
     /// Untagged readers have rejected everything before this, and do not read it again.
@@ -64,6 +71,8 @@ impl Scanner {
             phase: Phase::Unsure,
             mode: Mode::Text,
             quoting: Quoting::default(),
+            quotation: Quotation::default(),
+            quoted_from: 0,
             mentions: 0,
             untagged_from: 0,
             failed_run: None,
@@ -103,6 +112,14 @@ impl Scanner {
         None
     }
 
+    /// Notes what only the reply's end shows.
+    pub fn finish(&mut self, ending: Ending, rules: &Rules) {
+        self.end_quotation(rules);
+        if let Some(from) = self.quoting.maybe_open_from().filter(|_| ending == Ending::Length) {
+            self.findings.quote_from(from);
+        }
+    }
+
     fn step(&mut self, cursor: &mut Cursor, rules: &Rules) -> Result<(), Wait> {
         let first = cursor.bytes()[0];
         let may_be_marker = !first.is_ascii_whitespace()
@@ -110,21 +127,22 @@ impl Scanner {
                 || self.quoting.starts_line()
                 || matches!(self.mode, Mode::Wrapper(_)));
         if may_be_marker
-            && (self.call(cursor, rules).map_err(|_| Wait::Call)? || self.reasoning_marker(cursor)?)
+            && (self.call(cursor, rules).map_err(|_| Wait::Call)? || self.reasoning_marker(cursor, rules)?)
         {
+            self.end_quotation(rules);
             return Ok(());
         }
-        self.text(cursor).map_err(|_| Wait::Text)
+        self.text(cursor, rules).map_err(|_| Wait::Text)
     }
 
-    fn text(&mut self, cursor: &mut Cursor) -> Read<()> {
-        let also = if self.in_stripped_analysis() { b'a' } else { b'<' };
+    fn text(&mut self, cursor: &mut Cursor, rules: &Rules) -> Read<()> {
+        let stop_at = if self.in_stripped_analysis() { b'a' } else { b'<' };
         let (first, was_prose_line) =
             (cursor.bytes()[0], self.quoting.starts_line() && !self.quoting.in_json());
         match self.mode {
-            Mode::Unreadable(format, depth) => self.unreadable(cursor, format, depth, also)?,
-            Mode::Invented => skip_to_marker(cursor, also),
-            Mode::Text | Mode::Wrapper(_) => self.quoting.step(cursor, also)?,
+            Mode::Unreadable(format, depth) => self.unreadable(cursor, format, depth, stop_at)?,
+            Mode::Invented if self.quoting.maybe_open_from().is_none() => skip_to_marker(cursor, stop_at),
+            Mode::Text | Mode::Wrapper(_) | Mode::Invented => self.follow_quoting(cursor, stop_at, rules)?,
         }
         if !matches!(self.mode, Mode::Invented) && !cursor.text[..cursor.at].trim_ascii().is_empty() {
             if was_prose_line && !b"{[".contains(&first) && self.at > self.failed_until {
@@ -133,6 +151,34 @@ impl Scanner {
             self.prose();
         }
         Ok(())
+    }
+
+    fn follow_quoting(&mut self, cursor: &mut Cursor, stop_at: u8, rules: &Rules) -> Read<()> {
+        let was_quoted = self.quoting.is_quoted();
+        let context = Context { offset: self.at, stop_at, any_element_quotes: rules.tools.is_empty() };
+        if let Some(from) = self.quoting.step(cursor, context)?
+            && self.findings.quote_from(from)
+        {
+            self.mode = Mode::Text;
+        }
+        let (passed, limit) = (&cursor.text[..cursor.at], rules.options.held_bytes);
+        if was_quoted && !self.in_reasoning() {
+            self.quotation.push(passed, self.at, limit);
+        } else if !self.quotation.is_empty() {
+            // The lines of a blockquote or an indented block are one quotation.
+            match passed {
+                ">" | " " => self.quotation.push(" ", self.at, limit),
+                "\t" | "\r" | "\n" if self.quoting.starts_line() => {
+                    self.quotation.push(passed, self.at, limit)
+                }
+                _ => self.end_quotation(rules),
+            }
+        }
+        Ok(())
+    }
+
+    fn end_quotation(&mut self, rules: &Rules) {
+        self.quotation.end(rules).into_iter().for_each(|call| self.findings.reject(call));
     }
 
     fn prose(&mut self) {
@@ -153,15 +199,18 @@ impl Scanner {
         let depth = depth.saturating_add_signed(nesting_step(cursor, format, also)?);
         self.mode = if depth == 0 { Mode::Text } else { Mode::Unreadable(format, depth) };
         if depth == 0 {
-            self.quoting = Quoting::default();
+            self.quoting.restart();
         }
         Ok(())
     }
 
     /// Tries the readers, and says whether the cursor moved past anything.
     fn call(&mut self, cursor: &mut Cursor, rules: &Rules) -> Read<bool> {
-        if self.quoting.is_quoted() || matches!(self.mode, Mode::Unreadable(..) | Mode::Invented) {
+        if matches!(self.mode, Mode::Unreadable(..) | Mode::Invented) {
             return Ok(false);
+        }
+        if self.quoting.is_quoted() {
+            return self.quoted_call(cursor, rules);
         }
         let start = *cursor;
         if self.quoting.starts_line()
@@ -191,6 +240,33 @@ impl Scanner {
         };
         self.failure(cursor, format, reason, is_fence, rules);
         Ok(cursor.at > 0)
+    }
+
+    /// Passes over a call that starts on a quoted line, since its later lines would look like a call too.
+    fn quoted_call(&mut self, cursor: &mut Cursor, rules: &Rules) -> Read<bool> {
+        if !self.quoting.quotes_only_this_line()
+            || self.at < self.quoted_from
+            || !b"<[]".contains(&cursor.bytes()[0])
+            || !formats::sees_opener(cursor)?
+            || self.quoting.in_inline_code() && quoting::backtick_follows(*cursor)?
+        {
+            return Ok(false);
+        }
+        let mut ahead = *cursor;
+        match block::read(&mut ahead, &rules.tools, &|format| format.form <= Form::OpenerMissing) {
+            Ok(block) => {
+                self.reject(block.format, Reason::Quoted, rules);
+                self.quoting.pass_text();
+                cursor.at = ahead.at;
+                self.leave_reasoning_closer(cursor);
+                Ok(true)
+            }
+            Err(Failure { stop: Stop::More, .. }) => Err(Stop::More),
+            Err(_) => {
+                self.quoted_from = self.at + ahead.at;
+                Ok(false)
+            }
+        }
     }
 
     /// Runs the readers that this place admits, and says whether it was the fence's.
@@ -231,12 +307,7 @@ impl Scanner {
 
     fn block(&mut self, cursor: &mut Cursor, block: block::Block, rules: &Rules) {
         let (format, form, is_open) = (block.format, block.form, block.is_open);
-        // A draft must leave Harmony's `<|end|>` to close the reasoning.
-        if let Some(closer) =
-            self.reasoning_closer().filter(|closer| cursor.text[..cursor.at].ends_with(closer))
-        {
-            cursor.at -= closer.len();
-        }
+        self.leave_reasoning_closer(cursor);
         let verdict = match self.failed_run {
             _ if self.quoting.follows_quote_mark() => Err(Reason::Quoted),
             Some(reason) if form >= Form::Untagged => Err(reason),
@@ -251,7 +322,7 @@ impl Scanner {
                 } else {
                     self.findings.call(found);
                 }
-                self.quoting = Quoting::default();
+                self.quoting.pass_call(self.at);
                 self.mode = if is_open { Mode::Wrapper(format) } else { Mode::Text };
             }
             Err(reason) => {
@@ -259,9 +330,9 @@ impl Scanner {
                 self.reject(format, reason, rules);
                 self.failed_run = Some(reason).filter(|_| form >= Form::Untagged);
                 if self.quoting.starts_line() {
-                    self.quoting = Quoting::default();
+                    self.quoting.restart();
                 } else {
-                    self.quoting.pass_over();
+                    self.quoting.pass_text();
                 }
                 self.mode = if goes_on { Mode::Wrapper(format) } else { Mode::Text };
             }
@@ -280,9 +351,10 @@ impl Scanner {
         let is_later_payload = matches!(self.mode, Mode::Wrapper(_))
             && Cursor { at: 0, ..*cursor }.sees(format.opener.marker()) != Ok(true);
         let read = &cursor.text[..cursor.at];
-        if let Some(closer) = self.reasoning_closer().and_then(|closer| read.find(closer)) {
+        if let Some(closer) = self.reasoning_closer().and_then(|closer| marker::find(read.as_bytes(), closer))
+        {
             // The model gave up on a draft, so its closer is not inside an argument after all.
-            cursor.at = closer;
+            cursor.at = closer.start;
             return self.prose();
         }
         self.reject(format, reason, rules);
@@ -308,86 +380,6 @@ impl Scanner {
             }
         }
     }
-
-    pub fn in_stripped_analysis(&self) -> bool {
-        matches!(self.phase, Phase::Reasoning(reasoning) if std::ptr::eq(reasoning, &STRIPPED_ANALYSIS))
-    }
-
-    /// Passes over a marker that opens or closes reasoning, if there is one.
-    fn reasoning_marker(&mut self, cursor: &mut Cursor) -> Result<bool, Wait> {
-        let text = |_: Stop| Wait::Text;
-        match self.phase {
-            Phase::Field => return Ok(false),
-            Phase::Reasoning(reasoning) => {
-                let is_header = self.in_stripped_analysis()
-                    && cursor.sees_any(STRIPPED_HEADERS).map_err(|_| Wait::Call)?;
-                if !is_header && !cursor.eat(reasoning.closer).map_err(text)? {
-                    return Ok(false);
-                }
-            }
-            Phase::Unsure | Phase::Answer => {
-                if self.findings.is_blank()
-                    && let Some(reasoning) = eat_opener(cursor).map_err(text)?
-                {
-                    self.phase = Phase::Reasoning(reasoning);
-                    self.findings.start_reasoning();
-                    self.quoting = Quoting::default();
-                    return Ok(true);
-                }
-                if matches!(self.phase, Phase::Answer) || !matches!(cursor.bytes()[0], b'<' | b'[') {
-                    return Ok(false);
-                }
-                match self.orphan(cursor)? {
-                    Some(true) => self.findings.all_was_reasoning(),
-                    Some(false) => return Ok(true),
-                    None => return Ok(false),
-                }
-            }
-        }
-        (self.phase, self.mode, self.quoting) = (Phase::Answer, Mode::Text, Quoting::default());
-        (self.failed_run, self.untagged_from) = (None, 0);
-        Ok(true)
-    }
-
-    /// Passes over a reasoning marker in mid-reply, and says whether it is an orphan closer.
-    fn orphan(&mut self, cursor: &mut Cursor) -> Result<Option<bool>, Wait> {
-        let start = *cursor;
-        let Some(is_closer) = formats::eat_reasoning_marker(cursor).map_err(|_| Wait::Text)? else {
-            return Ok(None);
-        };
-        let is_quoted = match self.mode {
-            Mode::Unreadable(..) | Mode::Invented => Ok(false),
-            _ if self.quoting.is_quoted() && is_closer => self.quoting.will_close(*cursor),
-            _ if self.quoting.follows_quote_mark() => cursor.sees_any(&["\"", "'", "”", "’"]),
-            _ => Ok(self.quoting.is_quoted()),
-        };
-        let is_quoted = is_quoted.map_err(|_| Wait::Call)?;
-        if is_closer && self.mentions == 0 && !is_quoted {
-            return Ok(Some(true));
-        }
-        *cursor = start;
-        self.text(cursor).map_err(|_| Wait::Text)?;
-        if !is_quoted {
-            self.mentions = if is_closer { self.mentions - 1 } else { self.mentions + 1 };
-        }
-        Ok(Some(false))
-    }
-}
-
-fn eat_opener(cursor: &mut Cursor) -> Read<Option<&'static Reasoning>> {
-    for reasoning in REASONING {
-        if cursor.eat(reasoning.opener)? {
-            return Ok(Some(reasoning));
-        }
-    }
-    // Only a sentence fused to it tells this from the word.
-    let mut ahead = *cursor;
-    let is_fused =
-        ahead.eat(STRIPPED_ANALYSIS.opener)? && ahead.peek()?.is_some_and(|next| next.is_ascii_uppercase());
-    if is_fused {
-        *cursor = ahead;
-    }
-    Ok(is_fused.then_some(&STRIPPED_ANALYSIS))
 }
 
 fn skip_to_marker(cursor: &mut Cursor, also: u8) {

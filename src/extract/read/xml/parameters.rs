@@ -1,0 +1,191 @@
+//! Finds where each raw value ends.
+//!
+//! Tags inside a value are first taken to nest. If the call then ends with some still open, either a
+//! closer was forgotten or a tag was only mentioned, and the call is read again without nesting.
+//! Whichever reading is left must be the only sensible one, or the call stays text.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::dialect::{Dialect, Style};
+use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
+use crate::extract::formats;
+use crate::extract::outcome::Repair;
+use crate::extract::tools::Tool;
+use crate::extract::value::{Members, Value};
+
+/// Reads a call's parameters, and its end.
+pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tool: Option<&Tool>) -> Read<Members<'a>> {
+    let start = *cursor;
+    if let Some(members) = Reading::new(dialect, tool, Nesting::Nested).parameters(cursor)? {
+        return Ok(members);
+    }
+    *cursor = start;
+    Reading::new(dialect, tool, Nesting::Flat).parameters(cursor)?.ok_or(AMBIGUOUS)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Nesting {
+    Nested,
+    Flat,
+}
+
+struct Reading<'a, 'd> {
+    dialect: &'d Dialect,
+    tool: Option<&'d Tool>,
+    nesting: Nesting,
+    given: HashSet<Cow<'a, str>>,
+    /// The names in the parameter tags that were taken for data.
+    mentioned: Vec<Cow<'a, str>>,
+    /// Some value holds a parameter's opener or closer without its partner.
+    has_stray_opener: bool,
+    has_stray_closer: bool,
+    has_forgotten_closer: bool,
+}
+
+impl<'a, 'd> Reading<'a, 'd> {
+    fn new(dialect: &'d Dialect, tool: Option<&'d Tool>, nesting: Nesting) -> Self {
+        Self {
+            dialect,
+            tool,
+            nesting,
+            given: HashSet::new(),
+            mentioned: Vec::new(),
+            has_stray_opener: false,
+            has_stray_closer: false,
+            has_forgotten_closer: false,
+        }
+    }
+
+    /// The parameters, or `None` if the call ended while a nested tag was open.
+    fn parameters(mut self, cursor: &mut Cursor<'a>) -> Read<Option<Members<'a>>> {
+        let (dialect, mut members) = (self.dialect, Vec::new());
+        while !dialect.eat_end(cursor)? {
+            let start = *cursor;
+            let Some(tag) = dialect.parameter_tag(cursor)? else {
+                cursor.need()?;
+                *cursor = start;
+                // A tag with only words after it is a mention.
+                if members.is_empty() && !cursor.sees("<")? {
+                    return Err(Stop::Prose);
+                }
+                return Err(cursor.unexpected(&[dialect.parameter, dialect.call_end]));
+            };
+            self.given.insert(tag.name.clone());
+            let hint = dialect.eat_type(cursor)?.unwrap_or(tag.hint);
+            let text = if tag.is_empty { Some("") } else { self.value(cursor)? };
+            let Some(text) = text else { return Ok(None) };
+            members.push((tag.name, Value::Raw(text, hint)));
+            cursor.space()?;
+        }
+        if self.has_second_reading(&members) { Err(AMBIGUOUS) } else { Ok(Some(members)) }
+    }
+
+    fn has_second_reading(&self, members: &Members) -> bool {
+        let has_stray_tag = self.has_stray_opener || self.has_stray_closer;
+        // GLM's tags are control tokens, which files do not hold, so there a plain repeat is the model's own.
+        let is_repeated =
+            self.given.len() < members.len() && (self.dialect.style != Style::Pairs || has_stray_tag);
+        // With stray tags about, an unknown parameter may as well be part of the value before it.
+        let has_unknown = has_stray_tag && members.iter().skip(1).any(|(key, _)| !self.declares(key));
+        let may_have_lost_one = self.mentioned.iter().any(|key| self.is_awaited(key));
+        is_repeated || has_unknown || may_have_lost_one || self.has_forgotten_closer && self.has_stray_closer
+    }
+
+    fn declares(&self, key: &str) -> bool {
+        self.tool.is_some_and(|tool| tool.schema().declares(key))
+    }
+
+    fn is_awaited(&self, key: &str) -> bool {
+        !self.given.contains(key) && self.declares(key)
+    }
+
+    /// Reads a value, and its closer if it has one.
+    fn value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<&'a str>> {
+        let dialect = self.dialect;
+        if dialect.style == Style::Pairs && !cursor.eat(" <~arg_value*>")? {
+            cursor.space()?;
+            if cursor.sees_any(&[dialect.parameter, dialect.call_end])? {
+                return Err(MALFORMED);
+            }
+            cursor.repair(Repair::MissingTag);
+        }
+        if dialect.cdata && cursor.eat(" <![CDATA[")? {
+            let text = cursor.until("]]>")?;
+            cursor.space()?;
+            return cursor.expect(dialect.parameter_end).map(|()| Some(text));
+        }
+        self.raw_value(cursor)
+    }
+
+    fn raw_value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<&'a str>> {
+        let (dialect, start) = (self.dialect, cursor.at);
+        let (mut open_calls, mut open_tags) = (0_usize, 0_usize);
+        loop {
+            cursor.at += memchr::memchr(b'<', cursor.bytes()).ok_or_else(|| cursor.ran_out())?;
+            let text = &cursor.text[start..cursor.at];
+            let mut after = *cursor;
+            if dialect.opens_call(*cursor)? {
+                open_calls += 1;
+            } else if open_calls > 0 {
+                open_calls -= usize::from(cursor.sees(dialect.call_end)?);
+            } else if after.eat(dialect.parameter_end)? {
+                after.space()?;
+                let ends_call = dialect.eat_end(&mut { after })?;
+                if open_tags > 0 && ends_call {
+                    return Ok(None);
+                } else if open_tags > 0 {
+                    open_tags -= 1;
+                } else if ends_call || dialect.parameter_tag(&mut { after })?.is_some() {
+                    cursor.at = after.at;
+                    return Ok(Some(self.unframed(text, true)));
+                } else {
+                    self.has_stray_closer = true;
+                }
+            } else if let Some(text) = text.trim_end_matches([' ', '\t']).strip_suffix('\n')
+                && self.ends_unclosed_value(*cursor)?
+            {
+                if open_tags > 0 {
+                    return Ok(None);
+                }
+                self.has_forgotten_closer = true;
+                cursor.repair(Repair::MissingTag);
+                return Ok(Some(self.unframed(text.strip_suffix('\r').unwrap_or(text), false)));
+            } else if dialect.opens_element(*cursor)? {
+                match self.nesting {
+                    Nesting::Nested => open_tags += 1,
+                    Nesting::Flat => {
+                        self.has_stray_opener = true;
+                        self.mentioned.extend(dialect.parameter_tag(&mut { *cursor })?.map(|tag| tag.name));
+                    }
+                }
+            }
+            cursor.at += 1;
+        }
+    }
+
+    /// Whether a line that starts here shows that the value's closer was forgotten.
+    fn ends_unclosed_value(&self, mut cursor: Cursor) -> Read<bool> {
+        if cursor.eat(self.dialect.call_end)? {
+            return Ok(
+                self.dialect.style == Style::Pairs || cursor.space().and(formats::sees_closer(&cursor))?
+            );
+        }
+        Ok(self.nesting == Nesting::Flat
+            && self.dialect.parameter_tag(&mut cursor)?.is_some_and(|tag| self.is_awaited(&tag.name)))
+    }
+
+    /// Drops the line end that `<parameter=k>` puts before a value and, with it, the one after.
+    fn unframed(&self, text: &'a str, is_closed: bool) -> &'a str {
+        if self.dialect.style != Style::Equals {
+            return text;
+        }
+        let after_blanks = text.trim_start_matches([' ', '\t']);
+        for newline in ["\n", "\r\n"] {
+            if let Some(framed) = after_blanks.strip_prefix(newline) {
+                return framed.strip_suffix(newline).filter(|_| is_closed).unwrap_or(framed);
+            }
+        }
+        text
+    }
+}
