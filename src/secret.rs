@@ -1,8 +1,11 @@
 //! A key that cannot be printed by accident.
 
+mod redactor;
+
 use std::fmt;
 
 use http::HeaderValue;
+pub use redactor::{Match, Redactor};
 use subtle::ConstantTimeEq;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -38,8 +41,7 @@ impl Secret {
 
     /// `text` without the key, for a service that quotes it in an error.
     pub fn redact(&self, text: &str) -> String {
-        // A key as short as "x" is a placeholder, and replacing it would only garble the text.
-        if self.0.len() < 6 { text.to_owned() } else { text.replace(&self.0, "[key]") }
+        Redactor::new([self]).redact_text(text)
     }
 }
 

@@ -4,26 +4,33 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, SERVER, TRANSFER_ENCODING, VIA};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, SERVER, TRANSFER_ENCODING, VIA};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
-use hyper_util::client::legacy::connect::{Connected, HttpConnector, capture_connection};
+use hyper_util::client::legacy::connect::{CaptureConnection, Connected, HttpConnector, capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
+use tower_http::decompression::Decompression;
+use tower_service::Service;
 
 use super::body::read_all;
 use super::error::{Error, root_cause};
 use super::headers::{self, API_KEY};
+use super::redact;
 use crate::config::{Config, Limits, Upstream};
-use crate::secret::Secret;
+use crate::secret::{Redactor, Secret};
 
 /// llama-server closes an idle connection after five seconds, so we drop ours first.
 const IDLE: Duration = Duration::from_secs(4);
 /// Enough for a model's description, licence and tensor list.
 const MOST_FETCHED: usize = 16 << 20;
+
+/// The body of a backend's reply: as it came if the proxy has no credentials, and else redacted.
+pub type ReplyBody = Either<Incoming, Body>;
 
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
@@ -32,6 +39,7 @@ struct Inner {
     http: legacy::Client<HttpsConnector<HttpConnector>, Body>,
     upstream: Upstream,
     key: Option<Secret>,
+    redactor: Arc<Redactor>,
     /// Marks our requests, so that one which comes back is known.
     via: HeaderValue,
 }
@@ -56,6 +64,7 @@ impl Client {
             http,
             upstream: config.upstream.clone(),
             key: config.api_key.clone(),
+            redactor: Redactor::new(config.api_key.iter().chain(config.upstream.secrets())).into(),
             via,
         })))
     }
@@ -84,46 +93,33 @@ impl Client {
         }
     }
 
-    pub fn has_secrets(&self) -> bool {
-        self.secrets().next().is_some()
-    }
-
-    fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.0.key.iter().chain(self.0.upstream.secrets())
-    }
-
-    /// `text` without our credentials, which a backend may quote in an error.
+    /// `text` without our credentials, for the log.
     pub fn redact(&self, text: &str) -> String {
-        self.secrets().fold(text.to_owned(), |text, secret| secret.redact(&text))
+        self.0.redactor.redact_text(text)
     }
 
-    /// Reads an error reply whole, and takes our credentials out of it.
+    /// Reads an error reply whole.
     pub async fn read_error(
         &self,
-        response: Response<Incoming>,
+        response: Response<ReplyBody>,
         limits: &Limits,
     ) -> Result<Response<Vec<u8>>, Error> {
         let (mut head, body) = response.into_parts();
         let body = read_all(body, limits.reply_bytes, limits.silence_timeout).await;
-        let mut body = body.map_err(|fault| fault.of_backend(limits.silence_timeout))?;
-        if let Some(redacted) =
-            str::from_utf8(&body).ok().map(|text| self.redact(text)).filter(|text| text.as_bytes() != body)
-        {
-            head.headers.remove(CONTENT_LENGTH);
-            body = redacted.into();
-        }
+        let body = body.map_err(|fault| fault.of_backend(limits.silence_timeout))?;
         head.version = http::Version::HTTP_11;
         Ok(Response::from_parts(head, body))
     }
 
     /// Sends a request to what `path` means on the backend, and waits for its reply's head.
+    /// Our credentials are cut from the reply, so no caller needs to think of them.
     pub async fn send(
         &self,
         method: Method,
         (path, query): (&str, Option<&str>),
         mut headers: HeaderMap,
         body: Body,
-    ) -> Result<Response<Incoming>, Error> {
+    ) -> Result<Response<ReplyBody>, Error> {
         let upstream = &self.0.upstream;
         let uri = upstream.uri(path, query).ok().filter(|_| path.starts_with('/'));
         headers::drop_hop_by_hop(&mut headers);
@@ -135,24 +131,30 @@ impl Client {
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
 
         let connection = capture_connection(&mut request);
-        let mut response = self.0.http.request(request).await.map_err(|error| {
-            let cause = root_cause(&error);
-            let message = if error.is_connect() {
-                format!("cannot reach the backend at {upstream} ({cause}); check that it is running, and upstream.url")
-            } else {
-                format!("the backend at {upstream} hung up without a reply ({cause}); check its log, and upstream.url")
-            };
-            // The cause may be our own refusal of the client's body.
-            cause.downcast_ref().cloned().unwrap_or_else(|| Error::new(StatusCode::BAD_GATEWAY, message))
-        })?;
-        // llama-server closes the connection after a stream without saying so, and a request that
-        // followed at once would be written to it and lost.
-        let is_llama_server = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
-        if is_llama_server && response.headers().contains_key(TRANSFER_ENCODING) {
-            connection.connection_metadata().iter().for_each(Connected::poison);
+        let failed = |error| self.failure(&error);
+        if self.0.redactor.is_empty() {
+            let response = self.0.http.request(request).await.map_err(failed)?;
+            return Ok(received(response, &connection).map(Either::Left));
         }
-        headers::drop_hop_by_hop(response.headers_mut());
-        Ok(response)
+        redact::limit_encodings(request.headers_mut());
+        let response = Decompression::new(&self.0.http).call(request).await.map_err(failed)?;
+        let response = received(response, &connection).map(Body::new);
+        Ok(redact::response(response, &self.0.redactor)?.map(Either::Right))
+    }
+
+    fn failure(&self, error: &legacy::Error) -> Error {
+        let (upstream, cause) = (&self.0.upstream, root_cause(error));
+        let message = if error.is_connect() {
+            format!(
+                "cannot reach the backend at {upstream} ({cause}); check that it is running, and upstream.url"
+            )
+        } else {
+            format!(
+                "the backend at {upstream} hung up without a reply ({cause}); check its log, and upstream.url"
+            )
+        };
+        // The cause may be our own refusal of the client's body.
+        cause.downcast_ref().cloned().unwrap_or_else(|| Error::new(StatusCode::BAD_GATEWAY, message))
     }
 
     /// A small request of the proxy's own: a POST of `json`, or else a GET. `target` may have a query.
@@ -173,8 +175,7 @@ impl Client {
             let bytes = read_all(response.into_body(), MOST_FETCHED, limit)
                 .await
                 .map_err(|fault| fault.of_backend(limit))?;
-            let text = String::from_utf8_lossy(&bytes);
-            Ok((status, if status.is_success() { text.into() } else { self.redact(&text) }))
+            Ok((status, String::from_utf8_lossy(&bytes).into()))
         };
         let late = || {
             Error::new(
@@ -184,6 +185,18 @@ impl Client {
         };
         tokio::time::timeout(limit, fetch).await.map_err(|_| late())?
     }
+}
+
+/// Acts on the headers that speak of the connection, and removes them.
+fn received<B>(mut response: Response<B>, connection: &CaptureConnection) -> Response<B> {
+    // llama-server closes the connection after a stream without saying so, and a request that
+    // followed at once would be written to it and lost.
+    let is_llama_server = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
+    if is_llama_server && response.headers().contains_key(TRANSFER_ENCODING) {
+        connection.connection_metadata().iter().for_each(Connected::poison);
+    }
+    headers::drop_hop_by_hop(response.headers_mut());
+    response
 }
 
 /// The system's CA roots are read only for an https backend, so a machine without any can serve http.

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
-use hyper::body::Incoming;
 use tokio::time::Instant;
 
+use super::client::ReplyBody;
 use super::error::Error;
 use super::routes::Ticket;
 use super::{Proxy, log};
@@ -110,7 +110,7 @@ impl Exchange {
     }
 
     /// Sends the turn's next request, and again in another form if the backend refuses its tools.
-    pub async fn ask(self: &Arc<Self>) -> Result<Response<Incoming>, Setback> {
+    pub async fn ask(self: &Arc<Self>) -> Result<Response<ReplyBody>, Setback> {
         let limits = &self.proxy.config.limits;
         loop {
             let (path, body) = self.work(0, |turn| (turn.protocol().path(), turn.request())).await?;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::Response;
 use http::request::Parts;
-use hyper::body::Incoming;
 use tokio::sync::Notify;
 
 use super::Proxy;
 use super::body::Watched;
+use super::client::ReplyBody;
 use super::error::Error;
 use super::routes::Ticket;
 
@@ -36,14 +36,11 @@ pub async fn forward(
         }
     };
     tracing::debug!(id = ticket.id, method = %head.method, path, status = response.status().as_u16(), "forwarded");
-    if response.status().as_u16() >= 400 && proxy.client.has_secrets() {
-        return Ok(proxy.client.read_error(response, limits).await?.map(Body::from));
-    }
     Ok(pass(proxy, response, ticket))
 }
 
 /// The backend's reply as it comes. `kept` is dropped when it ends.
-pub fn pass(proxy: &Proxy, response: Response<Incoming>, kept: impl Send + Unpin + 'static) -> Response {
+pub fn pass(proxy: &Proxy, response: Response<ReplyBody>, kept: impl Send + Unpin + 'static) -> Response {
     let limit = proxy.config.limits.silence_timeout;
     let owns_kept = move || _ = &kept;
     let mut response = response.map(|body| Body::new(Watched::new(body, limit, Error::silent, owns_kept)));

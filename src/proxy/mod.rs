@@ -10,6 +10,7 @@ mod headers;
 mod log;
 mod metrics;
 mod probe;
+mod redact;
 mod relay;
 mod rewrite;
 mod routes;

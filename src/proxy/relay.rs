@@ -9,14 +9,16 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use axum::BoxError;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::{Body, Frame};
 use tokio::time::{Instant, Sleep};
 
 use super::body::read_all;
+use super::client::ReplyBody;
 use super::error::Error;
 use super::exchange::{Exchange, Setback};
 use super::metrics::OpenStream;
@@ -38,7 +40,7 @@ pub struct Relay {
 }
 
 enum Stage {
-    Reading(Incoming),
+    Reading(ReplyBody),
     /// Doing something between reads, which gives output and the next stage.
     Busy(BoxFuture<'static, (Vec<u8>, Stage)>),
     Failed(Setback),
@@ -47,7 +49,7 @@ enum Stage {
 
 impl Relay {
     /// Starts on the first round's answer, and says whether the client's reply is a stream.
-    pub fn new(exchange: Arc<Exchange>, headers: &HeaderMap, body: Incoming) -> (Self, bool) {
+    pub fn new(exchange: Arc<Exchange>, headers: &HeaderMap, body: ReplyBody) -> (Self, bool) {
         let (stage, is_streamed) = Stage::answered(&exchange, headers, body);
         let stream = is_streamed.then(|| exchange.proxy.metrics.open_stream());
         let timer = Box::pin(tokio::time::sleep(HEARTBEAT.min(exchange.proxy.config.limits.silence_timeout)));
@@ -93,7 +95,7 @@ impl Relay {
         Poll::Ready(Some(out))
     }
 
-    fn read(&mut self, frame: Option<hyper::Result<Frame<Bytes>>>, now: Instant, out: &mut Vec<u8>) {
+    fn read(&mut self, frame: Option<Result<Frame<Bytes>, BoxError>>, now: Instant, out: &mut Vec<u8>) {
         self.last_read = now;
         let next = match frame {
             Some(Ok(frame)) => frame.data_ref().and_then(|bytes| {
@@ -101,7 +103,7 @@ impl Relay {
                 self.exchange.turn().read(bytes, out)
             }),
             Some(Err(cause)) => {
-                Some(self.exchange.turn().end_round(Some(&Error::broken(&cause).message), out))
+                Some(self.exchange.turn().end_round(Some(&Error::broken(&*cause).message), out))
             }
             None => Some(self.exchange.turn().end_round(None, out)),
         };
@@ -133,7 +135,7 @@ impl Relay {
 
 impl Stage {
     /// The stage that reads a successful answer, and whether the client's reply is a stream.
-    fn answered(exchange: &Arc<Exchange>, headers: &HeaderMap, body: Incoming) -> (Self, bool) {
+    fn answered(exchange: &Arc<Exchange>, headers: &HeaderMap, body: ReplyBody) -> (Self, bool) {
         let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         let (answer_streams, reply_streams) = exchange.turn().begin_round(kind);
         if answer_streams {

@@ -10,6 +10,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
 use http::{HeaderValue, StatusCode};
 
 use super::body::{Fault, discard, read_all};
+use super::client::ReplyBody;
 use super::error::Error;
 use super::exchange::{Exchange, Setback, offload};
 use super::relay::Relay;
@@ -60,7 +61,7 @@ pub async fn serve(
 async fn reply(
     exchange: Arc<Exchange>,
     wire: &dyn Wire,
-    response: Response<hyper::body::Incoming>,
+    response: Response<ReplyBody>,
 ) -> Result<Response, Error> {
     let (mut head, body) = response.into_parts();
     let (mut relay, is_streamed) = Relay::new(exchange.clone(), &head.headers, body);

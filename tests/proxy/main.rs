@@ -10,6 +10,7 @@ mod forwarding;
 mod prompt_mode;
 mod providers;
 mod raw_backends;
+mod redaction;
 mod replies;
 mod rig;
 mod rounds;
