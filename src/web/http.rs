@@ -6,7 +6,7 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 
 use super::error::root_cause;
-use super::providers::{Provider, Reply};
+use super::providers::{Provider, Reply, parse_json};
 use super::settings::Xai;
 use super::{Cause, Error, Page, Query, Settings, budget, off_thread};
 use crate::secret::Secret;
@@ -112,7 +112,7 @@ impl Api {
             let (bytes, _) = body(response).await.map_err(unreachable)?;
             off_thread(move || {
                 let text = String::from_utf8_lossy(&bytes);
-                let reply = Reply { json: serde_json::from_str(&text).unwrap_or_default(), text: &text };
+                let reply = Reply { json: parse_json(&text).unwrap_or_default(), text: &text };
                 failure(provider, status, &reply.json).map_or_else(|| read(&reply), Err)
             })
             .await?

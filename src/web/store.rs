@@ -58,7 +58,7 @@ impl Store {
         let mut pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
         pages.push_back((url.into(), Instant::now(), page.clone()));
         let size = |(url, _, page): &(String, Instant, Arc<Page>)| {
-            2 * url.len() + page.title.len() + page.text.len() + 4096
+            url.len() + page.url.len() + page.title.len() + page.text.len() + 4096
         };
         let mut total: usize = pages.iter().map(size).sum();
         while total > MEMORY_BYTES {

@@ -1,5 +1,9 @@
 //! A page's text by one pass over its tags, with no tree.
 
+use std::cell::RefCell;
+
+use html5ever::tokenizer::{BufferQueue, Token, TokenSink, TokenSinkResult, Tokenizer};
+
 const UNSEEN: [&str; 6] = ["script", "style", "svg", "template", "noscript", "title"];
 const BLOCKS: [&str; 16] = [
     "p",
@@ -85,9 +89,29 @@ impl Text {
     }
 }
 
-/// Has the HTML parser decode the entities in text that holds no tag.
+/// Has the HTML tokenizer decode the entities in text that holds no tag.
 fn decoded(text: &str) -> String {
-    dom_query::Document::from(format!("<pre>{}</pre>", text.replace('<', "&lt;"))).text().trim().to_owned()
+    let (tokenizer, input) =
+        (Tokenizer::new(Characters::default(), Default::default()), BufferQueue::default());
+    input.push_back(text.replace('<', "&lt;").into());
+    _ = tokenizer.feed(&input);
+    tokenizer.end();
+    tokenizer.sink.0.borrow().trim().to_owned()
+}
+
+/// Keeps only text. A tree would also keep an error for each bad character.
+#[derive(Default)]
+struct Characters(RefCell<String>);
+
+impl TokenSink for Characters {
+    type Handle = ();
+
+    fn process_token(&self, token: Token, _line: u64) -> TokenSinkResult<()> {
+        if let Token::CharacterTokens(text) = token {
+            self.0.borrow_mut().push_str(&text);
+        }
+        TokenSinkResult::Continue
+    }
 }
 
 /// Leaves at most one blank line between paragraphs.

@@ -3,7 +3,7 @@
 use dom_query::Selection;
 
 use super::{Error, Page, Provider, Search, unexpected, with_sites};
-use crate::web::{Cause, html, parse_url};
+use crate::web::{Cause, budget, html, parse_url};
 
 const THROTTLED: &str = "DuckDuckGo is throttling this address; wait, or set web.search to another provider";
 
@@ -17,7 +17,7 @@ pub static PROVIDER: Provider = Provider {
 const SEARCH: Search = Search {
     request: |api, query| api.post("/html/").form(&[("q", &*with_sites(query)), ("b", ""), ("l", "wt-wt")]),
     reply: |reply| {
-        let document = html::parse(reply.text).ok_or_else(unexpected)?;
+        let document = html::parse(reply.text, "").ok_or_else(unexpected)?;
         if document.select("form#challenge-form").exists() {
             return Err(Error {
                 cause: Cause::RateLimit,
@@ -40,5 +40,6 @@ fn hit(result: &Selection) -> Option<Page> {
     }
     let (title, text) =
         (link.text().to_string(), result.select_single(".result__snippet").text().to_string());
-    (url.domain() != Some("duckduckgo.com")).then(|| Page { url: url.into(), title, text })
+    // Results that nest each hold the text of all within, so it is cut at once.
+    (url.domain() != Some("duckduckgo.com")).then(|| budget::clip_hit(Page { url: url.into(), title, text }))
 }

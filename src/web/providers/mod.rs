@@ -16,6 +16,9 @@ use serde_json::Value;
 use super::http::Api;
 use super::{Error, Page, Query};
 
+/// Far more than a hundred results with every field that a provider gives.
+const MAX_VALUES: usize = 50_000;
+
 /// In the order in which `auto` tries them.
 pub static PROVIDERS: &[&Provider] = &[
     &tavily::PROVIDER,
@@ -140,6 +143,20 @@ impl Reply<'_> {
     }
 }
 
+/// The text's value, unless it has too many parts: as a tree, each takes up to 200 times its bytes.
+pub fn parse_json(text: &str) -> Option<Value> {
+    let (mut values, mut in_string, mut bytes) = (0, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => values += 1,
+            _ => {}
+        }
+    }
+    if values > MAX_VALUES { None } else { serde_json::from_str(text).ok() }
+}
+
 fn unexpected() -> Error {
     Error::provider(
         "its reply is not in the form of its API",
@@ -177,5 +194,16 @@ fn with_sites(query: &Query) -> String {
         format!("{} {}", query.text, sites.join(" OR "))
     } else {
         query.text.to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_is_limited_by_its_values_and_not_by_its_text() {
+        assert!(parse_json(&format!("[{}0]", "[0],".repeat(MAX_VALUES))).is_none());
+        assert!(parse_json(&format!(r#"["\"{}"]"#, "[0],".repeat(MAX_VALUES))).is_some());
     }
 }

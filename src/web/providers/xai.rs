@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Error, Page, Provider, Reply, Search, page, text};
+use super::{Error, Page, Provider, Reply, Search, page, parse_json, text};
 
 pub static PROVIDER: Provider =
     Provider { is_detected: false, ..Provider::hosted("xai", "https://api.x.ai", "XAI_API_KEY", SEARCH) };
@@ -40,7 +40,7 @@ fn results(reply: &Reply) -> Result<Vec<Page>, Error> {
     let parts: Vec<_> = reply.list("/output")?.iter().flat_map(|item| list(&item["content"])).collect();
     let written = parts.iter().find_map(|part| {
         let text = part["text"].as_str()?;
-        let json: Value = serde_json::from_str(text.get(text.find('{')?..=text.rfind('}')?)?).ok()?;
+        let json = parse_json(text.get(text.find('{')?..=text.rfind('}')?)?)?;
         json["results"].as_array().cloned()
     });
     let annotations =
