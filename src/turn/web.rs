@@ -47,7 +47,8 @@ pub struct Web {
     pub tools: Vec<Declaration<'static>>,
     search: Terms,
     pages: Terms,
-    serves_fetch: bool,
+    /// The names that are answered without being offered.
+    unlisted: Vec<&'static str>,
     rounds_left: usize,
     /// The text of the round whose calls are running, and those calls.
     said: String,
@@ -70,13 +71,20 @@ impl Web {
             .filter(|_| is_possible)?;
         let is_free = |name: &str| view.tools.iter().all(|own| own.full_name() != name);
         let wants_search = asked.search.is_some() || policy.is_always_offered;
-        let tools = TOOLS.into_iter().filter_map(|tool| Declaration::read(Json::new(tool)));
-        let tools: Vec<_> =
-            tools.filter(|tool| is_free(&tool.name) && (wants_search || tool.name != SEARCH)).collect();
         let search = asked.search.unwrap_or_default();
+        let is_wanted = |name: &str| if name == SEARCH { wants_search } else { !search.is_offline };
+        let tools = TOOLS.into_iter().filter_map(|tool| Declaration::read(Json::new(tool)));
+        let tools: Vec<_> = tools.filter(|tool| is_free(&tool.name) && is_wanted(&tool.name)).collect();
+        let mut unlisted = match (search.is_offline, &asked.fetch) {
+            // The model is told why it gets no page, and the client gets no call that it cannot run.
+            (true, _) => vec![EXTRACT, FETCH],
+            (false, Some(_)) => vec![FETCH],
+            (false, None) => Vec::new(),
+        };
+        unlisted.retain(|name| is_free(name));
         (!tools.is_empty()).then(|| Self {
             tools,
-            serves_fetch: asked.fetch.is_some() && is_free(FETCH),
+            unlisted,
             pages: asked.fetch.unwrap_or_else(|| Terms { max_uses: None, ..search.clone() }),
             search,
             rounds_left: policy.max_rounds,
@@ -91,7 +99,7 @@ impl Web {
     }
 
     pub fn serves(&self, call: &Call) -> bool {
-        self.tools.iter().any(|tool| tool.name == call.name) || self.serves_fetch && call.name == FETCH
+        self.tools.iter().any(|tool| tool.name == call.name) || self.unlisted.contains(&&*call.name)
     }
 
     pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Next {
@@ -158,6 +166,10 @@ fn refusal(action: &Action, has_room: bool, terms: &Terms) -> Option<(Failure, &
         _ if !has_room => {
             Some((Failure::TooManyRequests, "not run: a reply may make eight calls, of five URLs each"))
         }
+        Action::Open(_) if terms.is_offline => Some((
+            Failure::Unavailable,
+            "this client allows no live pages to be read; use the search results",
+        )),
         Action::Query(query) if query.is_empty() => Some((Failure::BadInput, "`query` must be some text")),
         Action::Open(url) if url.is_empty() => Some((Failure::BadInput, "`urls` must be a list of URLs")),
         _ if terms.max_uses == Some(0) => {

@@ -15,6 +15,8 @@ pub struct Terms {
     pub allowed_domains: Vec<String>,
     pub blocked_domains: Vec<String>,
     pub max_uses: Option<u64>,
+    /// The client allows searching, but no reading of live pages.
+    pub is_offline: bool,
 }
 
 /// One search, or the reading of one page.
@@ -64,6 +66,7 @@ impl Terms {
             allowed_domains: allowed.texts(),
             blocked_domains: blocked.or(excluded).texts(),
             max_uses: tool.get("max_uses").number(),
+            is_offline: tool.get("external_web_access").is_false(),
         }
     }
 }

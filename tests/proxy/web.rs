@@ -259,3 +259,30 @@ fn a_fetch_tool_has_its_own_name_and_terms() {
     assert_has(answer.raw, &["invalid_tool_input", "Three", "max_uses_exceeded"]);
     assert_eq!((answer.calls.len(), site.seen("/").len()), (0, 1));
 }
+
+#[test]
+fn a_client_without_external_web_access_gets_searches_but_no_pages() {
+    let site = Backend::start(site);
+    let read = |name| call(name, json!({"urls": [format!("{}/latin", site.url)]})).as_str().into();
+    let offline = json!({"type": "web_search", "external_web_access": false});
+    for (offer, name, tools) in [
+        ("web_offer=requested", "web_extract", json!([offline])),
+        ("web_offer=always", "web_fetch", json!([offline])),
+        ("web_offer=always", "web_extract", json!([{"type": "web_search_preview"}, offline])),
+    ] {
+        let (proxy, backend, provider) =
+            with_web(&[offer, "web_allow_hosts=127.0.0.1"], &[search(), read(name), "Done.".into()]);
+        let answer = proxy.ask_with((Responses, true), json!({"tools": tools}));
+        assert_eq!((&*answer.text, answer.calls.len(), provider.seen("/").len()), ("Done.", 0, 1));
+        let asked = backend.seen(Responses.path());
+        assert!(!asked[0].text().contains("web_extract"));
+        assert_has(asked[2].text(), &["no live pages"]);
+    }
+    assert!(site.seen("/").is_empty());
+
+    let (proxy, _backend, _provider) =
+        with_web(&["web_allow_hosts=127.0.0.1"], &[read("web_extract"), "Done.".into()]);
+    proxy
+        .ask_with((Responses, true), json!({"tools": [{"type": "web_search", "external_web_access": true}]}));
+    assert_eq!(site.seen("/").len(), 1);
+}

@@ -4,7 +4,7 @@ use super::items;
 use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::request::full_name;
 use crate::wire::{
-    Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, View,
+    Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, Terms, View,
 };
 
 /// The input items that declare more tools, or look for some.
@@ -24,7 +24,9 @@ pub fn view<'a>(request: &'a Object) -> View<'a> {
         search: request
             .get("tools")
             .items()
-            .find(|tool| SearchRequest::is_tool(*tool))
+            .filter(|tool| SearchRequest::is_tool(*tool))
+            // Of several, the first that forbids live pages wins.
+            .min_by_key(|tool| !Terms::read(*tool).is_offline)
             .map(SearchRequest::read),
         max_tokens: request.get("max_output_tokens").number(),
         ..View::default()
