@@ -123,6 +123,7 @@ fn escaped(content: &str, escaping: Escaping) -> Option<String> {
                 body.push(character);
             }
             ('\\', BareBackslashes) => body.push(character),
+            _ if character >= ' ' && !matches!(character, '"' | '\\') => body.push(character),
             _ => {
                 let quoted = Value::from(character.to_string()).to_string();
                 body.push_str(&quoted[1..quoted.len() - 1]);

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hasher};
 
 use crate::extract::cursor::{Cursor, Read};
-use crate::extract::formats;
+use crate::extract::formats::{self, Side};
 
 const QUOTING: [&str; 6] = ["code", "pre", "samp", "kbd", "tt", "blockquote"];
 /// HTML's elements that are never closed.
@@ -34,14 +34,22 @@ pub fn read(start: Cursor, starts_line: bool, any_quotes: bool) -> Read<Option<T
         && name.starts_with(char::is_alphabetic)
         && !is_any(&VOID)
         && !formats::sees_opener(&start)?;
-    if !(is_clients || is_any(&QUOTING)) || !eat_rest_of_opener(&mut cursor)? {
+    let is_reasoning = matches!(formats::eat_reasoning_marker(&mut { start })?, Some(Side::Opener));
+    if !(is_clients || is_reasoning || is_any(&QUOTING)) || !eat_rest_of_opener(&mut cursor)? {
         return Ok(None);
     }
     let element = Element { name: hash(name), depth: 1 };
-    let is_sure = is_clients
-        || starts_line && is_any(&["pre"])
-        || cursor.peek()?.is_some_and(|next| b"<[{\r\n".contains(&next));
-    Ok(Some(if is_sure { Tag::Opens(element) } else { Tag::MayOpen(element) }))
+    if is_clients || starts_line && is_any(&["pre"]) && cursor.peek()? != Some(b' ') {
+        return Ok(Some(Tag::Opens(element)));
+    }
+    // A mention has a space or punctuation after it.
+    let touches_contents =
+        cursor.peek()?.is_some_and(|next| next.is_ascii_alphanumeric() || b"<[{\r\n".contains(&next));
+    if is_reasoning {
+        // In mid-line this opens no reasoning, but a call before its closer is still a draft.
+        return Ok(touches_contents.then_some(Tag::MayOpen(element)));
+    }
+    Ok(Some(if touches_contents { Tag::Opens(element) } else { Tag::MayOpen(element) }))
 }
 
 impl Element {

@@ -2,8 +2,9 @@
 
 use super::line::{CODE_INDENT, Line, Position, ends_line};
 use crate::extract::cursor::{Cursor, Read};
+use crate::extract::formats;
 
-const SHORTEST: usize = 3;
+pub const SHORTEST: usize = 3;
 /// What stands before a fence that is shown in a comment or a quotation.
 const COMMENT_MARKS: &[u8] = b"/!#*>-;%";
 
@@ -52,13 +53,13 @@ impl Fence {
         Ok(Some(Self { on_first_line: true, ..fence }))
     }
 
-    /// The fence that `length` backticks in mid-line have opened, if only a language follows them.
-    pub fn after_words(mut cursor: Cursor, length: usize, indent: usize) -> Read<Option<Self>> {
+    /// The fence that `length` marks in mid-line have opened, if only a language follows them.
+    pub fn after_words(mut cursor: Cursor, mark: u8, length: usize, indent: usize) -> Read<Option<Self>> {
         if length < SHORTEST {
             return Ok(None);
         }
         let language = language(&mut cursor)?;
-        Ok(ends_line(cursor)?.then(|| Self::new(b'`', length, indent, language)))
+        Ok(ends_line(cursor)?.then(|| Self::new(mark, length, indent, language)))
     }
 
     fn new(mark: u8, length: usize, indent: usize, language: Language) -> Self {
@@ -113,10 +114,11 @@ impl Fence {
         let opens = if is_last {
             line.last_visible() == b':'
         } else {
-            Self::after_words(after, self.length, 0)?.is_some()
+            Self::after_words(after, self.mark, self.length, 0)?.is_some()
         };
         self.nested += usize::from(opens && self.language == Language::Markdown);
-        Ok(is_last && !opens)
+        let touches_code = !line.last.is_whitespace() && !line.in_quotes && !"'(:".contains(line.last);
+        Ok(!opens && (is_last || touches_code && starts_prose(after)?))
     }
 
     /// Whether the fence is closed further on, and so was meant as one.
@@ -135,7 +137,15 @@ impl Fence {
 
 fn language(cursor: &mut Cursor) -> Read<Language> {
     cursor.indent()?;
-    let name = cursor.word("_-+#")?;
+    let mut name = cursor.word("_-+#")?;
+    // A file's name may stand for its language, as in `docs/README.md`.
+    let mut ahead = *cursor;
+    if let Some((_, extension)) = ahead.word("_-./:")?.rsplit_once('.')
+        && !name.is_empty()
+        && !extension.is_empty()
+    {
+        (name, *cursor) = (extension, ahead);
+    }
     let is_markdown = ["markdown", "md", "mdx", "gfm"].iter().any(|known| name.eq_ignore_ascii_case(known));
     Ok(match name {
         "" => Language::None,
@@ -147,7 +157,18 @@ fn language(cursor: &mut Cursor) -> Read<Language> {
 /// Whether what follows a line's opening marks is a language, and not prose after a closer.
 fn names_language(mut cursor: Cursor) -> Read<bool> {
     if cursor.peek()?.is_some_and(|next| next.is_ascii_lowercase() || next == b'{') {
-        return Ok(true);
+        let rest = cursor.take(|byte| !b"\n<[{=".contains(&byte))?.trim_end();
+        return Ok(!(rest.contains(' ') && rest.ends_with(['.', '!', '?', ':'])));
     }
     Ok(language(&mut cursor)? != Language::None && ends_line(cursor)?)
+}
+
+/// Whether what follows marks on a line of code is the reply going on, and not more code.
+fn starts_prose(mut cursor: Cursor) -> Read<bool> {
+    if formats::sees_opener(&cursor)? {
+        return Ok(true);
+    }
+    cursor.eat_any(&[".", ","])?;
+    let has_blank = !cursor.indent()?.is_empty();
+    Ok(ends_line(cursor)? || has_blank && !cursor.word("")?.is_empty())
 }

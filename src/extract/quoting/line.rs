@@ -21,6 +21,8 @@ pub struct Line {
     tail: [u8; 4],
     /// A word has come since the last sentence end or colon.
     follows_word: bool,
+    /// A double quote is open.
+    pub in_quotes: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,6 +68,11 @@ impl Line {
 
     /// Takes note of text that has been passed. It holds no line end, unless it is one.
     pub fn pass(&mut self, text: &str) {
+        for (at, mark) in text.match_indices(['"', '“', '”']) {
+            // After a digit or a letter it is an inch mark, or closes something from an earlier line.
+            let starts_word = !text[..at].chars().next_back().unwrap_or(self.last).is_alphanumeric();
+            self.in_quotes = mark == "“" || mark == "\"" && !self.in_quotes && starts_word;
+        }
         self.last = text.chars().next_back().unwrap_or(self.last);
         if self.position != Position::Middle {
             return;
@@ -84,6 +91,13 @@ impl Line {
         }
     }
 
+    /// Takes note of inline code, which is one word whatever marks it holds.
+    pub fn pass_code(&mut self, text: &str) {
+        let in_quotes = self.in_quotes;
+        self.pass(text);
+        (self.in_quotes, self.follows_word) = (in_quotes, true);
+    }
+
     pub fn last_visible(&self) -> u8 {
         self.tail[3]
     }
@@ -91,6 +105,8 @@ impl Line {
     pub fn in_sentence(&self) -> bool {
         match &self.tail {
             b"e.g." | b"E.g." | b"i.e." => true,
+            // Sentences inside a quotation do not end the one around it.
+            _ if self.in_quotes => true,
             // A control token's name is no word.
             [.., b'|', b'>'] => false,
             _ => self.follows_word,

@@ -14,9 +14,11 @@ use fence::{Fence, FenceMark};
 use json::{Json, JsonStep};
 use line::{Line, Position};
 
-use super::cursor::{Cursor, Read};
+use super::cursor::{Cursor, Read, Stop};
 
 const QUOTE_MARKS: &str = "\"'“”‘’„«»「『";
+/// How far to look for the end of inline code, which every marker on a long line would do again.
+const LONGEST_INLINE_CODE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quoting {
@@ -59,7 +61,7 @@ enum Above {
 /// The offsets from which text may yet turn out to be quoted, by what would show it.
 #[derive(Clone, Copy, Debug, Default)]
 struct Doubts {
-    /// A fence with no language, which may be the real closer of one that we took for closed.
+    /// A fence with no language, which may be the real closer of one that we took for closed or for inline code.
     fence: Option<usize>,
     /// The closer of an element whose opener may have been a mere mention.
     element: Option<(Element, usize)>,
@@ -67,7 +69,7 @@ struct Doubts {
     backtick: Option<usize>,
     /// The end of a sentence that began before a call.
     sentence: Option<usize>,
-    /// A backtick or a table's bar, straight after this call.
+    /// A backtick, a closing quote or a table's bar, straight after this call.
     call: Option<usize>,
 }
 
@@ -172,6 +174,8 @@ impl Quoting {
             Zone::Fence(fence) if is_orphan => fence.will_close(after),
             Zone::Json(json) if is_orphan && json.in_string() => Ok(true),
             Zone::BrokenJson | Zone::Element(_) if is_orphan => Ok(true),
+            // A stray backtick earlier on the line has turned its inline code inside out.
+            Zone::Open if self.line.last == '`' => Ok(after.sees("`")? && !after.sees("```")?),
             _ => Ok(self.follows_quote_mark() && after.sees_any(&["\"", "'", "”", "’"])?),
         }
     }
@@ -186,7 +190,12 @@ impl Quoting {
         let (mut next, mut ahead) = (*self, *cursor);
         let by_call = next.follow_call(cursor)?;
         let by_closer = next.advance(&mut ahead, context)?;
-        next.line.pass(&ahead.text[cursor.at..ahead.at]);
+        let passed = &ahead.text[cursor.at..ahead.at];
+        if next.in_inline_code() {
+            next.line.pass_code(passed);
+        } else {
+            next.line.pass(passed);
+        }
         (*self, *cursor) = (next, ahead);
         Ok(by_call.into_iter().chain(by_closer).min())
     }
@@ -204,6 +213,9 @@ impl Quoting {
         self.doubts.call = None;
         Ok(match next {
             Some(b'|') => Some(call),
+            Some(_) if self.line.last != ' ' && cursor.rest().starts_with(['"', '”']) => {
+                self.doubts.sentence
+            }
             Some(b'`') if self.line.last != ' ' && !cursor.sees("```")? => {
                 Some(self.doubts.backtick.take().unwrap_or(call))
             }
@@ -288,11 +300,17 @@ impl Quoting {
         match byte {
             b'`' => {
                 let length = cursor.take(|next| next == b'`')?.len();
-                match Fence::after_words(*cursor, length, self.line.indent)? {
+                match Fence::after_words(*cursor, byte, length, self.line.indent)? {
                     Some(fence) => return Ok(self.open_fence(fence)),
                     None => self.zone = Zone::Code(length),
                 }
                 return Ok(None);
+            }
+            // Without the colon, tildes are more often an ornament.
+            b'~' if self.line.last_visible() == b':' => {
+                let length = cursor.take(|next| next == b'~')?.len();
+                let fence = Fence::after_words(*cursor, byte, length, self.line.indent)?;
+                return Ok(fence.and_then(|fence| self.open_fence(fence)));
             }
             b'|' if self.in_table => self.zone = Zone::Line,
             b'<' => quoted_from = self.at_tag(*cursor, position, context)?,
@@ -310,8 +328,11 @@ impl Quoting {
             return Ok(Some(from));
         }
         match element::read(cursor, position == Position::Start, context.any_element_quotes)? {
-            Some(Tag::Opens(element)) => self.zone = Zone::Element(element),
-            Some(Tag::MayOpen(element)) => self.doubts.element = Some((element, context.offset)),
+            // Fused to a word, it may be a type's parameter, as in `Vec<Code>`.
+            Some(Tag::Opens(element)) if self.starts_word() => self.zone = Zone::Element(element),
+            Some(Tag::Opens(element) | Tag::MayOpen(element)) => {
+                self.doubts.element = Some((element, context.offset))
+            }
             None => {}
         }
         Ok(None)
@@ -363,7 +384,12 @@ impl Quoting {
     fn end_line(&mut self, offset: usize) {
         let is_blank = self.starts_line();
         match &mut self.zone {
-            Zone::Code(_) => (self.zone, self.doubts.backtick) = (Zone::Open, Some(offset)),
+            Zone::Code(length) => {
+                if *length >= fence::SHORTEST {
+                    self.doubts.fence.get_or_insert(offset);
+                }
+                (self.zone, self.doubts.backtick) = (Zone::Open, Some(offset));
+            }
             Zone::Line | Zone::BrokenJson => self.zone = Zone::Open,
             Zone::Fence(fence) => fence.end_line(),
             Zone::Json(json) if is_blank && !json.in_string() => self.zone = Zone::Open,
@@ -386,10 +412,14 @@ impl Quoting {
     }
 }
 
-/// Whether a backtick comes before the end of the line.
-pub fn backtick_follows(mut cursor: Cursor) -> Read<bool> {
-    cursor.take(|byte| byte != b'`' && byte != b'\n')?;
-    cursor.eat_byte(b'`')
+/// Whether a backtick comes soon, and before the end of the line.
+pub fn backtick_follows(cursor: Cursor) -> Read<bool> {
+    let near = &cursor.bytes()[..cursor.bytes().len().min(LONGEST_INLINE_CODE)];
+    match memchr::memchr2(b'`', b'\n', near) {
+        Some(at) => Ok(near[at] == b'`'),
+        None if near.len() < LONGEST_INLINE_CODE && cursor.ending.is_none() => Err(Stop::More),
+        None => Ok(false),
+    }
 }
 
 /// Skips one character, and then all that cannot start a marker or change the quoting.

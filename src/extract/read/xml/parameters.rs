@@ -41,6 +41,8 @@ struct Reading<'a, 'd> {
     has_stray_opener: bool,
     has_stray_closer: bool,
     has_forgotten_closer: bool,
+    /// Where the latest look ahead found a value's real closer.
+    real_closer: usize,
 }
 
 impl<'a, 'd> Reading<'a, 'd> {
@@ -54,6 +56,7 @@ impl<'a, 'd> Reading<'a, 'd> {
             has_stray_opener: false,
             has_stray_closer: false,
             has_forgotten_closer: false,
+            real_closer: 0,
         }
     }
 
@@ -132,7 +135,7 @@ impl<'a, 'd> Reading<'a, 'd> {
             } else if after.eat(dialect.parameter_end)? {
                 after.space()?;
                 let ends_call = dialect.eat_end(&mut { after })?;
-                if open_tags > 0 && ends_call {
+                if open_tags > 0 && ends_call && !self.goes_on(after)? {
                     return Ok(None);
                 } else if open_tags > 0 {
                     open_tags -= 1;
@@ -144,6 +147,7 @@ impl<'a, 'd> Reading<'a, 'd> {
                 }
             } else if let Some(text) = text.trim_end_matches([' ', '\t']).strip_suffix('\n')
                 && self.ends_unclosed_value(*cursor)?
+                && !(cursor.sees(dialect.call_end)? && self.goes_on(*cursor)?)
             {
                 if open_tags > 0 {
                     return Ok(None);
@@ -173,6 +177,39 @@ impl<'a, 'd> Reading<'a, 'd> {
         }
         Ok(self.nesting == Nesting::Flat
             && self.dialect.parameter_tag(&mut cursor)?.is_some_and(|tag| self.is_awaited(&tag.name)))
+    }
+
+    /// Whether the call only seems to end here, since the value's closer would be left over after it.
+    fn goes_on(&mut self, mut cursor: Cursor) -> Read<bool> {
+        let (dialect, mut open_tags) = (self.dialect, 0_usize);
+        if cursor.at < self.real_closer {
+            return Ok(true);
+        }
+        while cursor.eat(dialect.call_end)? || formats::eat_closer(&mut cursor)? {
+            cursor.space()?;
+        }
+        // With nothing between them, the closers may as well be a stutter.
+        if cursor.sees(dialect.parameter_end)? {
+            return Ok(false);
+        }
+        while cursor.take(|byte| byte != b'<').and(cursor.peek())?.is_some() && !dialect.opens_call(cursor)? {
+            let mut after = cursor;
+            if !after.eat(dialect.parameter_end)? {
+                open_tags += usize::from(dialect.opens_element(cursor)?);
+            } else if open_tags > 0 {
+                open_tags -= 1;
+            } else {
+                after.space()?;
+                let is_real =
+                    dialect.eat_end(&mut { after })? || dialect.parameter_tag(&mut after)?.is_some();
+                if is_real {
+                    self.real_closer = cursor.at;
+                }
+                return Ok(is_real);
+            }
+            cursor.at += 1;
+        }
+        Ok(false)
     }
 
     /// Drops the line end that `<parameter=k>` puts before a value and, with it, the one after.
