@@ -159,6 +159,30 @@ fn a_quotation_is_released_as_it_comes() {
 }
 
 #[test]
+fn prose_is_never_more_than_a_word_behind() {
+    let lines = [
+        "He said \"stop: now\" and then went on and on.",
+        "Use a <code> tag, or a Vec<Code> where a < b holds.",
+        "A lone ` tick, and then many more words after it.",
+        "| a table | with some words |\n|---|---|\n| and more | of them |",
+        "> a quotation with some words in it",
+        "```sh\nls\n```and then the reply goes on for a while.",
+        "```sh\nls``` And then the reply goes on for a while.",
+        "Like this: ~~~ and then some more words.",
+        "- a list item with [a link](x) and more words",
+    ];
+    for line in lines {
+        let (mut extractor, text, mut shown) = (Extractor::new(tools()), format!("Well.\n{line}"), 0);
+        let mut sent = 0;
+        for word in text.split_inclusive([' ', '\n']) {
+            shown += extractor.push(word).len();
+            assert!(shown >= sent, "{:?} is held in {text:?}", &text[shown..sent]);
+            sent += word.len();
+        }
+    }
+}
+
+#[test]
 fn a_copy_is_known_under_any_line_numbers() {
     let call = "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n\n3\n</parameter>\n</function>\n</tool_call>";
     let is_made = |result: &str| {
