@@ -81,7 +81,11 @@ impl Scanner {
         match formats::eat_reasoning_marker(cursor).map_err(|_| Wait::Text)? {
             None => {}
             Some(Side::Opener) if self.quoting.is_quoted() => self.quoting.count_reasoning_opener(),
-            Some(Side::Opener) => self.mentions += usize::from(!self.is_closer_quoted(cursor, true)?),
+            Some(Side::Opener) => {
+                // Quoting looks at the next byte, and a step that waited for it would count this twice.
+                cursor.peek().map_err(|_| Wait::Text)?;
+                self.mentions += usize::from(!self.is_closer_quoted(cursor, true)?);
+            }
             Some(Side::Closer) if self.is_closer_quoted(cursor, true)? => {
                 self.quoting.count_reasoning_closer()
             }
