@@ -154,7 +154,7 @@ impl Scanner {
     }
 
     fn follow_quoting(&mut self, cursor: &mut Cursor, stop_at: u8, rules: &Rules) -> Read<()> {
-        let was_quoted = self.quoting.is_quoted();
+        let (was_quoted, started_line) = (self.quoting.is_quoted(), self.quoting.starts_line());
         let context = Context { offset: self.at, stop_at, any_element_quotes: rules.tools.is_empty() };
         if let Some(from) = self.quoting.step(cursor, context)?
             && self.findings.quote_from(from)
@@ -166,12 +166,12 @@ impl Scanner {
             self.quotation.push(passed, self.at, limit);
         } else if !self.quotation.is_empty() {
             // The lines of a blockquote or an indented block are one quotation.
-            match passed {
-                ">" | " " => self.quotation.push(" ", self.at, limit),
-                "\t" | "\r" | "\n" if self.quoting.starts_line() => {
-                    self.quotation.push(passed, self.at, limit)
-                }
-                _ => self.end_quotation(rules),
+            if passed == "\n" || started_line && passed.trim_ascii().is_empty() {
+                self.quotation.push(passed, self.at, limit);
+            } else if started_line && passed == ">" {
+                self.quotation.push(" ", self.at, limit);
+            } else {
+                self.end_quotation(rules);
             }
         }
         Ok(())
