@@ -1,6 +1,6 @@
 //! What both framers must keep to. The first byte chooses the cuts.
 
-#[path = "../src/wire/frame.rs"]
+#[path = "../src/wire/framing.rs"]
 pub mod frame;
 
 use frame::{Framer, Framing};

@@ -3,10 +3,12 @@
 //! The `toolcall-proxy` program does this between a client and an inference server. A program that
 //! runs a model in its own process can use the same [`extract`] module directly.
 
+mod backend;
 mod cli;
 mod config;
 pub mod extract;
 mod json;
+mod model;
 mod prompt;
 mod proxy;
 mod secret;

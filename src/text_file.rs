@@ -6,7 +6,7 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// Larger than any reply, request or settings file, and a stop for a device named by mistake.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 pub fn read(path: &Path) -> Result<String, String> {
     let name = path.display().to_string();
@@ -16,10 +16,10 @@ pub fn read(path: &Path) -> Result<String, String> {
 pub fn read_from(source: impl Read, name: &str) -> Result<String, String> {
     let mut bytes = Vec::new();
     source
-        .take(MOST_BYTES + 1)
+        .take(MAX_BYTES + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| format!("cannot read {name}: {error}"))?;
-    if bytes.len() as u64 > MOST_BYTES {
+    if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("{name} is larger than 256 MiB"));
     }
     if bytes.starts_with(b"\xff\xfe\0\0") || bytes.starts_with(b"\0\0") {

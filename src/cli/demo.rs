@@ -12,8 +12,10 @@ use super::print;
 use super::serve::{self, client_of, in_background};
 use crate::config::{Config, Upstream};
 use crate::json::{Json, Object, Raw, array, object};
-use crate::proxy::Proxy;
-use crate::wire::{self, Collector, Declaration, Delta, Event, Finish, Message, Setup, Usage};
+use crate::model::{Delta, Event, Finish, Ids, Message, Tool, Usage};
+use crate::proxy::{self, Proxy};
+use crate::turn::Api;
+use crate::wire::{self, Collector, ReplyInfo};
 
 const QUESTION: &str = "What is the weather in Lisbon?";
 const TOOL: &str = r#"{"type": "function", "function": {"name": "get_weather", "description": "The weather in a city",
@@ -27,14 +29,14 @@ pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
     );
     print(format!("A client declares the tool get_weather and asks: {QUESTION}\n"));
     show("Directly from the backend", backend.clone()).await?;
-    show("Through toolcall-proxy", in_background(proxy.router())?).await?;
+    show("Through toolcall-proxy", in_background(proxy::router(proxy))?).await?;
     if !stays_up {
         print("Next: run `toolcall-proxy` beside Ollama, and point your client at http://127.0.0.1:11435.");
         print("Or try your client on this scripted backend, with `toolcall-proxy demo --serve`.");
         return Ok(());
     }
     print(format!("Point your own client at http://{}, with any model name. Ctrl-C stops.", config.listen));
-    serve::run(Config { upstream: backend, api: None, api_key: None, ..config }).await
+    serve::run(Config { upstream: backend, api: Api::Auto, api_key: None, ..config }).await
 }
 
 async fn show(route: &str, server: Upstream) -> Result<(), String> {
@@ -75,28 +77,48 @@ async fn answer(uri: Uri, body: Bytes) -> Response {
         }
     };
     let body = String::from_utf8_lossy(&body);
-    let request = Object::of(Json::new(&body));
-    let view = wire.view(&request);
-    let text = script(&wire.history(&request), &view.tools);
+    let fields = Object::of(Json::new(&body));
+    let request = wire.read_request(&fields);
+    let (outline, seed) = (&request.outline, proxy::seed());
+    let text = script(&request.messages, &outline.tools);
 
-    let setup = Setup { model: view.model.to_string(), wants_usage: view.wants_usage, ..Setup::default() };
+    let info = ReplyInfo {
+        request: body.to_string().into(),
+        model: outline.model.to_string(),
+        is_legacy: false,
+        wants_usage: outline.wants_usage,
+        max_tokens: None,
+        is_rewritten: false,
+        ids: Ids::from_seed(seed.random),
+        created: seed.time,
+    };
     let mut encoder =
-        if view.is_streamed { wire.encoder(setup) } else { Box::new(Collector::new(wire, setup)) };
+        if outline.is_streamed { wire.encoder(info) } else { Box::new(Collector::new(wire, info)) };
     let mut out = Vec::new();
-    text.split_inclusive([' ', '_']).for_each(|token| encoder.event(&Event::text(token), &mut out));
+    text.split_inclusive([' ', '_']).for_each(|token| encoder.write(&Event::text(token), &mut out));
     let ending = Event::of(Delta { finish: Some(Finish::Stop), ..Delta::default() });
-    encoder.event(
-        &Event { is_last: true, usage: Some(Usage { input: Some(0), output: Some(0) }), ..ending },
+    encoder.write(
+        &Event {
+            is_last: true,
+            usage: Some(Usage { input: Some(0), output: Some(0), ..Usage::default() }),
+            ..ending
+        },
         &mut out,
     );
-    ([(CONTENT_TYPE, if view.is_streamed { wire.framing().content_type() } else { "application/json" })], out)
+    (
+        [(
+            CONTENT_TYPE,
+            if outline.is_streamed { wire.framing().content_type() } else { "application/json" },
+        )],
+        out,
+    )
         .into_response()
 }
 
 /// Repeats the result that it was just given, or else calls the weather tool.
 ///
 /// It calls no other, since a real agent would run whatever it was told to.
-fn script(history: &[Message], tools: &[Declaration]) -> String {
+fn script(history: &[Message], tools: &[Tool]) -> String {
     let last = history.last();
     if let Some(result) = last.and_then(|message| message.results().last()) {
         return format!("The tool answered: {}", Raw::from(&*result.text()).0);

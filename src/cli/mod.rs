@@ -39,6 +39,9 @@ struct Settings {
     /// Settings file [default: ./config.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// The model to ask the backend for, whatever a request names
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
     /// How tools reach the model: auto, native or prompt [default: auto]
     #[arg(long, global = true)]
     mode: Option<String>,
@@ -100,6 +103,7 @@ impl Settings {
         let flags = [
             ("--listen", "listen", &self.listen),
             ("--upstream", "upstream.url", &self.upstream),
+            ("--model", "upstream.model", &self.model),
             ("--mode", "tools.mode", &self.mode),
         ];
         let flags: Vec<_> = flags

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::backend::Recall;
 use crate::config::Config;
 use crate::extract::{Ending, Rejection};
 use crate::json::{Json, Object, array, object};
-use crate::{text_file, turn, wire};
+use crate::turn::Turn;
+use crate::{proxy, text_file, wire};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -61,10 +63,11 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
         }
     };
     let ending = if options.length { Ending::Length } else { Ending::Stop };
-    let extraction =
-        turn::rehearse(wire::for_request(Json::new(&request)), request, &reply, ending, |model| {
-            config.policy(model)
-        });
+    let wire = wire::for_request(Json::new(&request));
+    let turn = Turn::new(wire, request.into_bytes(), proxy::seed(), |model| {
+        (config.policy(model), Recall::default())
+    });
+    let extraction = turn.map_err(|_| "the tools are not a JSON object")?.extract(&reply, ending);
     let call = |call: crate::extract::Call| Call {
         name: call.name,
         arguments: RawValue::from_string(call.arguments).ok(),
@@ -108,14 +111,14 @@ fn read_request(path: &Path) -> Result<String, String> {
     }
     let tools = match given {
         list if list.is_array() => list.into(),
-        one if wire::Declaration::read(one).is_some() => array([one]),
+        one if wire::read_tool(one).is_some() => array([one]),
         map => array(
             map.members()
                 .filter(|(_, tool)| tool.is_object())
                 .map(|(name, tool)| Object::of(tool).with("name", name)),
         ),
     };
-    let is_tool = |tool| wire::Declaration::read(tool).is_some() || tool.get("type").is_string();
+    let is_tool = |tool| wire::read_tool(tool).is_some() || tool.get("type").is_string();
     if !given.is_array() && Json::new(&tools.0).items().next().is_none()
         || !Json::new(&tools.0).items().all(is_tool)
     {

@@ -10,7 +10,7 @@ use http::HeaderMap;
 use crate::config::{Config, Log, Upstream};
 use crate::json::Json;
 use crate::proxy::{self, Client, Proxy};
-use crate::wire::raw::RawApi;
+use crate::turn::Api;
 
 pub async fn run(config: Config) -> Result<(), String> {
     config.check_serving()?;
@@ -26,10 +26,10 @@ pub async fn run(config: Config) -> Result<(), String> {
         proxy.web.as_ref().map(|web| (web.search_provider(), web.extract_provider())).unzip();
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!(version, upstream = %config.upstream, search, extract, "listening on http://{address}");
-    if config.api == Some(RawApi::Completions) {
+    if config.api == Api::Completions {
         tokio::spawn(warn_of_second_template(proxy.clone()));
     }
-    proxy::serve(listener, proxy.router(), config.limits, stop).await;
+    proxy::serve(listener, proxy::router(proxy.clone()), config.limits, stop).await;
     Ok(())
 }
 
@@ -68,5 +68,5 @@ pub fn in_background(router: Router) -> Result<Upstream, String> {
 
 /// A client, with no key, of the server at `upstream`.
 pub fn client_of(upstream: Upstream) -> Result<Client, String> {
-    Client::new(&Config { upstream, ..Config::default() })
+    Client::new(&Config { upstream, ..Config::default() }, &proxy::fresh_id())
 }

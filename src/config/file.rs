@@ -54,7 +54,9 @@ fn table(members: &DeTable, prefix: &str, config: &mut Config) -> Result<(), Fau
         let fault = |cause| (name.span().start, format!("{key}: {cause}"));
         match value.get_ref() {
             _ if key == "models" => config.models.entries = model_entries(value)?,
-            _ if key == "model" => return Err(fault("no such key; the nearest is [[models]]".into())),
+            _ if key == "model" => {
+                return Err(fault("no such key; the nearest are upstream.model and [[models]]".into()));
+            }
             DeValue::Table(inner) => table(inner, &format!("{key}."), config)?,
             other => keys::set(config, &key, &input(other).map_err(fault)?).map_err(fault)?,
         }

@@ -6,8 +6,8 @@ use super::models::{self, TOOL_KEYS};
 use super::value::{Input, nearest};
 use super::{Config, PREFIX, Upstream, address};
 use crate::text_file;
+use crate::turn::Api;
 use crate::web::{self, Pick, Provider};
-use crate::wire::raw::RawApi;
 
 pub type Setter<T> = fn(&mut T, &Input) -> Result<(), String>;
 
@@ -22,8 +22,14 @@ macro_rules! keys {
 }
 pub(super) use keys;
 
-const APIS: [(&str, Option<RawApi>); 3] =
-    [("chat", None), ("completions", Some(RawApi::Completions)), ("ollama-raw", Some(RawApi::Generate))];
+const APIS: [(&str, Api); 6] = [
+    ("chat", Api::Auto),
+    ("chat-only", Api::ChatOnly),
+    ("ollama", Api::Ollama),
+    ("same", Api::Same),
+    ("completions", Api::Completions),
+    ("ollama-raw", Api::Generate),
+];
 const LEVELS: [(&str, Level); 4] =
     [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
 
@@ -32,6 +38,7 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "threads": config.threads => input.count(1..=256)?,
     "upstream.url": config.upstream => Upstream::parse(input.text()?)?,
     "upstream.api": config.api => input.choice(&APIS)?,
+    "upstream.model": config.models.all.model => input.name()?,
     "upstream.api_key": config.api_key => input.secret()?,
     "access.api_keys": config.access.api_keys => input.secrets()?,
     "access.allowed_hosts": config.access.allowed_hosts => input.lowercase_list(),

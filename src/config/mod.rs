@@ -15,9 +15,8 @@ use models::Models;
 use value::Input;
 
 use crate::secret::Secret;
-use crate::turn::{Policy, WebPolicy};
+use crate::turn::{Api, Policy, WebPolicy};
 use crate::web;
-use crate::wire::raw::RawApi;
 
 const PREFIX: &str = "TOOLCALL_PROXY_";
 const DEFAULT_FILE: &str = "config.toml";
@@ -27,7 +26,7 @@ pub struct Config {
     pub listen: SocketAddr,
     pub threads: usize,
     pub upstream: Upstream,
-    pub api: Option<RawApi>,
+    pub api: Api,
     pub api_key: Option<Secret>,
     pub models: Models,
     pub access: Access,
@@ -75,7 +74,7 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, address::DEFAULT_PORT).into(),
             threads: 1,
             upstream: Upstream::local(11434),
-            api: None,
+            api: Api::Auto,
             api_key: None,
             models: Models::default(),
             access: Access::default(),
@@ -165,7 +164,7 @@ impl Config {
         Policy {
             tools,
             web,
-            raw: self.api,
+            api: self.api,
             frame_bytes: self.limits.frame_bytes,
             reply_bytes: self.limits.reply_bytes,
         }

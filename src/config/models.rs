@@ -23,6 +23,7 @@ pub struct Entry {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides {
+    pub model: Option<Arc<str>>,
     mode: Option<Mode>,
     unknown_names: Option<UnknownNames>,
     passes_without_tools: Option<bool>,
@@ -49,7 +50,12 @@ pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
 };
 
 pub fn set(overrides: &mut Overrides, key: &str, input: &Input) -> Result<(), String> {
-    let known = || TOOL_KEYS.iter().map(|(key, _)| *key).chain(["match"]).map(str::to_owned).collect();
+    if key == "model" {
+        overrides.model = input.name()?;
+        return Ok(());
+    }
+    let known =
+        || TOOL_KEYS.iter().map(|(key, _)| *key).chain(["match", "model"]).map(str::to_owned).collect();
     keys::find(TOOL_KEYS, key).ok_or_else(|| keys::unknown(key, known()))?(overrides, input)
 }
 
@@ -77,10 +83,26 @@ impl Models {
         self.entries.insert(0, Entry { patterns: vec!["*".into()], overrides });
     }
 
+    pub fn force_model(&mut self, model: &str) {
+        let overrides = Overrides { model: Some(model.into()), ..Overrides::default() };
+        self.entries.insert(0, Entry { patterns: vec!["*".into()], overrides });
+    }
+
+    /// An entry applies if it matches the model that was asked for, or the one that is sent in its place.
+    pub fn policy(&self, asked: &str) -> ToolPolicy {
+        let policy = self.policy_for(&[asked]);
+        match policy.model {
+            Some(sent) => ToolPolicy { model: Some(sent.clone()), ..self.policy_for(&[asked, &sent]) },
+            None => policy,
+        }
+    }
+
     /// Where several entries match and set the same key, the first wins.
-    pub fn policy(&self, model: &str) -> ToolPolicy {
-        let model = model.to_lowercase();
-        let matches = |entry: &&Entry| entry.patterns.iter().any(|pattern| is_match(pattern, &model));
+    fn policy_for(&self, models: &[&str]) -> ToolPolicy {
+        let models: Vec<_> = models.iter().map(|model| model.to_lowercase()).collect();
+        let matches = |entry: &&Entry| {
+            entry.patterns.iter().any(|pattern| models.iter().any(|model| is_match(pattern, model)))
+        };
         let [built_in, entries] = [&self.built_in, &self.entries]
             .map(|entries| entries.iter().rev().filter(matches).map(|entry| &entry.overrides));
         let mut policy = ToolPolicy::default();
@@ -91,6 +113,7 @@ impl Models {
 
 impl Overrides {
     fn apply(&self, policy: &mut ToolPolicy) {
+        policy.model = self.model.clone().or(policy.model.take());
         policy.mode = self.mode.unwrap_or(policy.mode);
         policy.options.unknown_names = self.unknown_names.unwrap_or(policy.options.unknown_names);
         policy.options.untagged = self.untagged.unwrap_or(policy.options.untagged);

@@ -30,6 +30,11 @@ impl Input {
     }
 
     /// One text is a list with commas or line ends between its items.
+    /// A name, of which an empty one is none.
+    pub fn name(&self) -> Parsed<Option<std::sync::Arc<str>>> {
+        Ok(Some(self.text()?.trim()).filter(|name| !name.is_empty()).map(Into::into))
+    }
+
     pub fn list(&self) -> Vec<String> {
         let items: Vec<&str> = match self {
             Self::One(text) => text.split([',', '\n']).collect(),

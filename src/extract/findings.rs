@@ -6,7 +6,7 @@ use super::formats::Form;
 use super::outcome::{Call, Reason, Rejection};
 use super::rules::Verdict;
 
-const MOST_REJECTIONS: usize = 1024;
+const MAX_REJECTIONS: usize = 1024;
 
 /// A block of calls, at its place in the reply.
 pub struct Found {
@@ -75,7 +75,7 @@ impl Findings {
     }
 
     pub fn reject(&mut self, rejection: Rejection) {
-        if self.rejections.len() < MOST_REJECTIONS {
+        if self.rejections.len() < MAX_REJECTIONS {
             self.rejections.push(rejection);
         }
     }

@@ -7,7 +7,7 @@ use super::read::literal;
 use super::value::{Hint, Value};
 
 /// The most alternatives followed for one value, which bounds cycles and blow-ups alike.
-const MOST_BRANCHES: usize = 256;
+const MAX_BRANCHES: usize = 256;
 
 /// The schemas that one value may follow, with `$ref`, `anyOf`, `oneOf` and `allOf` unfolded.
 pub struct Schema<'s> {
@@ -31,9 +31,8 @@ impl<'s> Schema<'s> {
             let target = node["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
             let listed =
                 ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| node[key].as_array()).flatten();
-            for branch in target.into_iter().chain(listed).take(MOST_BRANCHES) {
-                if branches.len() < MOST_BRANCHES && !branches.iter().any(|seen| std::ptr::eq(*seen, branch))
-                {
+            for branch in target.into_iter().chain(listed).take(MAX_BRANCHES) {
+                if branches.len() < MAX_BRANCHES && !branches.iter().any(|seen| std::ptr::eq(*seen, branch)) {
                     branches.push(branch);
                 }
             }

@@ -9,8 +9,8 @@ use super::schema::Schema;
 #[derive(Clone, Debug)]
 pub struct Tool {
     name: Text,
-    /// Another name that it answers to.
-    alias: Option<String>,
+    /// Other names that it answers to.
+    aliases: Vec<String>,
     source: Text,
     /// Finds the schema in `source`.
     find_schema: fn(&str) -> &str,
@@ -24,7 +24,7 @@ impl Tool {
     pub fn new(name: impl Into<String>, schema: impl Into<String>) -> Self {
         Self {
             name: Text::Own(name.into()),
-            alias: None,
+            aliases: Vec::new(),
             source: Text::Own(schema.into()),
             find_schema: |source| source,
             schema: OnceLock::new(),
@@ -35,7 +35,7 @@ impl Tool {
     pub(crate) fn within(
         request: &Arc<String>,
         name: &str,
-        alias: Option<String>,
+        aliases: Vec<String>,
         source: &str,
         find_schema: fn(&str) -> &str,
     ) -> Self {
@@ -43,7 +43,7 @@ impl Tool {
             Some(range) => Text::Shared(request.clone(), range),
             None => Text::Own(part.to_owned()),
         };
-        Self { name: text(name), alias, source: text(source), find_schema, schema: OnceLock::new() }
+        Self { name: text(name), aliases, source: text(source), find_schema, schema: OnceLock::new() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -92,8 +92,9 @@ impl Tools {
         let exact = |name: &str| self.0.iter().find(|tool| tool.name() == name);
         let short = name.strip_prefix("functions.").unwrap_or(name);
         exact(name).or_else(|| exact(short)).or_else(|| {
-            let fits =
-                |tool: &&Tool| tool.name.eq_ignore_ascii_case(short) || tool.alias.as_deref() == Some(short);
+            let fits = |tool: &&Tool| {
+                tool.name.eq_ignore_ascii_case(short) || tool.aliases.iter().any(|alias| alias == short)
+            };
             let mut close = self.0.iter().filter(fits);
             close.next().filter(|_| close.next().is_none())
         })

@@ -105,6 +105,16 @@ impl<'a> Object<'a> {
         self.position(key).map_or(Json::NULL, |position| Json(&self.members[position].1))
     }
 
+    pub fn members(&self) -> impl Iterator<Item = (&'a str, Json<'_>)> {
+        self.members.iter().map(|(key, value)| (*key, Json(value)))
+    }
+
+    /// Sets every member of `other`.
+    pub fn with_all(mut self, other: &Self) -> Self {
+        other.members.iter().for_each(|(key, value)| self.set(key, Raw(value.clone())));
+        self
+    }
+
     pub fn set(&mut self, key: &'a str, value: impl Into<Raw<'a>>) {
         let value = value.into().0;
         match self.position(key) {

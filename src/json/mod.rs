@@ -107,16 +107,16 @@ impl<'a> Json<'a> {
         self.members().find(|(name, _)| *name == key).map_or(Self::NULL, |(_, value)| value)
     }
 
-    /// The first member that has one of these keys, without walking over its value.
+    /// The member that has this key, without walking over its value.
     ///
     /// So the value runs on to the end of this object's text. That is harmless to reading its
     /// members, which stops at its own closing brace.
-    pub fn enter(self, keys: &[&str]) -> Option<(&'a str, Self)> {
+    pub fn enter(self, wanted: &str) -> Option<Self> {
         let mut entries = self.members().0;
         loop {
             let key = entries.next(Entries::key)?;
-            if keys.contains(&key) {
-                return Some((key, Self::new(&self.0[entries.at..])));
+            if key == wanted {
+                return Some(Self::new(&self.0[entries.at..]));
             }
             entries.value()?;
         }

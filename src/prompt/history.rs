@@ -1,12 +1,12 @@
 //! Past calls and results as `<tool_call>` and `<tool_response>` text.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
 use std::mem::take;
 
-use super::{Shown, Wording, json_line, respell};
-use crate::json::{self, Json, Raw};
-use crate::wire::{Message, Part, PastCall, PastResult, Role};
+use super::respell::{Shown, respell};
+use super::wording::Wording;
+use crate::json::{self, Json, Raw, respace};
+use crate::model::{Message, Part, PastCall, Role, ToolResult, match_results};
 
 pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, shown: Shown) -> Vec<Message<'a>> {
     let mut writer = Writer {
@@ -28,7 +28,7 @@ struct Writer<'a, 'w> {
     written: Vec<Message<'a>>,
     /// The latest calls, and the results that have come for them so far.
     calls: Vec<PastCall<'a>>,
-    results: Vec<PastResult<'a>>,
+    results: Vec<ToolResult<'a>>,
     question: String,
 }
 
@@ -67,11 +67,12 @@ impl<'a> Writer<'a, '_> {
             } else if message.role == Role::Assistant
                 && let Some(words) = self.respelt_words(part)
             {
-                (*part, message.is_intact) = (Part::Text(words), false);
+                (*part, message.is_intact) = (Part::said(&words), false);
             }
         }
+        let has_text = message.parts.iter().any(|part| matches!(part, Part::Text(_)));
         // Some backends refuse null content, and an empty list of calls.
-        message.is_intact &= !has_calls && (message.role != Role::Assistant || !message.parts.is_empty());
+        message.is_intact &= !has_calls && (message.role != Role::Assistant || has_text);
         let parts = take(&mut message.parts);
         if joined.is_none() {
             self.written.push(message);
@@ -101,72 +102,50 @@ impl<'a> Writer<'a, '_> {
             return;
         }
         let (calls, results) = (take(&mut self.calls), take(&mut self.results));
-        let mut matched: Vec<_> = match_up(&calls, &results).into_iter().zip(results).collect();
+        let mut matched: Vec<_> = match_results(&calls, &results).into_iter().zip(results).collect();
         matched.sort_by_key(|(call, _)| call.unwrap_or(usize::MAX));
 
         let mut parts = Vec::new();
         for (call, result) in matched {
             // Order alone does not tell a model which of several calls a result is for.
-            let name =
-                call.map_or(&*result.name, |call| if calls.len() > 1 { &calls[call].name } else { "" });
-            parts.push(Part::Text(result_text(name, &result, &mut self.shown)));
-            parts.extend(result.content.into_iter().filter(|part| matches!(part, Part::Other(_))));
+            let name = match call {
+                Some(call) if calls.len() > 1 => calls[call].function_name(),
+                Some(_) => "".into(),
+                None => result.name.clone(),
+            };
+            parts.push(Part::said(&result_text(&name, &result, &mut self.shown)));
+            parts.extend(
+                result.content.into_iter().filter(|part| matches!(part, Part::Image(_) | Part::Opaque(_))),
+            );
         }
-        parts.extend(self.wording.after_results(&self.question).map(Part::Text));
+        parts.extend(self.wording.after_results(&self.question).map(|line| Part::said(&line)));
         parts.append(&mut rest);
         self.written.push(Message { source, ..Message::new(Role::User, parts) });
     }
 }
 
-/// The call that each result answers: by id, else by name, else by order.
-fn match_up(calls: &[PastCall], results: &[PastResult]) -> Vec<Option<usize>> {
-    type Key = for<'k> fn([&'k str; 2]) -> Option<&'k str>;
-    let keys: [Key; 3] = [
-        |[id, _]| Some(id).filter(|id| !id.is_empty()),
-        |[_, name]| Some(name).filter(|name| !name.is_empty()),
-        |_| Some(""),
-    ];
-    let (mut matches, mut is_taken) = (vec![None; results.len()], vec![false; calls.len()]);
-    for key in keys {
-        let mut free: HashMap<_, VecDeque<_>> = HashMap::new();
-        for (position, call) in calls.iter().enumerate().filter(|(position, _)| !is_taken[*position]) {
-            free.entry(key([&call.id, &call.name])).or_default().push_back(position);
-        }
-        free.remove(&None);
-        for (found, result) in matches.iter_mut().zip(results).filter(|(found, _)| found.is_none()) {
-            *found = free.get_mut(&key([&result.id, &result.name])).and_then(VecDeque::pop_front);
-            found.iter().for_each(|position| is_taken[*position] = true);
-        }
-    }
-    matches
-}
-
 /// Joins a call to the text before it, which keeps the blanks that the model wrote between them.
 fn append_call(parts: &mut Vec<Part>, call: &str) {
-    if !matches!(parts.last(), Some(Part::Text(_))) {
-        let before = parts.last().and_then(Part::text).map(Cow::into_owned);
-        parts.truncate(parts.len() - usize::from(before.is_some()));
-        parts.push(Part::Text(before.unwrap_or_default()));
-    }
-    if let Some(Part::Text(text)) = parts.last_mut() {
-        if text.ends_with(|last: char| !last.is_whitespace()) {
-            text.push('\n');
+    match parts.last_mut() {
+        Some(Part::Text(text)) => {
+            text.push(if text.is_empty() || text.ends_in_blank() { "" } else { "\n" });
+            text.push(call);
         }
-        text.push_str(call);
+        _ => parts.push(Part::said(call)),
     }
 }
 
 fn call_text(call: &PastCall, shown: &Shown) -> String {
     let arguments = match call.arguments.trim() {
         "" => "{}".to_owned(),
-        valid if json::is_valid(valid) => shown.respell_call(&json_line(valid)).into_owned(),
+        valid if json::is_valid(valid) => shown.respell_call(&respace(valid, " ")).into_owned(),
         broken => respell(broken).into_owned(),
     };
-    let name = Raw::from(&*respell(&call.name)).0;
+    let name = Raw::from(&*respell(&call.function_name())).0;
     format!("<tool_call>\n{{\"name\": {name}, \"arguments\": {arguments}}}\n</tool_call>")
 }
 
-fn result_text(name: &str, result: &PastResult, shown: &mut Shown) -> String {
+fn result_text(name: &str, result: &ToolResult, shown: &mut Shown) -> String {
     let label = match (name, result.is_error) {
         ("", false) => String::new(),
         ("", true) => "The call failed:\n".to_owned(),

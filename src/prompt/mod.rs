@@ -14,11 +14,11 @@ pub use schema::call_schema;
 pub use wording::{ANSWER_NOW, CALL_NOW, Wording, correction};
 
 use crate::json::{object, respace};
-use crate::wire::{Declaration, Message, Part, Role};
+use crate::model::{Message, Part, Role, Tool};
 
 /// What the system message is to say about tools.
 pub struct Brief<'a> {
-    pub tools: &'a [Declaration<'a>],
+    pub tools: &'a [Tool<'a>],
     pub must_call: bool,
     pub wants_one_call: bool,
     /// The system text that the backend would use if the request had none.
@@ -40,21 +40,12 @@ pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) 
     let gap = if system.text().is_empty() { "" } else { "\n" };
     system
         .parts
-        .push(Part::Text([gap, &wording.tools(&tools, brief.must_call, brief.wants_one_call)].concat()));
+        .push(Part::said(&[gap, &wording.tools(&tools, brief.must_call, brief.wants_one_call)].concat()));
     system.is_intact = false;
     history
 }
 
-fn signature(tool: &Declaration) -> String {
-    let mut function = tool.object("parameters");
-    if tool.is_custom {
-        let description = wording::custom_tool(&tool.description().text(), &tool.grammar());
-        function.set("description", &*description);
-    }
-    json_line(&object! { "type": "function", "function": function }.to_string())
-}
-
-/// JSON spaced as models saw it in training.
-fn json_line(json: &str) -> String {
-    respace(json, " ")
+fn signature(tool: &Tool) -> String {
+    // Spaced as models saw it in training.
+    respace(&object! { "type": "function", "function": tool.as_function("parameters") }.to_string(), " ")
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::wire::Declaration;
+use crate::model::Tool;
 
-pub fn call_schema(tools: &[Declaration]) -> String {
+pub fn call_schema(tools: &[Tool]) -> String {
     let mut definitions = Map::new();
     let mut calls: Vec<_> =
         (0..).zip(tools).map(|(number, tool)| call(tool, number, &mut definitions)).collect();
@@ -15,14 +15,14 @@ pub fn call_schema(tools: &[Declaration]) -> String {
     schema.to_string()
 }
 
-fn call(tool: &Declaration, number: usize, definitions: &mut Map<String, Value>) -> Value {
+fn call(tool: &Tool, number: usize, definitions: &mut Map<String, Value>) -> Value {
     let given = serde_json::from_str(tool.parameters().raw()).ok().filter(Value::is_object);
     let root = given.unwrap_or_else(|| json!({ "type": "object" }));
     let mut arguments = root.clone();
     Hoist { root: &root, number, references: Vec::new(), definitions }.visit(&mut arguments, 0);
     json!({
         "type": "object",
-        "properties": { "name": { "const": tool.full_name() }, "arguments": arguments },
+        "properties": { "name": { "const": tool.function_name() }, "arguments": arguments },
         "required": ["name", "arguments"],
         "additionalProperties": false,
     })
@@ -38,12 +38,12 @@ struct Hoist<'a> {
 
 impl Hoist<'_> {
     /// These bound the stack, and the copies that references into one another can cause.
-    const DEEPEST: usize = 256;
-    const MOST_DEFINITIONS: usize = 256;
+    const MAX_DEPTH: usize = 256;
+    const MAX_DEFINITIONS: usize = 256;
 
     fn visit(&mut self, schema: &mut Value, depth: usize) {
         match schema {
-            _ if depth > Self::DEEPEST => *schema = json!({}),
+            _ if depth > Self::MAX_DEPTH => *schema = json!({}),
             Value::Array(items) => items.iter_mut().for_each(|item| self.visit(item, depth + 1)),
             Value::Object(members) => {
                 members.shift_remove("$defs");
@@ -68,7 +68,7 @@ impl Hoist<'_> {
         let known = self.references.iter().position(|known| known == reference);
         let name = format!("tool{}-type{}", self.number, known.unwrap_or(self.references.len()));
         if known.is_none() {
-            (self.references.len() < Self::MOST_DEFINITIONS).then_some(())?;
+            (self.references.len() < Self::MAX_DEFINITIONS).then_some(())?;
             self.references.push(reference.to_owned());
             let mut target = target.clone();
             self.visit(&mut target, depth + 1);
@@ -91,7 +91,7 @@ mod tests {
         }})
         .to_string();
         let schema: Value =
-            serde_json::from_str(&call_schema(&[Declaration::read(Json::new(&tool)).unwrap()])).unwrap();
+            serde_json::from_str(&call_schema(&[crate::wire::read_tool(Json::new(&tool)).unwrap()])).unwrap();
         let arguments = &schema["properties"]["arguments"]["properties"];
         let node = schema.pointer(&arguments["tree"]["$ref"].as_str().unwrap()[1..]).unwrap();
         assert_eq!(node["properties"]["next"], arguments["tree"]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::respell;
+use super::respell::respell;
 use crate::extract::Reason;
 
 /// The layout is the one that Hermes and Qwen models were trained on.
@@ -50,12 +50,6 @@ impl Wording {
         let start = question.ceil_char_boundary(question.len().saturating_sub(1000));
         Some(line.replace("{question}", &respell(question[start..].trim())))
     }
-}
-
-pub(super) fn custom_tool(description: &str, grammar: &str) -> String {
-    let grammar =
-        if grammar.is_empty() { String::new() } else { format!(" It must follow this grammar:\n{grammar}") };
-    format!("{description}\nPass the whole text as the string `input`.{grammar}").trim_start().to_owned()
 }
 
 /// Tells a model what was wrong with its call.

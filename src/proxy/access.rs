@@ -8,11 +8,11 @@ use axum::response::{IntoResponse, Response};
 use http::header::{self, AUTHORIZATION, HOST, ORIGIN};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
-use super::error::Error;
+use super::forward;
 use super::headers::API_KEY;
-use super::routes::Ticket;
-use super::{Proxy, forward};
+use super::state::{Proxy, Ticket};
 use crate::config::Access;
+use crate::model::Error;
 
 /// The schemes of desktop apps, which no web page can claim.
 const APP_SCHEMES: [&str; 5] = ["app", "file", "tauri", "vscode-webview", "vscode-file"];
@@ -32,7 +32,7 @@ pub enum Admission {
 pub fn admit(proxy: &Proxy, request: &mut Request) -> Result<Admission, Error> {
     check_site(proxy, request)?;
     if proxy.config.upstream.has_prefix() && climbs(request.uri().path()) {
-        return Err(Error::new(StatusCode::BAD_REQUEST, "a path with .. could leave the backend's base URL"));
+        return Err(Error::client(400, "a path with .. could leave the backend's base URL"));
     }
     let access = &proxy.config.access;
     let has_key = take_keys(access, request.headers_mut());
@@ -51,8 +51,8 @@ fn check_site(proxy: &Proxy, request: &Request) -> Result<(), Error> {
     let (config, headers) = (&proxy.config, request.headers());
     let forbidden = |what: &str, name: &str| {
         let name = &name[..name.floor_char_boundary(256)];
-        Err(Error::new(
-            StatusCode::FORBIDDEN,
+        Err(Error::client(
+            403,
             format!("the {what} {name:?} is not allowed; add it to access.allowed_{what}s"),
         ))
     };

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use axum::BoxError;
 use bytes::Bytes;
-use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
-use super::error::Error;
+use super::error;
+use crate::model::Error;
 
 pub enum Fault {
     TooLarge,
@@ -22,22 +22,19 @@ pub enum Fault {
 impl Fault {
     pub fn of_backend(self, silence: Duration) -> Error {
         match self {
-            Self::TooLarge => {
-                Error::new(StatusCode::BAD_GATEWAY, "the backend's reply is larger than limits.reply_bytes")
-            }
-            Self::Stalled => Error::silent(silence),
-            Self::Broken(cause) => Error::broken(&*cause),
+            Self::TooLarge => Error::backend(502, "the backend's reply is larger than limits.reply_bytes"),
+            Self::Stalled => error::silent(silence),
+            Self::Broken(cause) => error::broken(&*cause),
         }
     }
 
     pub fn of_client(self, limit: usize, silence: Duration) -> Error {
         match self {
-            Self::TooLarge => Error::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the request is larger than {limit} bytes (limits.request_bytes)"),
-            ),
-            Self::Stalled => Error::slow_body(silence),
-            Self::Broken(_) => Error::new(StatusCode::BAD_REQUEST, "the request's body ended early"),
+            Self::TooLarge => {
+                Error::client(413, format!("the request is larger than {limit} bytes (limits.request_bytes)"))
+            }
+            Self::Stalled => error::slow_body(silence),
+            Self::Broken(_) => Error::client(400, "the request's body ended early"),
         }
     }
 }

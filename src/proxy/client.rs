@@ -18,16 +18,18 @@ use tower_http::decompression::Decompression;
 use tower_service::Service;
 
 use super::body::read_all;
-use super::error::{Error, root_cause};
+use super::error::root_cause;
 use super::headers::{self, API_KEY};
 use super::redact;
+use crate::backend::SERVERS;
 use crate::config::{Config, Limits, Upstream};
+use crate::model::{Error, ErrorKind};
 use crate::secret::{Redactor, Secret};
 
 /// llama-server closes an idle connection after five seconds, so we drop ours first.
 const IDLE: Duration = Duration::from_secs(4);
 /// Enough for a model's description, licence and tensor list.
-const MOST_FETCHED: usize = 16 << 20;
+const MAX_FETCHED: usize = 16 << 20;
 
 /// The body of a backend's reply: as it came if the proxy has no credentials, and else redacted.
 pub type ReplyBody = Either<Incoming, Body>;
@@ -45,7 +47,8 @@ struct Inner {
 }
 
 impl Client {
-    pub fn new(config: &Config) -> Result<Self, String> {
+    /// `name` tells this proxy from any other that a request may pass.
+    pub fn new(config: &Config, name: &str) -> Result<Self, String> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -57,9 +60,7 @@ impl Client {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE)
             .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
-        let via = format!("1.1 toolcall-proxy-{}", crate::wire::fresh_id())
-            .try_into()
-            .map_err(|_| "no name for Via")?;
+        let via = format!("1.1 toolcall-proxy-{name}").try_into().map_err(|_| "no name for Via")?;
         Ok(Self(Arc::new(Inner {
             http,
             upstream: config.upstream.clone(),
@@ -77,7 +78,7 @@ impl Client {
                 "upstream.url ({}) leads back to this proxy; point it at the backend",
                 self.0.upstream
             );
-            return Err(Error::new(StatusCode::LOOP_DETECTED, message));
+            return Err(Error::proxy(508, message));
         }
         Ok(())
     }
@@ -98,8 +99,8 @@ impl Client {
         self.0.redactor.redact_text(text)
     }
 
-    /// Reads an error reply whole.
-    pub async fn read_error(
+    /// Reads a reply whole.
+    pub async fn read_whole(
         &self,
         response: Response<ReplyBody>,
         limits: &Limits,
@@ -126,8 +127,7 @@ impl Client {
         headers.remove(HOST);
         headers.append(VIA, self.0.via.clone());
         let mut request = Request::new(body);
-        *request.uri_mut() =
-            uri.ok_or_else(|| Error::new(StatusCode::BAD_REQUEST, "the request's target is not a path"))?;
+        *request.uri_mut() = uri.ok_or_else(|| Error::client(400, "the request's target is not a path"))?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
 
         let connection = capture_connection(&mut request);
@@ -154,7 +154,8 @@ impl Client {
             )
         };
         // The cause may be our own refusal of the client's body.
-        cause.downcast_ref().cloned().unwrap_or_else(|| Error::new(StatusCode::BAD_GATEWAY, message))
+        let kind = if error.is_connect() { ErrorKind::Unavailable } else { ErrorKind::Broken };
+        cause.downcast_ref().cloned().unwrap_or_else(|| Error::backend(502, message).of_kind(kind))
     }
 
     /// A small request of the proxy's own: a POST of `json`, or else a GET. `target` may have a query.
@@ -172,27 +173,23 @@ impl Client {
             let response =
                 self.send(method, target, headers, json.map_or_else(Body::empty, Body::from)).await?;
             let status = response.status();
-            let bytes = read_all(response.into_body(), MOST_FETCHED, limit)
+            let bytes = read_all(response.into_body(), MAX_FETCHED, limit)
                 .await
                 .map_err(|fault| fault.of_backend(limit))?;
             Ok((status, String::from_utf8_lossy(&bytes).into()))
         };
-        let late = || {
-            Error::new(
-                StatusCode::GATEWAY_TIMEOUT,
-                format!("the backend at {} did not answer in time", self.0.upstream),
-            )
-        };
+        let late =
+            || Error::backend(504, format!("the backend at {} did not answer in time", self.0.upstream));
         tokio::time::timeout(limit, fetch).await.map_err(|_| late())?
     }
 }
 
 /// Acts on the headers that speak of the connection, and removes them.
 fn received<B>(mut response: Response<B>, connection: &CaptureConnection) -> Response<B> {
-    // llama-server closes the connection after a stream without saying so, and a request that
-    // followed at once would be written to it and lost.
-    let is_llama_server = response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp");
-    if is_llama_server && response.headers().contains_key(TRANSFER_ENCODING) {
+    // A request that followed at once would be written to a closing connection, and lost.
+    let name = response.headers().get(SERVER).and_then(|name| name.to_str().ok());
+    let closes = name.is_some() && SERVERS.iter().any(|server| server.closes_after_stream == name);
+    if closes && response.headers().contains_key(TRANSFER_ENCODING) {
         connection.connection_metadata().iter().for_each(Connected::poison);
     }
     headers::drop_hop_by_hop(response.headers_mut());

@@ -2,16 +2,19 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Response};
 use tokio::time::Instant;
 
 use super::client::ReplyBody;
-use super::error::Error;
-use super::routes::Ticket;
-use super::{Proxy, log};
-use crate::turn::{Purpose, Turn};
+use super::state::{Proxy, Ticket};
+use super::{error, headers, log};
+use crate::backend::Profile;
+use crate::model::Error;
+use crate::turn::{Action, Input, Turn};
+use crate::wire::BackendWire;
 
 /// Work on more bytes than this would hold up the other streams for a noticeable time.
 const HEAVY: usize = 512 << 10;
@@ -25,30 +28,6 @@ pub struct Exchange {
     headers: HeaderMap,
     query: Option<String>,
     request_bytes: usize,
-}
-
-/// A round that did not begin.
-pub enum Setback {
-    Own(Error),
-    Backend(Box<Response<Vec<u8>>>),
-}
-
-impl From<Error> for Setback {
-    fn from(error: Error) -> Self {
-        Self::Own(error)
-    }
-}
-
-impl Setback {
-    pub fn message(&self) -> String {
-        match self {
-            Self::Own(error) => error.message.clone(),
-            Self::Backend(response) => {
-                let said = crate::wire::error_text(response.body());
-                format!("the backend answered {}: {said}", response.status())
-            }
-        }
-    }
 }
 
 impl Exchange {
@@ -89,63 +68,56 @@ impl Exchange {
         self.turn.try_lock().ok()
     }
 
-    /// Does `work` on the turn, on another thread if the request and `more_bytes` make it heavy.
-    pub async fn work<T: Send + 'static>(
-        self: &Arc<Self>,
-        more_bytes: usize,
-        work: impl FnOnce(&mut Turn) -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        let this = self.clone();
-        offload(self.request_bytes + more_bytes, move || work(&mut this.turn())).await
-    }
-
-    pub async fn probe(self: &Arc<Self>) {
-        let Some(model) =
-            Some(self.turn()).filter(|turn| turn.wants_probe()).map(|turn| turn.report().model.clone())
-        else {
-            return;
-        };
-        let backend = self.proxy.probes.backend(&model, &self.headers).await;
-        _ = self.work(0, |turn| turn.learn(backend)).await;
-    }
-
-    /// Sends the turn's next request, and again in another form if the backend refuses its tools.
-    pub async fn ask(self: &Arc<Self>) -> Result<Response<ReplyBody>, Setback> {
-        let limits = &self.proxy.config.limits;
-        loop {
-            let (path, body) = self.work(0, |turn| (turn.protocol().path(), turn.request())).await?;
-            let body = body.map_err(|message| Error::new(StatusCode::BAD_REQUEST, message))?;
-            log::content(self, "to the backend", &body);
-            let sending = self.proxy.client.send(
-                Method::POST,
-                (path, self.query.as_deref()),
-                self.headers.clone(),
-                body.into(),
-            );
-            let sent = tokio::time::timeout(limits.silence_timeout, sending).await;
-            let response = sent.map_err(|_| Error::silent(limits.silence_timeout))??;
-            if response.status().is_success() {
-                let turn = self.turn();
-                if turn.replays().last() == Some(&Purpose::Refused) {
-                    self.proxy.probes.remember_refusal(&turn.report().model);
-                }
-                return Ok(response);
-            }
-            let (head, body) = self.proxy.client.read_error(response, limits).await?.into_parts();
-            log::content(self, "from the backend", &body);
-            if !self.turn().replays_after(head.status.as_u16(), &body) {
-                log::missing_route(self, path, head.status, &body);
-                return Err(Setback::Backend(Response::from_parts(head, body).into()));
-            }
+    /// Gives the turn an input, and remembers what it has found out.
+    pub fn advance(&self, input: Input, out: &mut Vec<u8>) -> Action {
+        let mut turn = self.turn();
+        let action = turn.advance(input, out);
+        for lesson in turn.take_lessons() {
+            self.proxy.memory().learn(lesson, &turn.record().model, std::time::Instant::now());
         }
+        action
+    }
+
+    /// The same, on another thread if the request and the input make it heavy.
+    pub async fn advance_aside(self: &Arc<Self>, input: Input) -> Result<(Action, Vec<u8>), Error> {
+        let size = self.request_bytes + if let Input::Body(body) = &input { body.len() } else { 0 };
+        let this = self.clone();
+        offload(size, move || {
+            let mut out = Vec::new();
+            (this.advance(input, &mut out), out)
+        })
+        .await
+    }
+
+    pub async fn probe(&self) -> Profile {
+        let model = self.turn().record().model.clone();
+        self.proxy.probes.profile(&model, &self.headers).await
+    }
+
+    pub async fn send(&self, wire: &dyn BackendWire, body: Bytes) -> Result<Response<ReplyBody>, Error> {
+        log::content(&self.proxy, &self.ticket.id, "to the backend", &body);
+        let (mut headers, mut query) = (self.headers.clone(), self.query.clone());
+        if self.turn().record().backend_wire.is_some() {
+            headers::use_bearer(&mut headers);
+            headers.insert(CONTENT_TYPE, headers::JSON);
+            // Anthropic's SDKs add this, which means nothing on another route.
+            query = query.map(|query| {
+                query.split('&').filter(|pair| *pair != "beta=true").collect::<Vec<_>>().join("&")
+            });
+            query.take_if(|query| query.is_empty());
+        }
+        let limit = self.proxy.config.limits.silence_timeout;
+        let sending =
+            self.proxy.client.send(Method::POST, (wire.path(), query.as_deref()), headers, body.into());
+        tokio::time::timeout(limit, sending).await.map_err(|_| error::silent(limit))?
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
         let turn = self.turn();
-        self.proxy.metrics.count_turn(turn.report(), turn.replays());
-        log::turn(self, &turn, self.started.elapsed());
+        self.proxy.metrics.count_turn(turn.record());
+        log::turn(&self.proxy, &self.ticket.id, turn.record(), self.started.elapsed());
         log::check_context(&self.proxy, &self.ticket.id, &turn, &self.headers);
     }
 }
@@ -157,6 +129,7 @@ pub async fn offload<T: Send + 'static>(
     if bytes < HEAVY {
         return Ok(work());
     }
-    let failed = |_| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error stopped this request");
-    tokio::task::spawn_blocking(work).await.map_err(failed)
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Error::proxy(500, "an internal error stopped this request"))
 }

@@ -8,11 +8,11 @@ use axum::response::Response;
 use http::request::Parts;
 use tokio::sync::Notify;
 
-use super::Proxy;
 use super::body::Watched;
 use super::client::ReplyBody;
-use super::error::Error;
-use super::routes::Ticket;
+use super::error;
+use super::state::{Proxy, Ticket};
+use crate::model::Error;
 
 pub async fn forward(
     proxy: &Proxy,
@@ -24,7 +24,7 @@ pub async fn forward(
     let (limits, progress) = (&proxy.config.limits, Arc::new(Notify::new()));
     let uploading = progress.clone();
     let body =
-        Body::new(Watched::new(body, limits.body_timeout, Error::slow_body, move || uploading.notify_one()));
+        Body::new(Watched::new(body, limits.body_timeout, error::slow_body, move || uploading.notify_one()));
     let mut sending =
         pin!(proxy.client.send(head.method.clone(), (path, head.uri.query()), head.headers.clone(), body));
     // The backend's silence counts only from the last piece of an upload.
@@ -32,7 +32,7 @@ pub async fn forward(
         tokio::select! {
             response = &mut sending => break response?,
             () = progress.notified() => {}
-            () = tokio::time::sleep(limits.silence_timeout) => return Err(Error::silent(limits.silence_timeout)),
+            () = tokio::time::sleep(limits.silence_timeout) => return Err(error::silent(limits.silence_timeout)),
         }
     };
     tracing::debug!(id = ticket.id, method = %head.method, path, status = response.status().as_u16(), "forwarded");
@@ -43,7 +43,7 @@ pub async fn forward(
 pub fn pass(proxy: &Proxy, response: Response<ReplyBody>, kept: impl Send + Unpin + 'static) -> Response {
     let limit = proxy.config.limits.silence_timeout;
     let owns_kept = move || _ = &kept;
-    let mut response = response.map(|body| Body::new(Watched::new(body, limit, Error::silent, owns_kept)));
+    let mut response = response.map(|body| Body::new(Watched::new(body, limit, error::silent, owns_kept)));
     *response.version_mut() = http::Version::HTTP_11;
     response
 }

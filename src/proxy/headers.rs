@@ -36,3 +36,14 @@ pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
 pub fn is_compressed(headers: &HeaderMap) -> bool {
     headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity")
 }
+
+/// Offers a key given in Anthropic's header as a Bearer token too, which is all that other routes read.
+pub fn use_bearer(headers: &mut HeaderMap) {
+    let Some(key) = headers.get(API_KEY).filter(|_| !headers.contains_key(header::AUTHORIZATION)) else {
+        return;
+    };
+    if let Ok(mut token) = HeaderValue::from_bytes(&[b"Bearer ", key.as_bytes()].concat()) {
+        token.set_sensitive(true);
+        headers.insert(header::AUTHORIZATION, token);
+    }
+}

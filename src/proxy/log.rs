@@ -4,30 +4,29 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use tracing::Level;
 
-use super::Proxy;
-use super::exchange::Exchange;
+use super::state::Proxy;
 use crate::extract::Reason;
-use crate::turn::{Kind, Outcome, Turn};
+use crate::turn::{Outcome, Record, Turn};
 
-pub fn turn(exchange: &Exchange, turn: &Turn, elapsed: Duration) {
-    let (id, report, redact) =
-        (&*exchange.ticket.id, turn.report(), |text: &str| exchange.proxy.client.redact(text));
-    let replays: Vec<_> = turn.replays().iter().map(|purpose| purpose.name()).collect();
-    let (status, error) = match &report.outcome {
+pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
+    let redact = |text: &str| proxy.client.redact(text);
+    record.missing_route.iter().for_each(|path| missing_route(id, path));
+    let failure = if let Outcome::Failed(error) = &record.outcome { Some(error) } else { None };
+    let (status, error) = match &record.outcome {
         Outcome::BackendError(status) => (Some(*status), None),
-        Outcome::Failed(message) => (None, Some(&**message)),
+        Outcome::Failed(error) => (None, Some(&*error.message)),
         Outcome::Unreadable => {
             (None, Some("the backend's reply is not in this wire's form, so it passed unread"))
         }
-        _ if report.lacks_required_call => {
+        _ if record.lacks_required_call => {
             (None, Some("tool_choice required a call, and the model made none"))
         }
         _ => (None, None),
     };
-    let first = report
+    let first = record
         .first_rejection
         .map(|first| format!("{} at byte {}: {}", first.format, first.offset, first.reason));
     macro_rules! line {
@@ -35,22 +34,27 @@ pub fn turn(exchange: &Exchange, turn: &Turn, elapsed: Duration) {
             tracing::event!(
                 $level,
                 id,
-                wire = report.wire,
-                model = report.model,
-                mode = report.mode,
-                outcome = report.outcome.name(),
-                calls = report.calls.summary(),
-                repairs = report.repairs.summary(),
-                stayed_text = report.rejections.summary(),
+                wire = record.wire,
+                backend_wire = record.backend_wire,
+                model = record.model,
+                mode = record.mode,
+                outcome = record.outcome.name(),
+                calls = record.calls.summary(),
+                repairs = record.repairs.summary(),
+                stayed_text = record.rejections.summary(),
                 why = first,
-                dropped = report.dropped.summary(),
-                replays = (!replays.is_empty()).then(|| replays.join(",")),
-                unreadable_frames = (report.unreadable_frames > 0).then_some(report.unreadable_frames),
+                dropped = record.dropped.summary(),
+                replays = (!record.reasons.is_empty()).then(|| record.reasons.join(",")),
+                changes = record.changes.summary(),
+                left_out = (!record.left_out.is_empty()).then(|| record.left_out.join(",")),
+                unreadable_frames = (record.unreadable_frames > 0).then_some(record.unreadable_frames),
                 status,
                 error = error.map(redact),
-                round_error = report.round_error.as_deref().map(redact),
-                input_tokens = report.usage.input,
-                output_tokens = report.usage.output,
+                side = failure.map(|error| error.side.name()),
+                safe_to_retry = failure.map(|error| error.is_safe_to_retry()),
+                round_error = record.round_error.as_deref().map(redact),
+                input_tokens = record.input_tokens,
+                output_tokens = record.output_tokens,
                 ms = u64::try_from(elapsed.as_millis()).ok(),
                 "turn"
             )
@@ -59,38 +63,27 @@ pub fn turn(exchange: &Exchange, turn: &Turn, elapsed: Duration) {
     let is_routine =
         |reason: &str| [Reason::Draft, Reason::Quoted].iter().any(|routine| routine.name() == reason);
     let is_lost = |reason: &str| !["duplicate", "replaced", "invented_result"].contains(&reason);
-    let has_loss = report.dropped.0.iter().any(|(reason, _)| is_lost(reason))
-        || report.rejections.0.iter().any(|(reason, _)| !is_routine(reason))
-        || report.unreadable_frames > 0;
+    let has_loss = record.dropped.0.iter().any(|(reason, _)| is_lost(reason))
+        || record.rejections.0.iter().any(|(reason, _)| !is_routine(reason))
+        || record.unreadable_frames > 0;
     if has_loss || status.is_some() || error.is_some() { line!(Level::WARN) } else { line!(Level::INFO) }
 }
 
 /// Logs prompts and replies, if the setting for that is on.
-pub fn content(exchange: &Exchange, direction: &'static str, bytes: &[u8]) {
-    if exchange.proxy.config.log.has_content {
-        tracing::info!(
-            id = exchange.ticket.id,
-            content = exchange.proxy.client.redact(&String::from_utf8_lossy(bytes)),
-            "{direction}"
-        );
+pub fn content(proxy: &Proxy, id: &str, direction: &'static str, bytes: &[u8]) {
+    if proxy.config.log.has_content {
+        tracing::info!(id, content = proxy.client.redact(&String::from_utf8_lossy(bytes)), "{direction}");
     }
 }
 
-pub fn missing_route(exchange: &Exchange, path: &'static str, status: StatusCode, body: &[u8]) {
-    if status == StatusCode::NOT_FOUND && !crate::wire::error_text(body).contains("model") {
-        let fix = match path {
-            "/v1/chat/completions" => "check that upstream.url is the backend's base URL",
-            "/v1/completions" | "/api/generate" => "check upstream.api",
-            _ => "have the client use /v1/chat/completions, which every backend serves",
-        };
-        tracing::warn!(id = exchange.ticket.id, path, fix, "the backend does not serve this route");
-    }
+fn missing_route(id: &str, path: &str) {
+    let fix = "check that upstream.url is the backend's base URL, and upstream.api";
+    tracing::warn!(id, path, fix, "the backend does not serve this route");
 }
 
 /// Ollama cuts an overlong prompt without a word. The only sign is a token count equal to the context.
 pub fn check_context(proxy: &Proxy, id: &str, turn: &Turn, headers: &HeaderMap) {
-    let Some(tokens) =
-        turn.report().usage.input.filter(|tokens| *tokens > 0 && turn.backend().kind == Kind::Ollama)
+    let (Some(tokens @ 1..), Some((known, may_ask))) = (turn.record().input_tokens, turn.silent_window())
     else {
         return;
     };
@@ -106,15 +99,15 @@ pub fn check_context(proxy: &Proxy, id: &str, turn: &Turn, headers: &HeaderMap) 
             );
         }
     };
-    let (model, known) = (&turn.report().model, turn.backend().context_tokens);
+    let model = &turn.record().model;
     warn(id, model, known);
     // Context sizes are round numbers, so only such a count is worth a question.
     let is_round = tokens.is_multiple_of(256) || tokens.is_multiple_of(100);
     if let Some(runtime) =
-        tokio::runtime::Handle::try_current().ok().filter(|_| is_round && known.is_none() && turn.may_probe())
+        tokio::runtime::Handle::try_current().ok().filter(|_| is_round && known.is_none() && may_ask)
     {
         let (id, model, context) =
-            (id.to_owned(), model.clone(), proxy.probes.loaded_context(model.clone(), headers));
+            (id.to_owned(), model.clone(), proxy.probes.loaded_window(model.clone(), headers));
         runtime.spawn(async move { warn(&id, &model, context.await) });
     }
 }

@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::turn::{Purpose, Report, Tally};
+use crate::turn::{Record, Tally};
 
 type Counters<const LABELS: usize, Value = &'static str> = Family<[(&'static str, Value); LABELS], Counter>;
 
@@ -23,6 +23,8 @@ pub struct Metrics {
     rejections: Counters<1>,
     dropped: Counters<1>,
     replays: Counters<1>,
+    changes: Counters<1>,
+    translations: Counters<2>,
     web: Counters<3>,
     errors: Counters<1, u16>,
     first_byte: Histogram,
@@ -60,6 +62,12 @@ impl Metrics {
             rejections: add(&mut registry, "rejections", "Attempts at a call that stayed text"),
             dropped: add(&mut registry, "dropped", "Calls and invented results that the client did not get"),
             replays: add(&mut registry, "replays", "Backend rounds after a turn's first"),
+            changes: add(&mut registry, "changes", "Changes made to requests"),
+            translations: add(
+                &mut registry,
+                "translations",
+                "Turns in which the backend was asked in another wire",
+            ),
             web: add(&mut registry, "web_requests", "Searches and pages that the proxy ran"),
             errors: add(&mut registry, "errors", "Error replies of the proxy's own"),
             open_streams: add(&mut registry, "open_streams", "Streamed replies under way"),
@@ -74,26 +82,30 @@ impl Metrics {
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
     }
 
-    pub fn count_turn(&self, report: &Report, replays: &[Purpose]) {
+    pub fn count_turn(&self, record: &Record) {
         self.turns
             .get_or_create(&[
-                ("wire", report.wire),
-                ("mode", report.mode),
-                ("outcome", report.outcome.name()),
+                ("wire", record.wire),
+                ("mode", record.mode),
+                ("outcome", record.outcome.name()),
             ])
             .inc();
         for (family, label, Tally(counts)) in [
-            (&self.calls, "format", &report.calls),
-            (&self.repairs, "repair", &report.repairs),
-            (&self.rejections, "reason", &report.rejections),
-            (&self.dropped, "reason", &report.dropped),
+            (&self.calls, "format", &record.calls),
+            (&self.changes, "change", &record.changes),
+            (&self.repairs, "repair", &record.repairs),
+            (&self.rejections, "reason", &record.rejections),
+            (&self.dropped, "reason", &record.dropped),
         ] {
             for (name, count) in counts {
                 family.get_or_create(&[(label, name)]).inc_by(*count as u64);
             }
         }
-        for purpose in replays {
-            self.replays.get_or_create(&[("reason", purpose.name())]).inc();
+        if let Some(backend_wire) = record.backend_wire {
+            self.translations.get_or_create(&[("wire", record.wire), ("backend_wire", backend_wire)]).inc();
+        }
+        for reason in &record.reasons {
+            self.replays.get_or_create(&[("reason", reason)]).inc();
         }
     }
 

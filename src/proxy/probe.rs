@@ -1,42 +1,58 @@
-//! Finds out what the backend is and whether a model takes tools. A failed probe fails nothing.
+//! Asks the backend the questions that tell servers apart. A failed probe fails nothing.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use http::header::{CONTENT_TYPE, HeaderName, HeaderValue};
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 
-use super::Client;
-use super::headers::API_KEY;
+use super::client::Client;
+use super::headers::{self, API_KEY};
+use crate::backend::{self, Evidence, Expiring, Fault, Probe, Profile, Recognition, SERVERS};
 use crate::json::{Json, object};
-use crate::turn::{Backend, Kind};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// For a server that loads the model before it answers. The request would wait for that anyway.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(600);
 /// A local model can be replaced under its name at any time, and asking again is cheap.
 const KNOWN_FOR: Duration = Duration::from_secs(60);
 /// A hosted service changes rarely, and each probe is a round trip.
 const UNKNOWN_FOR: Duration = Duration::from_secs(600);
 const RECALLED_FOR: Duration = Duration::from_secs(3600);
-const MOST_MODELS: usize = 256;
+/// After this many refused probes, the same credentials go unprobed for [`KNOWN_FOR`].
+const MAX_REFUSALS: u32 = 4;
+const MAX_UNDER_WAY: usize = 256;
 
 pub struct Probes {
     client: Client,
     state: Arc<Mutex<State>>,
+    /// Keeps credentials out of the keys.
+    hasher: RandomState,
 }
-
-/// A model and the credentials that it is asked about with.
-type Question = (String, [Option<HeaderValue>; 2]);
 
 #[derive(Default)]
 struct State {
-    answers: Expiring<Backend>,
+    answers: Expiring<Profile>,
     /// The same, kept longer, for when a probe is inconclusive.
-    earlier: Expiring<Backend>,
-    refusals: Expiring<()>,
-    under_way: HashMap<Question, Shared<BoxFuture<'static, Backend>>>,
+    earlier: Expiring<Profile>,
+    /// These two are by question: a model, and the credentials that it is asked about with.
+    refusals: Expiring<u32>,
+    under_way: HashMap<String, Shared<BoxFuture<'static, Profile>>>,
+}
+
+/// Why a probe showed nothing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    /// Every question got an answer or "no such route", so the server is one that we do not know.
+    None,
+    /// A question was refused, as a gateway refuses the paths that it does not serve.
+    Refused,
+    /// The backend was down or busy, or lacks the model, which may soon change.
+    Passing,
 }
 
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
@@ -45,180 +61,137 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 
 impl Probes {
     pub fn new(client: Client) -> Self {
-        Self { client, state: Arc::default() }
+        Self { client, state: Arc::default(), hasher: RandomState::new() }
     }
 
-    pub async fn backend(&self, model: &str, headers: &HeaderMap) -> Backend {
-        let known = lock(&self.state).answers.get(model);
-        let mut backend = match known {
-            Some(backend) => backend,
+    pub async fn profile(&self, model: &str, headers: &HeaderMap) -> Profile {
+        let known = lock(&self.state).answers.get(model, Instant::now());
+        match known {
+            Some(profile) => profile,
             None => self.join(model, headers).await,
-        };
-        backend.lacks_tools |= lock(&self.state).refusals.get(model).is_some();
-        backend
+        }
     }
 
     /// The probe for this question, started now unless one is under way.
-    fn join(&self, model: &str, headers: &HeaderMap) -> Shared<BoxFuture<'static, Backend>> {
-        const CREDENTIALS: [HeaderName; 2] = [http::header::AUTHORIZATION, API_KEY];
-        let question = (model.to_owned(), CREDENTIALS.map(|name| headers.get(name).cloned()));
-        let mut state = lock(&self.state);
-        if state.under_way.len() >= MOST_MODELS && !state.under_way.contains_key(&question) {
-            return std::future::ready(Backend::default()).boxed().shared();
+    fn join(&self, model: &str, headers: &HeaderMap) -> Shared<BoxFuture<'static, Profile>> {
+        let credentials = self.hasher.hash_one([AUTHORIZATION, API_KEY].map(|name| headers.get(name)));
+        let (question, now, mut state) =
+            (format!("{credentials:x} {model}"), Instant::now(), lock(&self.state));
+        let is_full = state.under_way.len() >= MAX_UNDER_WAY && !state.under_way.contains_key(&question);
+        if is_full || state.refusals.get(&question, now) >= Some(MAX_REFUSALS) {
+            return std::future::ready(state.earlier.get(model, now).unwrap_or_default()).boxed().shared();
         }
         let start = || {
-            let (mut asking, shared, question) = (self.asking(headers), self.state.clone(), question.clone());
+            let (mut prober, shared) = (self.prober(headers), self.state.clone());
+            let (question, model) = (question.clone(), model.to_owned());
             // It runs apart from the request, so that it ends even if that client leaves.
             let task = tokio::spawn(async move {
-                let answer = tokio::time::timeout(TIMEOUT, asking.identify(&question.0)).await;
-                let mut state = lock(&shared);
-                state.under_way.remove(&question);
-                let model = &*question.0;
-                if answer.is_err() {
-                    tracing::warn!(model, "the backend did not say in time whether it takes tools");
-                }
-                // A backend that is busy is most likely still what it last was.
-                let Ok((backend, true)) = answer else { return state.earlier.get(model).unwrap_or_default() };
-                let life = if backend.kind == Kind::Unknown { UNKNOWN_FOR } else { KNOWN_FOR };
-                state.answers.insert(model, backend.clone(), life);
-                state.earlier.insert(model, backend.clone(), RECALLED_FOR);
-                backend
+                let found = prober.identify(&model).await;
+                lock(&shared).record(&question, &model, found)
             });
             task.map(Result::unwrap_or_default).boxed().shared()
         };
         state.under_way.entry(question.clone()).or_insert_with(start).clone()
     }
 
-    fn asking(&self, headers: &HeaderMap) -> Asking {
+    fn prober(&self, headers: &HeaderMap) -> Prober {
         let mut headers = headers.clone();
         headers.remove(CONTENT_TYPE);
-        Asking { client: self.client.clone(), headers, is_definite: true }
+        headers::use_bearer(&mut headers);
+        Prober { client: self.client.clone(), headers, doubt: Doubt::None, not_found: String::new() }
     }
 
-    pub fn remember_refusal(&self, model: &str) {
-        lock(&self.state).refusals.insert(model, (), UNKNOWN_FOR);
-    }
-
-    /// The context size that Ollama has the model loaded with.
-    pub fn loaded_context(
+    /// The window that a server which cuts prompts has the model loaded with.
+    pub fn loaded_window(
         &self,
         model: String,
         headers: &HeaderMap,
     ) -> impl Future<Output = Option<u64>> + use<> {
-        let mut asking = self.asking(headers);
+        let mut prober = self.prober(headers);
         async move {
-            let loaded = asking.ask("/api/ps", None).await?;
-            let is_it = |entry: &Json| {
-                entry.get("name").text().trim_end_matches(":latest") == model.trim_end_matches(":latest")
-            };
-            Json::new(&loaded).get("models").items().find(is_it)?.get("context_length").number()
+            let running = prober.ask("/api/ps", None, TIMEOUT).await.ok()??;
+            backend::loaded_window(Json::new(&running), &model)
         }
     }
 }
 
-struct Asking {
+impl State {
+    fn record(&mut self, question: &str, model: &str, found: Result<Profile, Doubt>) -> Profile {
+        let now = Instant::now();
+        self.under_way.remove(question);
+        match found {
+            Ok(profile) => {
+                let life = if profile.is_recognised() { KNOWN_FOR } else { UNKNOWN_FOR };
+                self.answers.insert(model, profile.clone(), now + life);
+                self.earlier.insert(model, profile.clone(), now + RECALLED_FOR);
+                profile
+            }
+            Err(doubt) => {
+                if doubt == Doubt::Refused {
+                    let count = self.refusals.get(question, now).unwrap_or(0);
+                    self.refusals.insert(question, count + 1, now + KNOWN_FOR);
+                }
+                // A backend that is busy is most likely still what it last was.
+                self.earlier.get(model, now).unwrap_or_default()
+            }
+        }
+    }
+}
+
+struct Prober {
     client: Client,
     headers: HeaderMap,
-    /// Every question so far got a 200 or "no such route".
-    is_definite: bool,
+    doubt: Doubt,
+    not_found: String,
 }
 
-impl Asking {
-    /// What the backend is, and whether that may be remembered.
-    async fn identify(&mut self, model: &str) -> (Backend, bool) {
-        // llama-server comes first, since some of its builds also imitate Ollama's route.
-        if let Some(backend) = self.llama_server(model).await {
-            return (backend, true);
+impl Prober {
+    async fn identify(&mut self, model: &str) -> Result<Profile, Doubt> {
+        for probe in Probe::ALL {
+            let json = (probe == Probe::Show).then(|| object! { "model": model }.to_string());
+            let answer = self.ask(probe.path(), json, TIMEOUT).await.inspect_err(|_| {
+                tracing::warn!(model, "the backend did not say in time whether it takes tools");
+            });
+            let mut found = answer?.and_then(|body| self.recognise(probe, &body, model));
+            if let Some(Recognition::AskAgain(target)) = &found {
+                let answer = self.ask(target, None, LOAD_TIMEOUT).await?;
+                found = answer.and_then(|body| self.recognise(probe, &body, model));
+            }
+            if let Some(Recognition::Known(profile)) = found {
+                return Ok(profile);
+            }
         }
-        let show = self.ask("/api/show", Some(object! { "model": model }.to_string())).await;
-        if let Some(backend) = show.and_then(|show| ollama(Json::new(&show))) {
-            return (backend, true);
-        }
-        let models = self.ask("/v1/models", None).await.unwrap_or_default();
-        let is_python = |entry: Json| entry.get("owned_by").is("me") && entry.get("permissions").is_array();
-        if Json::new(&models).get("data").items().any(is_python) {
-            return (Backend { kind: Kind::LlamaCppPython, lacks_tools: true, ..Backend::default() }, true);
-        }
-        (Backend::default(), self.is_definite)
+        if self.doubt == Doubt::None { Ok(Profile::default()) } else { Err(self.doubt) }
     }
 
-    async fn llama_server(&mut self, model: &str) -> Option<Backend> {
-        let mut props = self.ask("/props", None).await?;
-        if Json::new(&props).get("role").is("router") {
-            let model = percent_encoding::utf8_percent_encode(model, percent_encoding::NON_ALPHANUMERIC);
-            props = self.ask(&format!("/props?model={model}"), None).await?;
-        }
-        let [caps, template, settings] =
-            Json::new(&props).pick(["chat_template_caps", "chat_template", "default_generation_settings"]);
-        caps.or(template).or(settings).present()?;
-        let lacks_tools = match caps.present() {
-            Some(caps) => caps
-                .pick(["supports_tools", "supports_tool_calls"])
-                .iter()
-                .any(|supports| supports.is_false()),
-            None => template.is_string() && !template.raw().contains("tools"),
+    fn recognise(&self, probe: Probe, body: &str, model: &str) -> Option<Recognition> {
+        let evidence = Evidence { body: Json::new(body), model, not_found: &self.not_found };
+        let signs = SERVERS.iter().flat_map(|server| server.signs);
+        signs.filter(|(asked, _)| *asked == probe).find_map(|(_, sign)| sign(&evidence))
+    }
+
+    /// The body of a successful answer. A backend that keeps us waiting is asked no more.
+    async fn ask(
+        &mut self,
+        target: &str,
+        json: Option<String>,
+        limit: Duration,
+    ) -> Result<Option<String>, Doubt> {
+        let (status, body) = match self.client.fetch(target, self.headers.clone(), json, limit).await {
+            Ok((status, body)) => (status.as_u16(), body),
+            Err(error) if error.status == 504 => return Err(Doubt::Passing),
+            Err(_) => (503, String::new()),
         };
-        Some(Backend { kind: Kind::LlamaServer, lacks_tools, ..Backend::default() })
-    }
-
-    async fn ask(&mut self, target: &str, json: Option<String>) -> Option<String> {
-        let answer = self.client.fetch(target, self.headers.clone(), json, TIMEOUT).await;
-        self.is_definite &= answer.as_ref().is_ok_and(|(status, body)| match status.as_u16() {
-            // Ollama says this of a model that may be pulled a moment later.
-            404 => !Json::new(body).get("error").text().starts_with("model "),
-            status => matches!(status, 200 | 300..400 | 405 | 501),
+        self.doubt = self.doubt.max(match status {
+            200 => return Ok(Some(body)),
+            300..400 => Doubt::None,
+            _ if backend::classify(status, body.as_bytes()) == Fault::MissingRoute => {
+                self.not_found = body.trim().to_owned();
+                Doubt::None
+            }
+            404 | 503 => Doubt::Passing,
+            _ => Doubt::Refused,
         });
-        answer.ok().filter(|(status, _)| *status == StatusCode::OK).map(|(_, body)| body)
-    }
-}
-
-fn ollama(show: Json) -> Option<Backend> {
-    let [capabilities, template, modelfile, system, parameters] =
-        show.pick(["capabilities", "template", "modelfile", "system", "parameters"]);
-    capabilities.or(template).or(modelfile).present()?;
-    let context = |line: &str| line.strip_prefix("num_ctx")?.trim().parse().ok();
-    Some(Backend {
-        kind: Kind::Ollama,
-        lacks_tools: capabilities.is_array()
-            && !capabilities.items().any(|capability| capability.is("tools")),
-        system: Some(system.text()).filter(|system| !system.is_empty()).map(Into::into),
-        context_tokens: parameters.text().lines().find_map(context),
-    })
-}
-
-/// A value for each model, bounded in number and in age.
-struct Expiring<T>(HashMap<String, (T, Instant)>);
-
-impl<T> Default for Expiring<T> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
-
-impl<T: Clone> Expiring<T> {
-    fn get(&self, model: &str) -> Option<T> {
-        self.0.get(model).filter(|(_, until)| Instant::now() < *until).map(|(value, _)| value.clone())
-    }
-
-    fn insert(&mut self, model: &str, value: T, life: Duration) {
-        if self.0.len() >= MOST_MODELS {
-            let soonest = self.0.values().map(|(_, until)| *until).min();
-            self.0.retain(|_, (_, until)| Some(*until) != soonest);
-        }
-        self.0.insert(model.to_owned(), (value, Instant::now() + life));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn answers_are_bounded_in_number_and_age() {
-        let mut answers = Expiring::default();
-        answers.insert("old", (), Duration::ZERO);
-        assert_eq!(answers.get("old"), None);
-        (0..2 * MOST_MODELS).for_each(|number| answers.insert(&number.to_string(), (), KNOWN_FOR));
-        assert!(answers.0.len() <= MOST_MODELS && answers.get(&(2 * MOST_MODELS - 1).to_string()).is_some());
+        Ok(None)
     }
 }

@@ -13,8 +13,8 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use hyper::body::Frame;
 use hyper::ext::ReasonPhrase;
 
-use super::error::Error;
 use super::headers;
+use crate::model::Error;
 use crate::secret::{Match, Redactor};
 
 /// Asks only for what we can unpack. That includes gzip, without which llama-server refuses its web page.
@@ -34,7 +34,7 @@ pub fn response(response: Response<Body>, redactor: &Arc<Redactor>) -> Result<Re
             head.status
         );
         let status = if head.status.as_u16() >= 400 { head.status } else { StatusCode::BAD_GATEWAY };
-        return Err(Error::new(status, message));
+        return Err(Error::backend(status.as_u16(), message));
     }
     head.extensions.remove::<ReasonPhrase>();
     for (name, value) in &mut head.headers {

@@ -8,22 +8,17 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::header::{CONTENT_TYPE, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::access::{self, Admission};
-use super::error::Error;
-use super::{Proxy, forward, rewrite};
+use super::error;
+use super::state::{Proxy, Ticket, fresh_id};
+use super::{forward, rewrite, stand_in};
+use crate::model::{Error, ErrorKind};
 use crate::wire;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub const HEALTHY: &str = r#"{"status":"ok"}"#;
 const READY_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// A request's name in the log, and its place among those in flight until its reply has ended.
-pub struct Ticket {
-    pub id: String,
-    _place: OwnedSemaphorePermit,
-}
 
 pub fn router(proxy: Arc<Proxy>) -> Router {
     // One handler sees every path, so that no spelling of one can get round the guards.
@@ -33,8 +28,16 @@ pub fn router(proxy: Arc<Proxy>) -> Router {
 async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let (id, wire) = (request_id(request.headers()), wire::for_errors(request.uri().path()));
     let origin = request.headers().get(ORIGIN).cloned();
-    let mut response =
-        route(&proxy, request, &id).await.unwrap_or_else(|error| error.respond(wire, &proxy, &id));
+    let mut response = route(&proxy, request, &id).await.unwrap_or_else(|error| {
+        tracing::warn!(
+            id,
+            status = error.status,
+            side = error.side.name(),
+            error = error.message,
+            "request failed"
+        );
+        error::respond(&error, wire, &proxy.metrics)
+    });
     access::share_with(origin, &proxy.config.access, response.headers_mut());
     if let Ok(id) = HeaderValue::try_from(id) {
         response.headers_mut().entry(REQUEST_ID).or_insert(id);
@@ -52,16 +55,19 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
         .in_flight
         .clone()
         .try_acquire_owned()
-        .map_err(|_| Error::busy(proxy.config.limits.in_flight))?;
+        .map_err(|_| error::busy(proxy.config.limits.in_flight))?;
     let ticket = Ticket { id: id.to_owned(), _place: place };
     match (admission, wire::for_path(request.uri().path())) {
         (Admission::ListedPreflight, _) => Ok(access::grant_preflight(request.headers())),
         (Admission::KeylessPreflight, _) => Box::pin(access::relay_preflight(proxy, request, ticket)).await,
-        (Admission::Keyless, _) => Err(Error::no_key()),
+        (Admission::Keyless, _) => Err(error::no_key()),
         (Admission::Full, Some(wire)) if request.method() == Method::POST => {
             rewrite::serve(proxy, wire, request, ticket).await
         }
         (Admission::Full, _) => {
+            if let Some(route) = stand_in::Route::of(proxy, &request) {
+                return Box::pin(stand_in::serve(proxy, route, request, ticket)).await;
+            }
             let (mut head, body) = request.into_parts();
             proxy.client.sign(&mut head.headers, head.uri.path());
             Box::pin(forward::forward(proxy, head.uri.path(), &head, body, ticket)).await
@@ -74,15 +80,11 @@ async fn own(proxy: &Proxy, name: &str, admission: Admission) -> Result<Response
     match name {
         "health" => Ok(json(HEALTHY)),
         "ready" if is_ready(proxy).await => Ok(json(r#"{"status":"ready"}"#)),
-        "ready" => {
-            Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "the backend is unreachable or still starting"))
-        }
-        _ if admission != Admission::Full => Err(Error::no_key()),
+        "ready" => Err(Error::backend(503, "the backend is unreachable or still starting")
+            .of_kind(ErrorKind::Unavailable)),
+        _ if admission != Admission::Full => Err(error::no_key()),
         "metrics" => Ok(proxy.metrics.respond()),
-        _ => Err(Error::new(
-            StatusCode::NOT_FOUND,
-            "the proxy's own routes are /_proxy/health, ready and metrics",
-        )),
+        _ => Err(Error::client(404, "the proxy's own routes are /_proxy/health, ready and metrics")),
     }
 }
 
@@ -106,5 +108,5 @@ fn request_id(headers: &HeaderMap) -> String {
         .get(REQUEST_ID)
         .and_then(|id| id.to_str().ok())
         .filter(is_plain)
-        .map_or_else(wire::fresh_id, str::to_owned)
+        .map_or_else(fresh_id, str::to_owned)
 }

@@ -3,9 +3,9 @@
 use futures_util::future::join_all;
 
 use super::exchange::Exchange;
+use crate::model::{SearchFailure, Source, Terms};
 use crate::turn::{Found, Task};
 use crate::web::{Cause, Domains, Page};
-use crate::wire::{Failure, Source, Terms};
 
 pub async fn run(exchange: &Exchange, tasks: Vec<(Task, Terms)>) -> Vec<Found> {
     let Some(web) = &exchange.proxy.web else { return Vec::new() };
@@ -33,9 +33,9 @@ pub async fn run(exchange: &Exchange, tasks: Vec<(Task, Terms)>) -> Vec<Found> {
                 "web tool failed"
             );
             let failure = match error.cause {
-                Cause::BadInput => Failure::BadInput,
-                Cause::RateLimit => Failure::TooManyRequests,
-                Cause::Unavailable => Failure::Unavailable,
+                Cause::BadInput => SearchFailure::BadInput,
+                Cause::RateLimit => SearchFailure::TooManyRequests,
+                Cause::Unavailable => SearchFailure::Unavailable,
             };
             (failure, error.message)
         })

@@ -1,15 +1,14 @@
-//! What the settings and the backend allow a turn to do.
+//! What the settings allow a turn to do.
 
 use std::sync::Arc;
 
 use crate::extract::Options;
 use crate::prompt::Wording;
-use crate::wire::raw::RawApi;
 
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub tools: ToolPolicy,
-    pub raw: Option<RawApi>,
+    pub api: Api,
     pub web: Option<WebPolicy>,
     pub frame_bytes: usize,
     pub reply_bytes: usize,
@@ -18,6 +17,8 @@ pub struct Policy {
 /// The settings that can differ from model to model.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ToolPolicy {
+    /// The model to ask for, in place of the one that the request names.
+    pub model: Option<Arc<str>>,
     pub mode: Mode,
     pub options: Options,
     /// A request without tools gets its reply unread, for clients that parse the tags themselves.
@@ -43,22 +44,16 @@ pub struct WebPolicy {
     pub max_rounds: usize,
 }
 
-/// What is known of the backend, for one model.
-#[derive(Clone, Debug, Default)]
-pub struct Backend {
-    pub kind: Kind,
-    /// It refuses or ignores `tools`.
-    pub lacks_tools: bool,
-    /// The Modelfile's system text, which a request's own replaces.
-    pub system: Option<Arc<str>>,
-    pub context_tokens: Option<u64>,
-}
-
+/// Which of the backend's routes is asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
-    Ollama,
-    LlamaServer,
-    LlamaCppPython,
+pub enum Api {
+    /// The client's own, or else chat completions.
     #[default]
-    Unknown,
+    Auto,
+    /// The client's own, whatever comes of it.
+    Same,
+    ChatOnly,
+    Ollama,
+    Completions,
+    Generate,
 }

@@ -2,13 +2,13 @@
 
 use std::mem::take;
 
-use super::{Next, WebPolicy};
+use super::policy::WebPolicy;
 use crate::json::{Json, Object, array, object};
-use crate::prompt;
-use crate::wire::{
-    Action, Call, Declaration, Failure, Message, Need, Part, PastCall, PastResult, Role, Search, Source,
-    Terms, View,
+use crate::model::{
+    Call, Ids, Message, Need, Outline, Part, PastCall, Role, Search, SearchAction, SearchFailure, Source,
+    Terms, Tool, ToolResult,
 };
+use crate::{prompt, wire};
 
 const SEARCH: &str = "web_search";
 const EXTRACT: &str = "web_extract";
@@ -30,8 +30,8 @@ const TOOLS: [&str; 2] = [
 ];
 
 /// These bound what one round can make the proxy fetch.
-const MOST_CALLS: usize = 8;
-const MOST_URLS: usize = 5;
+const MAX_CALLS: usize = 8;
+const MAX_URLS: usize = 5;
 
 #[derive(Clone, Debug)]
 pub enum Task {
@@ -40,11 +40,11 @@ pub enum Task {
 }
 
 /// What a task found, or why it failed, in a word for the client and a sentence for the model.
-pub type Found = Result<Vec<Source>, (Failure, String)>;
+pub type Found = Result<Vec<Source>, (SearchFailure, String)>;
 
 pub struct Web {
     /// The web tools that no tool of the client's has the name of.
-    pub tools: Vec<Declaration<'static>>,
+    pub tools: Vec<Tool<'static>>,
     search: Terms,
     pages: Terms,
     /// The names that are answered without being offered.
@@ -57,23 +57,27 @@ pub struct Web {
 
 /// One search or page of a call, with its result if it was refused rather than run.
 struct Step {
-    action: Action,
+    action: SearchAction,
     refusal: Option<Found>,
 }
 
 impl Web {
-    pub fn new(policy: WebPolicy, view: &View) -> Option<Self> {
-        let is_possible = view.choice.need != Need::None && view.more_choices == 0 && !view.is_legacy;
-        let asked = view
+    pub fn new(policy: WebPolicy, outline: &Outline) -> Option<Self> {
+        let is_possible =
+            outline.tool_choice.need != Need::None && outline.extra_choices == 0 && !outline.is_legacy;
+        let asked = outline
             .search
             .clone()
             .or_else(|| policy.is_always_offered.then(Default::default))
             .filter(|_| is_possible)?;
-        let is_free = |name: &str| view.tools.iter().all(|own| own.full_name() != name);
+        let is_free = |name: &str| outline.tools.iter().all(|own| own.function_name() != name);
         let wants_search = asked.search.is_some() || policy.is_always_offered;
         let search = asked.search.unwrap_or_default();
         let is_wanted = |name: &str| if name == SEARCH { wants_search } else { !search.is_offline };
-        let tools = TOOLS.into_iter().filter_map(|tool| Declaration::read(Json::new(tool)));
+        let tools = TOOLS
+            .into_iter()
+            .filter_map(|tool| wire::read_tool(Json::new(tool)))
+            .map(|tool| Tool { source: Json::NULL, ..tool });
         let tools: Vec<_> = tools.filter(|tool| is_free(&tool.name) && is_wanted(&tool.name)).collect();
         let mut unlisted = match (search.is_offline, &asked.fetch) {
             // The model is told why it gets no page, and the client gets no call that it cannot run.
@@ -94,26 +98,26 @@ impl Web {
     }
 
     /// The tools for the next round: none once the rounds are used up.
-    pub fn offered(&self) -> &[Declaration<'static>] {
+    pub fn offered(&self) -> &[Tool<'static>] {
         if self.rounds_left > 0 { &self.tools } else { &[] }
     }
 
     pub fn serves(&self, call: &Call) -> bool {
-        self.tools.iter().any(|tool| tool.name == call.name) || self.unlisted.contains(&&*call.name)
+        self.tools.iter().any(|tool| tool.name == call.head.name) || self.unlisted.contains(&&*call.head.name)
     }
 
-    pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Next {
+    pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Vec<(Task, Terms)> {
         self.rounds_left = self.rounds_left.saturating_sub(1);
         said.trim().clone_into(&mut self.said);
         let mut tasks = Vec::new();
-        for (position, call) in calls.take(4 * MOST_CALLS).enumerate() {
+        for (position, call) in calls.take(4 * MAX_CALLS).enumerate() {
             let mut steps = Vec::new();
             for (place, task) in read_tasks(&call).into_iter().enumerate() {
                 let (action, terms) = match &task {
-                    Task::Search { query, .. } => (Action::Query(query.clone()), &mut self.search),
-                    Task::Read { url, .. } => (Action::Open(url.clone()), &mut self.pages),
+                    Task::Search { query, .. } => (SearchAction::Query(query.clone()), &mut self.search),
+                    Task::Read { url, .. } => (SearchAction::Open(url.clone()), &mut self.pages),
                 };
-                let refusal = refusal(&action, position < MOST_CALLS && place < MOST_URLS, terms);
+                let refusal = refusal(&action, position < MAX_CALLS && place < MAX_URLS, terms);
                 if refusal.is_none() {
                     terms.max_uses = terms.max_uses.map(|uses| uses - 1);
                     tasks.push((task, terms.clone()));
@@ -125,22 +129,27 @@ impl Web {
             }
             self.running.push((call, steps));
         }
-        Next::Run(tasks)
+        tasks
     }
 
     /// Adds the round and its results to `history`, and returns them as the client is to see them.
-    pub fn finish(&mut self, results: Vec<Found>, history: &mut Vec<Message<'static>>) -> Vec<Search> {
+    pub fn finish(
+        &mut self,
+        results: Vec<Found>,
+        history: &mut Vec<Message<'static>>,
+        ids: &mut Ids,
+    ) -> Vec<Search> {
         let (mut results, mut searches) = (results.into_iter(), Vec::new());
-        let (mut asked, mut answers) = (Message::said(Role::Assistant, take(&mut self.said)), Vec::new());
+        let (mut asked, mut answers) = (Message::said(Role::Assistant, &take(&mut self.said)), Vec::new());
         for (call, steps) in take(&mut self.running) {
             let with_result =
                 |step: Step| (step.action, step.refusal.or_else(|| results.next()).unwrap_or(Ok(Vec::new())));
             let steps: Vec<_> = steps.into_iter().map(with_result).collect();
             let call = PastCall {
-                id: call.id.into(),
-                name: call.name.into(),
+                id: if call.head.id.is_empty() { ids.short() } else { call.head.id }.into(),
+                name: call.head.name.into(),
                 arguments: call.arguments.into(),
-                is_exotic: false,
+                ..PastCall::default()
             };
             answers.push(answer(&call, &steps));
             asked.parts.push(Part::Call(call));
@@ -155,25 +164,29 @@ impl Web {
         if self.rounds_left == 0
             && let Some(Part::Result(last)) = history.last_mut().and_then(|message| message.parts.last_mut())
         {
-            last.content.push(Part::Text(prompt::ANSWER_NOW.into()));
+            last.content.push(Part::said(prompt::ANSWER_NOW));
         }
         searches
     }
 }
 
-fn refusal(action: &Action, has_room: bool, terms: &Terms) -> Option<(Failure, &'static str)> {
+fn refusal(action: &SearchAction, has_room: bool, terms: &Terms) -> Option<(SearchFailure, &'static str)> {
     match action {
         _ if !has_room => {
-            Some((Failure::TooManyRequests, "not run: a reply may make eight calls, of five URLs each"))
+            Some((SearchFailure::TooManyRequests, "not run: a reply may make eight calls, of five URLs each"))
         }
-        Action::Open(_) if terms.is_offline => Some((
-            Failure::Unavailable,
+        SearchAction::Open(_) if terms.is_offline => Some((
+            SearchFailure::Unavailable,
             "this client allows no live pages to be read; use the search results",
         )),
-        Action::Query(query) if query.is_empty() => Some((Failure::BadInput, "`query` must be some text")),
-        Action::Open(url) if url.is_empty() => Some((Failure::BadInput, "`urls` must be a list of URLs")),
+        SearchAction::Query(query) if query.is_empty() => {
+            Some((SearchFailure::BadInput, "`query` must be some text"))
+        }
+        SearchAction::Open(url) if url.is_empty() => {
+            Some((SearchFailure::BadInput, "`urls` must be a list of URLs"))
+        }
         _ if terms.max_uses == Some(0) => {
-            Some((Failure::TooManyUses, "this tool may be used no more; answer now"))
+            Some((SearchFailure::TooManyUses, "this tool may be used no more; answer now"))
         }
         _ => None,
     }
@@ -183,12 +196,12 @@ fn read_tasks(call: &Call) -> Vec<Task> {
     let keys = ["query", "limit", "urls", "url", "char_limit", "offset"];
     let [query, limit, urls, url, char_limit, offset] = Json::new(&call.arguments).pick(keys);
     let size = |value: Json| value.text_or_raw().parse().ok();
-    if call.name == SEARCH {
+    if call.head.name == SEARCH {
         return vec![Task::Search { query: query.text().trim().into(), limit: size(limit) }];
     }
     let urls = urls.or(url);
     let listed: Vec<_> =
-        if urls.items().next().is_some() { urls.items().take(4 * MOST_URLS).collect() } else { vec![urls] };
+        if urls.items().next().is_some() { urls.items().take(4 * MAX_URLS).collect() } else { vec![urls] };
     let read = |item: Json| Task::Read {
         url: item.get("url").or(item.get("href")).or(item).text().trim().into(),
         char_limit: size(char_limit),
@@ -197,27 +210,27 @@ fn read_tasks(call: &Call) -> Vec<Task> {
     listed.into_iter().map(read).collect()
 }
 
-fn answer(call: &PastCall<'static>, steps: &[(Action, Found)]) -> Message<'static> {
+fn answer(call: &PastCall<'static>, steps: &[(SearchAction, Found)]) -> Message<'static> {
     let entry = |source: &Source, key| {
         object! { "title": &*source.title, "url": &*source.url }.with(key, &*source.text)
     };
-    let page = |(action, found): &(Action, Found)| -> Object {
-        let (Action::Open(url) | Action::Query(url)) = action;
+    let page = |(action, found): &(SearchAction, Found)| -> Object {
+        let (SearchAction::Open(url) | SearchAction::Query(url)) = action;
         match found {
             Ok(pages) => entry(&pages.first().cloned().unwrap_or_default(), "content"),
             Err((_, why)) => object! { "url": &**url, "error": &**why },
         }
     };
     let body = match steps {
-        [(Action::Query(_), Err((_, why)))] => object! { "error": &**why },
-        [(Action::Query(_), Ok(hits))] => {
+        [(SearchAction::Query(_), Err((_, why)))] => object! { "error": &**why },
+        [(SearchAction::Query(_), Ok(hits))] => {
             object! { "results": array(hits.iter().map(|hit| entry(hit, "description"))) }
         }
         pages => object! { "results": array(pages.iter().map(page)) },
     };
     let is_error = steps.iter().all(|(_, found)| found.is_err());
-    let content = vec![Part::Text(body.to_string())];
-    let result = PastResult { id: call.id.clone(), name: call.name.clone(), content, is_error };
+    let content = vec![Part::said(&body.to_string())];
+    let result = ToolResult { id: call.id.clone(), name: call.name.clone(), content, is_error };
     Message::new(Role::Tool, vec![Part::Result(result)])
 }
 
@@ -236,13 +249,17 @@ pub fn unfold(history: Vec<Message>) -> Vec<Message> {
                 continue;
             };
             let (name, arguments) = match &search.action {
-                Action::Query(query) => (SEARCH, object! { "query": &**query }),
-                Action::Open(url) => (EXTRACT, object! { "urls": array([&**url]) }),
+                SearchAction::Query(query) => (SEARCH, object! { "query": &**query }),
+                SearchAction::Open(url) => (EXTRACT, object! { "urls": array([&**url]) }),
             };
             // The same history must give the same ids.
             let id = format!("web{:06}", unfolded.len()).into();
-            let call =
-                PastCall { id, name: name.into(), arguments: arguments.to_string().into(), is_exotic: false };
+            let call = PastCall {
+                id,
+                name: name.into(),
+                arguments: arguments.to_string().into(),
+                ..PastCall::default()
+            };
             let found = search.outcome.map_err(|failure| (failure, "it failed".to_owned()));
             let answer = answer(&call, &[(search.action, found)]);
             parts.push(Part::Call(call));
@@ -259,7 +276,7 @@ pub fn respell_results(history: &mut [Message]) {
         history.iter_mut().filter(|message| message.source.is_null()).flat_map(|message| &mut message.parts)
     {
         if let Part::Result(result) = part {
-            result.content = vec![Part::Text(prompt::respell(&result.text()).into())];
+            result.content = vec![Part::said(&prompt::respell(&result.text()))];
         }
     }
 }

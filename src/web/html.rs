@@ -15,25 +15,25 @@ use html5ever::tree_builder::{TreeBuilder, TreeBuilderOpts};
 
 use super::strip;
 
-const MOST_NODES: usize = 60_000;
+const MAX_NODES: usize = 60_000;
 /// Four for each node. They take 40 bytes each, in up to three copies of the tree.
-const MAX_ATTRIBUTES: usize = 4 * MOST_NODES;
-const MOST_DEPTH: usize = 128;
+const MAX_ATTRIBUTES: usize = 4 * MAX_NODES;
+const MAX_DEPTH: usize = 128;
 /// The most that the depths of a page's nodes may add up to, since finding the article follows that sum.
-const MOST_WEIGHT: usize = 400_000;
+const MAX_WEIGHT: usize = 400_000;
 /// The bytes that copies may add to a page: enough to make 40,000 ordinary links absolute.
 const MAX_GROWTH: usize = 4 << 20;
 /// JSON-LD gives us only a title, and takes many times its size to read.
 const MAX_JSON_LD: usize = 256 << 10;
 /// Some tangles cost time and add no nodes. An ordinary page of any allowed size takes far less.
-const MOST_PARSING: Duration = Duration::from_millis(300);
+const MAX_PARSING: Duration = Duration::from_millis(300);
 
 /// The page's title and text.
 pub fn to_markdown(html: &str, url: &str) -> (String, String) {
     let article = parse(html, url).and_then(|page| {
         let config = Config {
             text_mode: TextMode::Markdown,
-            max_elements_to_parse: MOST_NODES,
+            max_elements_to_parse: MAX_NODES,
             disable_json_ld: page.select("script[type='application/ld+json']").text().len() > MAX_JSON_LD,
             ..Config::default()
         };
@@ -59,7 +59,7 @@ pub fn parse(html: &str, url: &str) -> Option<Document> {
         let (piece, after) = rest.split_at(rest.ceil_char_boundary(1024));
         input.push_back(piece.into());
         while !matches!(tokenizer.feed(&input), TokenizerResult::Done) {}
-        if tokenizer.sink.is_full() || started.elapsed() > MOST_PARSING {
+        if tokenizer.sink.is_full() || started.elapsed() > MAX_PARSING {
             return None;
         }
         tokenizer.sink.inner.sink.errors.borrow_mut().clear();
@@ -81,7 +81,7 @@ struct LimitedBuilder {
 
 impl LimitedBuilder {
     fn is_full(&self) -> bool {
-        self.inner.sink.tree.len() > MOST_NODES || self.attributes.get() > MAX_ATTRIBUTES
+        self.inner.sink.tree.len() > MAX_NODES || self.attributes.get() > MAX_ATTRIBUTES
     }
 }
 
@@ -130,7 +130,7 @@ fn is_light(page: &Document, url: &str, max_bytes: usize) -> bool {
             let template = element.template_contents.and_then(|id| page.tree.get(&id));
             waiting.extend(template.map(|contents| (contents, depth + 1, prefix)));
         }
-        if depth > MOST_DEPTH || weight > MOST_WEIGHT || bytes > max_bytes {
+        if depth > MAX_DEPTH || weight > MAX_WEIGHT || bytes > max_bytes {
             return false;
         }
         waiting.extend(node.children_it(false).map(|child| (child, depth + 1, prefix)));

@@ -12,7 +12,7 @@ use super::{Cause, Error, Page, Query, Settings, budget, off_thread};
 use crate::secret::Secret;
 
 /// The most that is read of a page or a provider's reply, after decompression.
-pub const MOST_BYTES: usize = 10 << 20;
+pub const MAX_BYTES: usize = 10 << 20;
 
 /// A client that follows no redirect, since one could carry a key or reach a private address.
 pub fn client(customise: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Client, String> {
@@ -27,12 +27,12 @@ pub fn client(customise: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Clie
         .map_err(|error| format!("web: {}", root_cause(error)))
 }
 
-/// The body, and whether it was cut at [`MOST_BYTES`].
+/// The body, and whether it was cut at [`MAX_BYTES`].
 pub async fn body(mut response: Response) -> Result<(Vec<u8>, bool), reqwest::Error> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        bytes.extend_from_slice(&chunk[..chunk.len().min(MOST_BYTES - bytes.len())]);
-        if bytes.len() == MOST_BYTES {
+        bytes.extend_from_slice(&chunk[..chunk.len().min(MAX_BYTES - bytes.len())]);
+        if bytes.len() == MAX_BYTES {
             return Ok((bytes, true));
         }
     }

@@ -22,7 +22,7 @@ pub use settings::{Pick, Settings};
 use store::Store;
 
 /// More results than this would fill a small model's context.
-const MOST_RESULTS: usize = 20;
+const MAX_RESULTS: usize = 20;
 
 /// A search result with its snippet, or a page with its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,9 +74,9 @@ impl Web {
         limit: Option<usize>,
         domains: &Domains,
     ) -> Result<Vec<Page>, Error> {
-        let limit = limit.unwrap_or(self.settings.results).clamp(1, MOST_RESULTS);
+        let limit = limit.unwrap_or(self.settings.results).clamp(1, MAX_RESULTS);
         // Results outside the domains are dropped here, as not every provider can filter.
-        let asked = if domains.is_empty() { limit } else { MOST_RESULTS };
+        let asked = if domains.is_empty() { limit } else { MAX_RESULTS };
         let found =
             self.searcher.search(&Query { text: budget::head(text, 400), limit: asked, domains }).await?;
         let is_wanted = |hit: &Page| {

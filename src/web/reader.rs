@@ -14,9 +14,9 @@ use super::address::Guard;
 use super::error::root_cause;
 use super::{Domains, Error, Page, Settings, html, http, off_thread};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 /// Each may hold a page of the largest size, and its tree.
-const MOST_AT_ONCE: usize = 8;
+const MAX_AT_ONCE: usize = 8;
 
 pub struct Reader {
     pub guard: Guard,
@@ -41,7 +41,7 @@ impl Reader {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let guard = Guard::new(&settings.allow_hosts)?;
         let client = http::client(|builder| builder.dns_resolver(guard.clone()).pool_max_idle_per_host(0))?;
-        Ok(Self { guard, client, timeout: settings.timeout, slots: Semaphore::new(MOST_AT_ONCE).into() })
+        Ok(Self { guard, client, timeout: settings.timeout, slots: Semaphore::new(MAX_AT_ONCE).into() })
     }
 
     pub async fn read(&self, url: Url, domains: &Domains) -> Result<Page, Error> {
@@ -61,7 +61,7 @@ impl Reader {
 
     async fn fetch(&self, mut url: Url, domains: &Domains) -> Result<(Url, String, Vec<u8>), Error> {
         let failed = |error| Error::page(root_cause(error));
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             self.guard.admit(&url, domains)?;
             let request = self.client.get(url.clone()).header(ACCEPT, "text/html, text/*;q=0.9, */*;q=0.1");
             let response = request.send().await.map_err(failed)?;

@@ -1,128 +1,128 @@
 //! Backends that complete a raw prompt. No client speaks to the proxy this way, so there is no encoder.
 
-use super::{Decoder, Delta, Event, Finish, Format, Framing, Protocol, Setup, Usage, View, chat, ollama};
-use crate::json::{self, Json, Object, array, object};
+use super::chat::spelling as chat;
+use super::fields::split_sampling;
+use super::framing::Framing;
+use super::ollama::spelling as ollama;
+use super::protocol::{BackendWire, Decoded, Decoder, Written};
+use crate::json::{Json, Object, Raw, array, object};
+use crate::model::{Delta, Dialect, Event, Request, Unsupported};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RawApi {
-    /// OpenAI's `/v1/completions`.
-    Completions,
-    /// Ollama's `/api/generate`, with its template switched off.
-    Generate,
+/// OpenAI's `/v1/completions`.
+pub struct Completions;
+
+/// Ollama's `/api/generate`, with its template switched off.
+pub struct Generate;
+
+/// The fields that both routes share, and the stop sequences.
+fn base(request: &Request) -> Result<(Object<'static>, Raw<'static>), Unsupported> {
+    let prompt = request.raw_prompt.as_ref().ok_or_else(|| Unsupported("messages".into()))?;
+    let outline = &request.outline;
+    let body = object! { "model": &*outline.model, "prompt": &*prompt.text, "stream": outline.is_streamed };
+    Ok((body, array(request.stop.iter().copied().map(Raw::from).chain([prompt.end.into()]))))
 }
 
-impl RawApi {
-    /// The request to complete `prompt` up to `end`. `format` overrides the view's.
-    pub fn request(
-        self,
-        view: &View,
-        format: Option<Format>,
-        sampling: Object,
-        prompt: &str,
-        end: &str,
-    ) -> String {
-        let format = format.or(view.format);
-        let given = sampling.get("stop");
-        let stops = given.items().chain(given.is_string().then_some(given)).map(json::Raw::from);
-        let stops = array(stops.chain([end.into()]));
-        let sampling = sampling.with("stop", stops);
-        let request = match self {
-            Self::Completions => {
-                let usage = view.is_streamed.then(|| object! { "include_usage": true });
-                // Left out, the limit is 16 tokens on this route. Null lifts it.
-                let sampling = sampling.without(&["keep_alive"]).or("max_tokens", Json::NULL);
-                sampling
-                    .maybe("response_format", format.map(Format::response_format))
-                    .maybe("stream_options", usage)
-            }
-            Self::Generate => {
-                let options = sampling.clone().without(&["max_tokens", "keep_alive"]);
-                let options = options.maybe("num_predict", sampling.get("max_tokens").present());
-                let request =
-                    object! { "raw": true, "options": options }.maybe("format", format.map(ollama::format));
-                let keep_alive = sampling
-                    .get("keep_alive")
-                    .present()
-                    .map(|value| json::Raw(value.raw().to_owned().into()));
-                request.maybe("keep_alive", keep_alive)
-            }
-        };
-        request
-            .with("model", &*view.model)
-            .with("prompt", prompt)
-            .with("stream", view.is_streamed)
-            .to_string()
+impl BackendWire for Completions {
+    fn name(&self) -> &'static str {
+        "completions"
     }
-}
 
-impl Protocol for RawApi {
     fn path(&self) -> &'static str {
-        match self {
-            Self::Completions => "/v1/completions",
-            Self::Generate => "/api/generate",
-        }
+        "/v1/completions"
     }
 
     fn framing(&self) -> Framing {
-        match self {
-            Self::Completions => Framing::Events,
-            Self::Generate => Framing::Lines,
-        }
+        Framing::Events
     }
 
-    fn decoder(&self, _: &Setup) -> Box<dyn Decoder> {
-        Box::new(RawDecoder { api: *self, finish: None, usage: None })
+    fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
+        let (body, stop) = base(request)?;
+        let (sampling, left_out) = split_sampling(&request.sampling, |name| name != ollama::KEEP_ALIVE);
+        let body = body
+            .with_all(&sampling)
+            .with("stop", stop)
+            // Left out, the limit is 16 tokens on this route. Null lifts it, on the servers that take null.
+            .with("max_tokens", request.outline.max_tokens)
+            .maybe("response_format", request.new_format().map(|format| chat::format(format, dialect)))
+            .maybe("stream_options", request.outline.is_streamed.then(|| object! { "include_usage": true }));
+        Ok(Written { body: body.to_string(), left_out })
+    }
+
+    fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
+        Box::new(Self)
+    }
+
+    fn is_raw(&self) -> bool {
+        true
     }
 }
 
-/// Keeps the finish reason back until the counts have come, since most wires send both at once.
-struct RawDecoder {
-    api: RawApi,
-    finish: Option<Finish>,
-    usage: Option<Usage>,
-}
-
-impl RawDecoder {
-    fn ending<'a>(&self, text: Json<'a>) -> Event<'a> {
-        let delta =
-            Delta { text: text.text(), finish: self.finish.or(Some(Finish::Length)), ..Delta::default() };
-        Event { usage: self.usage, is_last: true, ..Event::of(delta) }
+impl Decoder for Completions {
+    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        if data.raw() == chat::DONE { Some(Decoded::Event(Event::last())) } else { self.whole(data) }
     }
 
-    fn read<'a>(&mut self, data: Json<'a>, is_whole: bool) -> Option<Event<'a>> {
-        let [error, choices, usage, response, done, reason] =
-            data.pick_whole(["error", "choices", "usage", "response", "done", "done_reason"])?;
+    fn whole<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        let [error, choices, usage] = data.pick_whole(["error", "choices", "usage"])?;
         if !error.is_null() {
-            return Some(Event::failure(data));
+            return Some(Decoded::Error(data));
         }
-        let (text, reason, usage) = match self.api {
-            RawApi::Completions => {
-                let choice = choices.present()?.items().next().unwrap_or_default();
-                (choice.get("text"), choice.get("finish_reason"), Usage::read(usage, chat::USAGE))
-            }
-            RawApi::Generate => (response.present()?, reason, Usage::read(data, ollama::USAGE)),
-        };
-        self.finish = chat::finish(reason).or(self.finish);
-        self.usage = usage.or(self.usage);
-        let is_complete = self.finish.is_some() && usage.is_some();
-        Some(if is_whole || is_complete || done.is_true() {
-            self.ending(text)
-        } else {
-            Event::text(text.text())
-        })
+        let [text, reason] =
+            choices.present()?.items().next().unwrap_or_default().pick(["text", "finish_reason"]);
+        let delta = Delta { text: text.text(), finish: chat::read_finish(reason), ..Delta::default() };
+        Some(Decoded::Event(Event { usage: chat::read_usage(usage), ..Event::of(delta) }))
     }
 }
 
-impl Decoder for RawDecoder {
-    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Event<'a>> {
-        if data.raw() == chat::DONE { Some(self.ending(Json::NULL)) } else { self.read(data, false) }
+impl BackendWire for Generate {
+    fn name(&self) -> &'static str {
+        "ollama-raw"
     }
 
-    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Event<'a>> {
-        self.read(body, true)
+    fn path(&self) -> &'static str {
+        "/api/generate"
     }
 
-    fn end(&mut self) -> Option<Event<'static>> {
-        self.finish.map(|_| self.ending(Json::NULL))
+    fn framing(&self) -> Framing {
+        Framing::Lines
+    }
+
+    fn write_request(&self, request: &Request, _: &Dialect) -> Result<Written, Unsupported> {
+        let (body, stop) = base(request)?;
+        let (options, left_out) = ollama::options(request);
+        let body = body
+            .with("raw", true)
+            .with("options", options.with("stop", stop))
+            .maybe("format", request.new_format().map(ollama::format))
+            .maybe(ollama::KEEP_ALIVE, request.sampling.get(ollama::KEEP_ALIVE).present());
+        Ok(Written { body: body.to_string(), left_out })
+    }
+
+    fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
+        Box::new(Self)
+    }
+
+    fn is_raw(&self) -> bool {
+        true
+    }
+}
+
+impl Decoder for Generate {
+    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        let [error, text, done, reason] = data.pick_whole(["error", "response", "done", "done_reason"])?;
+        if !error.is_null() {
+            return Some(Decoded::Error(data));
+        }
+        let delta =
+            Delta { text: text.present()?.text(), finish: chat::read_finish(reason), ..Delta::default() };
+        Some(Decoded::Event(Event {
+            usage: ollama::read_usage(data),
+            is_last: done.is_true(),
+            ..Event::of(delta)
+        }))
+    }
+
+    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Decoded<'a>> {
+        self.frame(body)
     }
 }

@@ -2,10 +2,34 @@
 //!
 //! Comparing the bytes around the token is several times cheaper than reading them as JSON.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use super::event::Token;
 use crate::json::{Json, place, string_end};
+use crate::model::{Delta, Event, Frame};
+
+/// What differs from one such frame to the next.
+#[derive(Clone, Copy, Default)]
+pub struct Token<'a> {
+    pub text: Json<'a>,
+    pub is_reasoning: bool,
+    /// The one other field that changes: a time or a sequence number.
+    pub counter: Json<'a>,
+}
+
+impl<'a> Token<'a> {
+    pub fn event(self) -> Event<'a> {
+        self.with_text(self.text.text())
+    }
+
+    fn with_text(self, text: Cow<'a, str>) -> Event<'a> {
+        if self.is_reasoning {
+            Event::of(Delta { reasoning: text, ..Delta::default() })
+        } else {
+            Event::text(text)
+        }
+    }
+}
 
 /// A frame with holes where its text and its counter stood.
 #[derive(Default)]
@@ -13,6 +37,7 @@ pub struct Shape {
     frame: Vec<u8>,
     /// In order, and empty while no shape is known.
     holes: Vec<(Range<usize>, Hole)>,
+    is_reasoning: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,11 +58,19 @@ impl Shape {
             }
         }
         self.holes.sort_by_key(|(range, _)| range.start);
+        self.is_reasoning = token.is_reasoning;
         frame.clone_into(&mut self.frame);
     }
 
-    pub fn read<'a>(&self, mut frame: &'a [u8]) -> Option<Token<'a>> {
-        let (mut token, mut from) = (Token::default(), 0);
+    /// The frame's event, if it has this shape and its text is whole characters.
+    pub fn read<'a>(&self, frame: &'a [u8]) -> Option<Event<'a>> {
+        let token = self.token(frame)?;
+        let frame = Frame { bytes: frame.into(), data: None, sequence: token.counter.number() };
+        Some(Event { frame: Some(frame), ..token.with_text(token.text.exact_text()?) })
+    }
+
+    fn token<'a>(&self, mut frame: &'a [u8]) -> Option<Token<'a>> {
+        let (mut token, mut from) = (Token { is_reasoning: self.is_reasoning, ..Token::default() }, 0);
         for (range, hole) in &self.holes {
             frame = frame.strip_prefix(&self.frame[from..range.start])?;
             let length = match frame.first()? {
@@ -65,9 +98,9 @@ mod tests {
         let [counter, text] = Json::new(frame).pick(["n", "text"]);
         let mut shape = Shape::default();
         assert!(shape.read(b"").is_none());
-        shape.learn(frame.as_bytes(), Some(Token { text, counter }));
+        shape.learn(frame.as_bytes(), Some(Token { text, counter, is_reasoning: false }));
 
-        let token = shape.read(br#"{"n":10,"text":"\"b\\","done":false}"#).unwrap();
+        let token = shape.token(br#"{"n":10,"text":"\"b\\","done":false}"#).unwrap();
         assert_eq!((token.counter.number(), &*token.text.text()), (Some(10), "\"b\\"));
         for other in [
             r#"{"n":9,"text":"a","done":true}"#,

@@ -73,11 +73,11 @@ fn what_cannot_be_read_passes_and_is_logged() {
 }
 
 #[test]
-fn a_missing_route_keeps_its_404_and_the_log_names_another() {
+fn a_missing_route_that_nothing_can_stand_in_for_keeps_its_404() {
     let (proxy, _backend) =
         start(&[], |exchange| exchange.json(404, r#"{"error":{"message":"File Not Found"}}"#));
     assert_eq!(proxy.post(Ollama, &Ollama.request("go", &tools(), true)).status(), 404);
-    proxy.logged("use /v1/chat/completions");
+    proxy.logged("does not serve this route");
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod redaction;
 mod replies;
 mod rig;
 mod rounds;
+mod translation;
 mod web;
 
 #[path = "../data/cases.rs"]

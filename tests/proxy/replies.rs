@@ -106,8 +106,12 @@ fn choices_are_read_apart_and_logprobs_pass_once() {
     let (proxy, _backend) =
         streaming(Chat, vec![piece(1, &CALL[..20]), piece(0, "Words"), piece(1, &CALL[20..]), finish]);
     let reply = proxy.post(Chat, &merged(Chat.request("go", &tools(), true), json!({"n": 2}))).text();
-    let events: Vec<Value> =
-        reply.split_terminator("\n\n").map(|frame| serde_json::from_str(&frame[6..]).unwrap()).collect();
+    let events: Vec<Value> = reply
+        .strip_suffix("data: [DONE]\n\n")
+        .unwrap()
+        .split_terminator("\n\n")
+        .map(|frame| serde_json::from_str(&frame[6..]).unwrap())
+        .collect();
     let all = |index: u64, pointer: &str| -> String {
         let choices =
             events.iter().flat_map(|event| list(&event["choices"])).filter(|choice| choice["index"] == index);
@@ -206,15 +210,15 @@ fn custom_and_namespaced_tools_are_called_in_their_own_form() {
             ["goals", "search", "goals"]
         );
     }
-    assert_has(&backend.asked("/v1/responses")[0]["instructions"], &["goals.search", "start: PATCH"]);
+    assert_has(&backend.asked("/v1/responses")[0]["tools"], &["goals__search", "start: PATCH"]);
 
     let history = json!([
         {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "x"},
         {"type": "custom_tool_call_output", "call_id": "c", "output": "done"},
     ]);
-    proxy.ask_with((Responses, false), json!({"input": history, "previous_response_id": "r0"}));
+    proxy.ask_with((Responses, false), json!({"input": history}));
     let sent = &backend.asked("/v1/responses")[2];
-    assert!(!sent.to_string().contains("custom_tool") && sent["previous_response_id"] == "r0", "{sent}");
+    assert!(!sent.to_string().contains("custom_tool") && sent["input"][1]["output"] == "done", "{sent}");
 }
 
 #[test]

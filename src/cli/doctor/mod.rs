@@ -4,11 +4,10 @@ mod trial;
 mod verdict;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use http::HeaderMap;
 use serde::Serialize;
-use trial::Trial;
+use trial::{QUICK, Trial};
 use verdict::{Evidence, Verdict};
 
 use super::print;
@@ -16,14 +15,12 @@ use super::serve::{client_of, in_background};
 use crate::config::{Access, Config};
 use crate::json::{Json, object};
 use crate::proxy::{self, Client, Proxy};
-use crate::turn::{Kind, Mode};
+use crate::turn::Mode;
 use crate::web::{Domains, Web};
-
-const QUICK: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The model to try [default: the backend's first]
+    /// The model to try [default: upstream.model, or the backend's first]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// Print the findings as JSON
@@ -93,8 +90,9 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     };
     let models = listed.unwrap_or_default();
     let first = || models.iter().find(|name| !name.contains("embed")).cloned();
-    let model = model.or_else(first).ok_or(no_model)?;
-    let backend = proxy.probes.backend(&model, &headers).await;
+    let set = || config.policy("").tools.model.as_deref().map(str::to_owned);
+    let model = model.or_else(set).or_else(first).ok_or(no_model)?;
+    let backend = proxy.probes.profile(&model, &headers).await;
 
     let direct = Trial::run(&proxy.client, &headers, &model, "directly").await;
     let proxied = through(config.clone(), &model, "through the proxy").await?;
@@ -118,19 +116,14 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         config.models.force_mode(Mode::Prompt);
         evidence.prompt_mode_works = !through(config, &model, "in prompt mode").await?.calls.is_empty();
     }
-    evidence.details = verdict::details(&proxy, &headers, &model, backend.kind).await;
+    evidence.details = verdict::details(&proxy, &headers, &model, &backend).await;
     let (verdict, summary) = evidence.verdict();
     let (remedy, advice) = (evidence.remedy(verdict), evidence.advice());
     let web = match &proxy.web {
         Some(web) => Some(check_web(web).await),
         None => None,
     };
-    let backend = match backend.kind {
-        Kind::Ollama => "ollama",
-        Kind::LlamaServer => "llama-server",
-        Kind::LlamaCppPython => "llama-cpp-python",
-        Kind::Unknown => "openai-compatible",
-    };
+    let backend = backend.server.name;
     let ok = !proxied.calls.is_empty() && web.as_ref().is_none_or(|web| web.error.is_none());
     Ok(Findings {
         ok,
@@ -167,14 +160,15 @@ async fn models(client: &Client, headers: &HeaderMap) -> Result<Option<Vec<Strin
 }
 
 /// Asks through a proxy of our own, with these settings.
-async fn through(config: Config, model: &str, label: &str) -> Result<Trial, String> {
-    let key = crate::secret::Secret::new(&[crate::wire::fresh_id(), crate::wire::fresh_id()].concat())?;
+async fn through(mut config: Config, model: &str, label: &str) -> Result<Trial, String> {
+    config.models.force_model(model);
+    let key = crate::secret::Secret::new(&[proxy::fresh_id(), proxy::fresh_id()].concat())?;
     let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, key.header("Bearer "))]);
     // It spends the user's key, so for its short life it has a key of its own.
     let mut access = Access::default();
     access.api_keys.push(key);
     let proxy = Proxy::new(Config { access, web: None, ..config })?;
-    Ok(Trial::run(&client_of(in_background(proxy.router())?)?, &headers, model, label).await)
+    Ok(Trial::run(&client_of(in_background(proxy::router(proxy))?)?, &headers, model, label).await)
 }
 
 async fn check_web(web: &Web) -> WebCheck {

@@ -8,14 +8,18 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 use serde::Serialize;
 
+use crate::backend::{Fault, classify};
 use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
+use crate::model::Finish;
 use crate::proxy::Client;
-use crate::wire::{Chat, Finish, Protocol, Setup, error_text};
+use crate::wire::{BackendWire, Chat, Decoded, error_text};
 
 const NAME: &str = "get_weather";
 const SCHEMA: &str = r#"{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}"#;
 const QUESTION: &str = "What is the weather in Lisbon right now? Use the get_weather tool.";
+/// For a question that runs no model.
+pub const QUICK: Duration = Duration::from_secs(10);
 /// A large model may take this long to load.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
@@ -63,24 +67,22 @@ impl Trial {
             };
         let mut trial = Self {
             status: Some(status),
-            is_refusal: crate::turn::is_refusal(status, raw.as_bytes()),
+            is_refusal: classify(status, raw.as_bytes()) == Fault::NoTools,
             ..Self::default()
         };
-        match Chat.decoder(&Setup::default()).whole(Json::new(&raw)).filter(|_| status == 200) {
-            None => trial.error = Some(error_text(raw.as_bytes())),
-            Some(event) => {
-                trial.input_tokens = event.usage.and_then(|usage| usage.input);
-                if let Some(delta) = event.deltas.first() {
-                    trial.calls = delta
-                        .fragments
-                        .iter()
-                        .map(|call| format!("{}({})", call.name, call.arguments))
-                        .collect();
-                    (trial.text, trial.is_cut) =
-                        (delta.text.to_string(), delta.finish == Some(Finish::Length));
-                }
-            }
+        let event = match Chat.decoder(None).whole(Json::new(&raw)) {
+            Some(Decoded::Event(event)) if status == 200 => Some(event),
+            Some(Decoded::Token(token)) if status == 200 => Some(token.event()),
+            _ => None,
+        };
+        trial.error = event.is_none().then(|| error_text(raw.as_bytes()));
+        trial.input_tokens = event.as_ref().and_then(|event| event.usage?.input);
+        if let Some(delta) = event.as_ref().and_then(|event| event.deltas.first()) {
+            let heads = delta.calls.iter().filter_map(|call| Some((call.head.as_ref()?, &call.arguments)));
+            trial.calls = heads.map(|(head, arguments)| format!("{}({arguments})", head.name)).collect();
+            (trial.text, trial.is_cut) = (delta.text.to_string(), delta.finish == Some(Finish::Length));
         }
+        drop(event);
         Self { raw, ..trial }
     }
 

@@ -3,11 +3,11 @@
 use http::HeaderMap;
 use serde::Serialize;
 
-use super::QUICK;
-use super::trial::Trial;
-use crate::json::{Json, object};
+use super::trial::{QUICK, Trial};
+use crate::backend::Profile;
+use crate::json::Json;
 use crate::proxy::Proxy;
-use crate::turn::{Backend, Kind, Mode};
+use crate::turn::Mode;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,7 +23,7 @@ pub enum Verdict {
 }
 
 pub struct Evidence<'a> {
-    pub backend: &'a Backend,
+    pub backend: &'a Profile,
     pub direct: &'a Trial,
     pub proxied: &'a Trial,
     pub mode: Mode,
@@ -53,7 +53,8 @@ impl Evidence<'_> {
             (Verdict::Text, format!("The model writes its calls as text, in the {} format.", call.format))
         } else if let Some(rejection) = extraction.rejections.first() {
             (Verdict::Unreadable, format!("The model tried a call as text, but {}.", rejection.reason))
-        } else if self.backend.kind == Kind::Ollama && direct.text.trim().is_empty() && !direct.is_cut {
+        } else if self.backend.server.quirks.swallows_calls && direct.text.trim().is_empty() && !direct.is_cut
+        {
             (
                 Verdict::Swallowed,
                 "Ollama swallowed the call: it could not read what the model wrote, and returned nothing."
@@ -103,8 +104,7 @@ impl Evidence<'_> {
             advice.push("Use a larger model, or one trained for tools, such as Qwen or Hermes.".into());
         }
         if let Some(tokens) = context.filter(|tokens| *tokens <= 8192) {
-            let how =
-                if self.backend.kind == Kind::Ollama { "OLLAMA_CONTEXT_LENGTH=32768" } else { "-c 32768" };
+            let how = self.backend.server.window_setting;
             advice.push(format!(
                 "Raise the context ({how}): {tokens} tokens is less than many agents' prompts."
             ));
@@ -121,37 +121,19 @@ impl Evidence<'_> {
     }
 }
 
-pub async fn details(proxy: &Proxy, headers: &HeaderMap, model: &str, kind: Kind) -> Details {
-    let fetch = async |route, json| {
-        proxy.client.fetch(route, headers.clone(), json, QUICK).await.unwrap_or_default().1
-    };
-    match kind {
-        Kind::Ollama => {
-            let show = fetch("/api/show", Some(object! { "model": model }.to_string())).await;
-            let [details, parameters] = Json::new(&show).pick(["details", "parameters"]);
-            let penalty = parameters
-                .text()
-                .lines()
-                .find_map(|line| line.strip_prefix("repeat_penalty")?.trim().parse().ok());
-            Details {
-                context: proxy.probes.loaded_context(model.into(), headers).await,
-                quantisation: details.get("quantization_level").text().into(),
-                // This is Ollama's default.
-                repeat_penalty: penalty.or(Some(1.1)),
-            }
-        }
-        Kind::LlamaServer => {
-            let props = fetch("/props", None).await;
-            let [settings, path] = Json::new(&props).pick(["default_generation_settings", "model_path"]);
-            let is_level = |word: &&str| {
-                word.trim_start_matches(['I', 'i']).starts_with(['Q', 'q']) && word.contains('_')
-            };
-            Details {
-                context: settings.get("n_ctx").number(),
-                quantisation: path.word().rsplit(['-', '.', '/']).find(is_level).unwrap_or_default().into(),
-                repeat_penalty: settings.get("params").get("repeat_penalty").raw().parse().ok(),
-            }
-        }
-        Kind::LlamaCppPython | Kind::Unknown => Details::default(),
+pub async fn details(proxy: &Proxy, headers: &HeaderMap, model: &str, profile: &Profile) -> Details {
+    let (mut context, mut repeat_penalty) = (profile.window, profile.repeat_penalty);
+    if profile.server.quirks.cuts_prompts {
+        context = proxy.probes.loaded_window(model.into(), headers).await;
+    }
+    if repeat_penalty.is_none() && profile.is_recognised() {
+        let (_, version) =
+            proxy.client.fetch("/api/version", headers.clone(), None, QUICK).await.unwrap_or_default();
+        repeat_penalty = (profile.server.default_penalty)(Json::new(&version).get("version").word());
+    }
+    Details {
+        context,
+        quantisation: profile.quantisation.as_deref().unwrap_or_default().into(),
+        repeat_penalty,
     }
 }

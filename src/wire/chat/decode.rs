@@ -1,84 +1,150 @@
 //! Reads chat chunks and completions.
 
-use super::{DONE, USAGE};
-use crate::json::Json;
-use crate::wire::event::Token;
-use crate::wire::{Decoder, Delta, Event, Finish, Fragment, Usage};
+use std::collections::BTreeMap;
 
-pub struct ChatDecoder;
+use super::spelling::{DONE, is_text, read_call, read_finish, read_usage};
+use crate::json::Json;
+use crate::model::{CallDelta, Delta, Event, MAX_CHOICES};
+use crate::wire::protocol::{Decoded, Decoder};
+use crate::wire::shape::Token;
+
+/// How many calls back a piece is still matched to its call.
+const REMEMBERED_CALLS: usize = 256;
+
+#[derive(Default)]
+pub struct ChatDecoder {
+    calls: BTreeMap<usize, Calls>,
+}
+
+/// The calls that one choice has begun.
+#[derive(Default)]
+struct Calls {
+    /// The latest of them.
+    begun: Vec<Begun>,
+    count: usize,
+}
+
+struct Begun {
+    index: usize,
+    given_index: Option<u64>,
+    id: String,
+    has_name: bool,
+    /// Its arguments so far end as an object does.
+    may_be_complete: bool,
+}
 
 impl Decoder for ChatDecoder {
-    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Event<'a>> {
-        if data.raw() == DONE { Some(Event::last()) } else { read(data, "delta") }
+    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        if data.raw() == DONE { Some(Decoded::Event(Event::last())) } else { self.read(data, "delta") }
     }
 
-    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Event<'a>> {
-        read(body, "message").filter(|event| !event.deltas.is_empty())
+    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Decoded<'a>> {
+        match self.read(body, "message")? {
+            Decoded::Event(event) if event.deltas.is_empty() => None,
+            decoded => Some(decoded),
+        }
     }
 }
 
-fn read<'a>(data: Json<'a>, key: &str) -> Option<Event<'a>> {
-    let [choices, usage, error] = data.pick_whole(["choices", "usage", "error"])?;
-    if !error.is_null() {
-        return Some(Event::failure(data));
+impl ChatDecoder {
+    fn read<'a>(&mut self, data: Json<'a>, key: &str) -> Option<Decoded<'a>> {
+        let [choices, usage, error, object] = data.pick_whole(["choices", "usage", "error", "object"])?;
+        if !error.is_null() || object.is("error") {
+            return Some(Decoded::Error(data));
+        }
+        let mut event = Event { usage: read_usage(usage), ..Event::default() };
+        let mut token = None;
+        for (position, choice) in choices.items().take(MAX_CHOICES).enumerate() {
+            let [index, message, reason, logprobs, stop, other_stop] =
+                choice.pick(["index", key, "finish_reason", "logprobs", "stop_reason", "matched_stop"]);
+            let choice = index.number().and_then(|index| index.try_into().ok()).unwrap_or(position);
+            let mut delta = Delta { choice, finish: read_finish(reason), ..Delta::default() };
+            // vLLM and SGLang name the stop sequence.
+            delta.stop_sequence =
+                Some(stop.or(other_stop)).filter(|stop| stop.is_string()).map(|stop| stop.text().into());
+            let only_token = self.read_message(message, key == "message", &mut delta);
+            let is_plain = logprobs.or(usage).is_null() && delta.finish.is_none() && choice + position == 0;
+            token = if is_plain { only_token } else { None };
+            event.deltas.push(delta);
+        }
+        Some(token.map_or(Decoded::Event(event), Decoded::Token))
     }
-    let mut event = Event { usage: Usage::read(usage, USAGE), ..Event::default() };
-    for (position, choice) in choices.items().enumerate() {
-        let [index, message, reason, logprobs] = choice.pick(["index", key, "finish_reason", "logprobs"]);
-        let choice = index.number().and_then(|index| index.try_into().ok()).unwrap_or(position);
-        let mut delta = Delta { choice, finish: finish(reason), ..Delta::default() };
-        let (mut text, mut parts, mut has_more) = (Json::NULL, Json::NULL, false);
-        for (key, value) in message.members().filter(|(_, value)| !matches!(value.raw(), "null" | "[]")) {
+
+    /// Fills in `delta`, and returns the message's token if it has nothing else.
+    fn read_message<'a>(
+        &mut self,
+        message: Json<'a>,
+        is_whole: bool,
+        delta: &mut Delta<'a>,
+    ) -> Option<Token<'a>> {
+        let (mut token, mut fields) = (None, 0);
+        let [mut calls, mut legacy_call] = [Json::NULL; 2];
+        for (key, value) in
+            message.members().filter(|(_, value)| !matches!(value.raw(), "null" | "[]" | "\"\""))
+        {
+            fields += usize::from(key != "role");
             match key {
-                "content" if value.is_string() => text = value,
-                "content" if is_text(value) => parts = value,
-                "reasoning_content" | "reasoning" => delta.reasoning = value.text(),
-                "tool_calls" => delta.fragments = value.items().map(fragment).collect(),
-                // llama-cpp-python sends a forced call both ways.
-                "function_call" if delta.fragments.is_empty() => {
-                    delta.fragments.push(Fragment { index: Some(0), source: Json::NULL, ..fragment(value) });
+                "content" if value.is_string() => {
+                    (delta.text, token) = (value.text(), Some(Token { text: value, ..Token::default() }));
                 }
+                "content" if is_text(value) => value.items().for_each(|part| read_part(part, delta)),
+                "reasoning_content" | "reasoning" if value.is_string() => {
+                    delta.reasoning = value.text();
+                    token = Some(Token { text: value, is_reasoning: true, ..Token::default() });
+                }
+                "refusal" => delta.refusal = value.text(),
+                "tool_calls" => calls = value,
+                "function_call" => legacy_call = value,
                 _ => {}
             }
-            has_more |= key != "content" && key != "role";
         }
-        delta.text = text.exact_text()?;
-        for part in parts.items() {
-            delta.text += part.get("text").exact_text()?;
+        if !calls.or(legacy_call).is_null() {
+            let begun = self.calls.entry(delta.choice.min(MAX_CHOICES)).or_default();
+            // llama-cpp-python sends a forced call both ways.
+            let pieces = calls.items().chain(legacy_call.present().filter(|_| calls.is_null()));
+            delta.calls = pieces.map(|piece| begun.read(piece, is_whole)).collect();
         }
-        let is_plain =
-            !has_more && logprobs.or(usage).is_null() && delta.finish.is_none() && choice + position == 0;
-        event.token = (is_plain && text.is_string()).then_some(Token { text, counter: Json::NULL });
-        event.deltas.push(delta);
-    }
-    Some(event)
-}
-
-/// Whether content is a string, or a list of nothing but text. Any other passes unread.
-pub fn is_text(content: Json) -> bool {
-    content.is_string() || content.is_array() && content.items().all(|part| part.get("type").is("text"))
-}
-
-pub fn finish(reason: Json) -> Option<Finish> {
-    match reason.word() {
-        "" => None,
-        "tool_calls" | "function_call" => Some(Finish::Calls),
-        // The last two answer Ollama's requests that only load or unload a model.
-        "length" | "load" | "unload" => Some(Finish::Length),
-        "content_filter" | "abort" | "error" => Some(Finish::Broken),
-        _ => Some(Finish::Stop),
+        if fields == 1 { token } else { None }
     }
 }
 
-pub fn fragment(call: Json) -> Fragment {
-    let [index, id, function, custom] = call.pick(["index", "id", "function", "custom"]);
-    let [name, arguments, input] = function.or(custom).or(call).pick(["name", "arguments", "input"]);
-    Fragment {
-        index: index.number(),
-        id: id.text(),
-        name: name.text(),
-        arguments: arguments.or(input).text_or_raw(),
-        is_custom: !custom.is_null(),
-        source: call,
+/// Mistral gives content as parts, its reasoning among them.
+fn read_part<'a>(part: Json<'a>, delta: &mut Delta<'a>) {
+    let [text, thinking] = part.pick(["text", "thinking"]);
+    delta.text += text.text();
+    delta.reasoning += thinking.text();
+    thinking.items().for_each(|inner| delta.reasoning += inner.get("text").text());
+}
+
+impl Calls {
+    /// Finds the call that a piece belongs to. Backends leave out indexes, give every call the same
+    /// one, and repeat the id and name on every piece.
+    fn read<'a>(&mut self, piece: Json<'a>, is_whole: bool) -> CallDelta<'a> {
+        let (head, arguments) = read_call(piece);
+        let given_index = piece.get("index").number();
+        let (has_name, starts_object) = (!head.name.is_empty(), arguments.trim_start().starts_with('{'));
+        let continues = |call: &&mut Begun| {
+            let is_other_id = !head.id.is_empty() && !call.id.is_empty() && head.id != call.id;
+            let starts_over =
+                has_name && call.has_name && (is_other_id || call.may_be_complete && starts_object);
+            let is_same_place = match given_index {
+                Some(_) => call.given_index == given_index,
+                None => !is_other_id,
+            };
+            is_same_place && !starts_over
+        };
+        let ends_object = arguments.trim_end().ends_with('}');
+        if !is_whole && let Some(call) = self.begun.iter_mut().rev().find(continues) {
+            call.may_be_complete = if arguments.is_empty() { call.may_be_complete } else { ends_object };
+            let is_named_late = has_name && !std::mem::replace(&mut call.has_name, true);
+            return CallDelta { index: call.index, head: is_named_late.then_some(head), arguments };
+        }
+        if self.begun.len() == REMEMBERED_CALLS {
+            self.begun.remove(0);
+        }
+        let (index, id) = (self.count, head.id.clone());
+        self.begun.push(Begun { index, given_index, id, has_name, may_be_complete: ends_object });
+        self.count += 1;
+        CallDelta { index, head: Some(head), arguments }
     }
 }

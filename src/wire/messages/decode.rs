@@ -1,99 +1,109 @@
 //! Reads Messages events and replies.
 
-use super::USAGE;
+use std::collections::VecDeque;
+
+use super::spelling::{read_finish, read_usage};
 use crate::json::Json;
-use crate::wire::event::Token;
-use crate::wire::{Decoder, Delta, Event, Finish, Fragment, Usage};
+use crate::model::{CallDelta, CallHead, Delta, Event};
+use crate::wire::protocol::{Decoded, Decoder};
+use crate::wire::shape::Token;
+
+/// How many calls back a piece is still matched to its call.
+const REMEMBERED_CALLS: usize = 256;
 
 #[derive(Default)]
 pub struct MessagesDecoder {
-    /// The latest block that is a call for the client, as a server's own tools stream input too.
-    last_call: Option<u64>,
-    in_server_tool: bool,
+    /// The blocks of the latest calls, newest first. A server's own tools stream input too.
+    call_blocks: VecDeque<Option<u64>>,
+    calls: usize,
 }
 
 impl Decoder for MessagesDecoder {
-    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Event<'a>> {
-        let keys = ["type", "index", "delta", "content_block", "usage", "message", "error"];
-        let [kind, index, change, block, usage, message, error] = data.pick_whole(keys)?;
+    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        let keys = ["type", "index", "delta", "content_block", "usage", "message", "error", "code"];
+        let [kind, index, change, block, usage, message, error, code] = data.pick_whole(keys)?;
+        // llama-server's error has no `error` member.
+        if !error.is_null() || kind.is("error") || code.number().is_some() && message.is_string() {
+            return Some(Decoded::Error(data));
+        }
         let mut delta = Delta::default();
-        match kind.word() {
-            _ if !error.is_null() => return Some(Event::failure(data)),
-            "message_start" => {
-                return Some(Event { usage: Usage::read(message.get("usage"), USAGE), ..Event::default() });
-            }
-            "message_stop" => return Some(Event::last()),
+        let event = match kind.word() {
+            "" => return None,
+            "message_start" => Event { usage: read_usage(message.get("usage")), ..Event::default() },
+            "message_stop" => Event::last(),
             "message_delta" => {
-                delta.finish = finish(change.get("stop_reason"));
-                return Some(Event { usage: Usage::read(usage, USAGE), ..Event::of(delta) });
+                read_stop(change, &mut delta);
+                Event { usage: read_usage(usage), ..Event::of(delta) }
             }
             "content_block_start" => {
-                read_block(block, index.number(), &mut delta)?;
-                self.in_server_tool = delta.fragments.is_empty();
-                self.last_call = if self.in_server_tool { self.last_call } else { index.number() };
+                self.read_block(block, index.number(), &mut delta);
+                Event::of(delta)
             }
-            "content_block_delta" => match change.pick(["text", "thinking", "partial_json"]) {
-                [text, ..] if text.is_string() => {
-                    let token = Some(Token { text, counter: Json::NULL });
-                    return Some(Event { token, ..Event::text(text.exact_text()?) });
-                }
-                [_, _, piece]
-                    if piece.is_string() && (!self.in_server_tool || index.number() <= self.last_call) =>
-                {
-                    delta.fragments.push(Fragment {
-                        index: index.number(),
-                        arguments: piece.text(),
-                        ..Fragment::default()
-                    });
-                }
-                [_, thinking, _] => delta.reasoning = thinking.text(),
-            },
-            "" => return None,
-            _ => return Some(Event::default()),
-        }
-        Some(Event::of(delta))
+            "content_block_delta" => return Some(self.read_change(change, index.number())),
+            _ => Event::default(),
+        };
+        Some(Decoded::Event(event))
     }
 
-    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Event<'a>> {
-        let [content, reason, usage] = body.pick_whole(["content", "stop_reason", "usage"])?;
-        Some(content).filter(|content| content.is_array() || content.is_null() && reason.is_string())?;
-        let mut delta = Delta { finish: finish(reason), ..Delta::default() };
-        for block in content.items() {
-            read_block(block, None, &mut delta)?;
+    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Decoded<'a>> {
+        let [content, reason, usage, error] =
+            body.pick_whole(["content", "stop_reason", "usage", "error"])?;
+        if !error.is_null() {
+            return Some(Decoded::Error(body));
         }
-        Some(Event { usage: Usage::read(usage, USAGE), ..Event::of(delta) })
+        if !(content.is_array() || content.is_null() && reason.is_string()) {
+            return None;
+        }
+        let mut delta = Delta::default();
+        read_stop(body, &mut delta);
+        content.items().for_each(|block| self.read_block(block, None, &mut delta));
+        Some(Decoded::Event(Event { usage: read_usage(usage), ..Event::of(delta) }))
     }
 }
 
-fn read_block<'a>(block: Json<'a>, index: Option<u64>, delta: &mut Delta<'a>) -> Option<()> {
-    let [kind, text, thinking, id, name, input] =
-        block.pick(["type", "text", "thinking", "id", "name", "input"]);
-    match kind.word() {
-        "text" => delta.text += text.exact_text()?,
-        "thinking" => delta.reasoning += thinking.text(),
-        "tool_use" => {
-            // A streamed block starts with empty input, and its pieces follow.
-            let arguments = if input.members().next().is_some() { input.raw() } else { "" }.into();
-            delta.fragments.push(Fragment {
-                index,
-                id: id.text(),
-                name: name.text(),
-                arguments,
-                is_custom: false,
-                source: block,
+impl MessagesDecoder {
+    fn read_change<'a>(&self, change: Json<'a>, block: Option<u64>) -> Decoded<'a> {
+        let [text, thinking, piece] = change.pick(["text", "thinking", "partial_json"]);
+        if text.or(thinking).is_string() {
+            return Decoded::Token(Token {
+                text: text.or(thinking),
+                is_reasoning: text.is_null(),
+                ..Token::default()
             });
         }
-        _ => {}
+        let mut delta = Delta::default();
+        if let Some(back) =
+            self.call_blocks.iter().position(|known| *known == block).filter(|_| piece.is_string())
+        {
+            delta.calls.push(CallDelta { index: self.calls - 1 - back, head: None, arguments: piece.text() });
+        }
+        Decoded::Event(Event::of(delta))
     }
-    Some(())
+
+    fn read_block<'a>(&mut self, block: Json<'a>, index: Option<u64>, delta: &mut Delta<'a>) {
+        let [kind, text, thinking, id, name, input] =
+            block.pick(["type", "text", "thinking", "id", "name", "input"]);
+        match kind.word() {
+            "text" => delta.text += text.text(),
+            "thinking" => delta.reasoning += thinking.text(),
+            "tool_use" => {
+                // A streamed block starts with empty input, and its pieces follow.
+                let is_to_follow = index.is_some() && input.members().next().is_none();
+                let arguments = if is_to_follow { "".into() } else { input.text_or_raw() };
+                let (id, name, source) = (id.text().into(), name.text().into(), block.raw().into());
+                let head = CallHead { id, name, source, ..CallHead::default() };
+                delta.calls.push(CallDelta { index: self.calls, head: Some(head), arguments });
+                self.calls += 1;
+                self.call_blocks.truncate(REMEMBERED_CALLS);
+                self.call_blocks.push_front(index);
+            }
+            _ => {}
+        }
+    }
 }
 
-pub fn finish(reason: Json) -> Option<Finish> {
-    match reason.word() {
-        "" => None,
-        "tool_use" => Some(Finish::Calls),
-        "max_tokens" | "model_context_window_exceeded" => Some(Finish::Length),
-        "refusal" => Some(Finish::Broken),
-        _ => Some(Finish::Stop),
-    }
+fn read_stop(fields: Json, delta: &mut Delta) {
+    let [reason, sequence] = fields.pick(["stop_reason", "stop_sequence"]);
+    delta.finish = read_finish(reason);
+    delta.stop_sequence = sequence.present().map(|sequence| sequence.text().into());
 }

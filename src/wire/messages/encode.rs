@@ -1,273 +1,294 @@
 //! Writes a Messages stream: one block open at a time, numbered without gaps.
 //!
-//! A text block is opened only once it has real text, and stays open until something else must be
-//! written, since held text may be released after the backend has closed its own block.
+//! A block opens when it has something in it. A text block stays open until something else must be
+//! written, since held text may be released after the backend has closed its own block. The backend's
+//! starts and stops are kept until then, and go out as they came if they still fit.
 
-use std::collections::VecDeque;
+use std::mem::take;
 
-use super::{Messages, blocks};
+use super::{search, spelling};
 use crate::json::{self, Json, Object, object};
-use crate::wire::event::{Kept, write_event, write_typed};
-use crate::wire::{Delta, Encoder, Event, Framing, MOST_BLANK, Search, Setup, Wire};
-
-/// How many blocks back a late event is still matched to its block.
-const REMEMBERED: usize = 64;
+use crate::model::{CallDelta, Delta, Error, Event, Finish, Search, Usage};
+use crate::wire::protocol::{Encoder, ReplyInfo};
+use crate::wire::write::{self, Kept};
 
 pub struct MessagesEncoder {
-    setup: Setup,
+    info: ReplyInfo,
     has_begun: bool,
-    has_ended: bool,
-    has_calls: bool,
     next_index: u64,
-    open: Option<Open>,
-    /// The backend's blocks other than text, with our index for each, or none if it is withheld.
-    relayed: VecDeque<(Option<u64>, Option<u64>)>,
-    /// The backend's start of a text block that has no block of ours yet, and its stop of the open one.
-    unopened: Option<Kept>,
-    text_stop: Kept,
-    blank: String,
-    /// The usage from a later round's `message_start`, which the client does not get.
-    late_usage: String,
+    open: Option<Block>,
+    /// The backend's start of a block that has none of ours yet.
+    next_start: Kept,
+    ending: Ending,
+}
+
+struct Block {
+    kind: Kind,
+    index: u64,
+    /// The backend's index for it, and its stop.
+    theirs: Option<u64>,
+    stop: Kept,
+    /// A frame of our own for it, up to the text.
+    token_start: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Text,
+    Thinking,
+    Call,
+    Other,
+}
+
+/// What `message_delta` will say.
+#[derive(Default)]
+struct Ending {
+    frame: Kept,
+    finish: Option<Finish>,
+    stop_sequence: Option<String>,
+    /// The counts that `message_start` has not given.
+    usage: Usage,
     searches: Vec<Search>,
 }
 
-#[derive(Clone, Copy)]
-struct Open {
-    index: u64,
-    is_text: bool,
-    /// The backend uses the same index, so its frames can pass as they are.
-    is_aligned: bool,
+impl Kind {
+    fn of(block: Json) -> Self {
+        match block.get("type").word() {
+            "text" => Self::Text,
+            "thinking" => Self::Thinking,
+            "tool_use" => Self::Call,
+            _ => Self::Other,
+        }
+    }
+
+    /// The type of its deltas, and the key of what they add.
+    fn delta_words(self) -> [&'static str; 2] {
+        match self {
+            Self::Text => ["text_delta", "text"],
+            Self::Thinking => ["thinking_delta", "thinking"],
+            Self::Call | Self::Other => ["input_json_delta", "partial_json"],
+        }
+    }
 }
 
 impl Encoder for MessagesEncoder {
-    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+    fn write(&mut self, event: &Event, out: &mut Vec<u8>) {
         let nothing = Delta::default();
         let delta = event.deltas.first().unwrap_or(&nothing);
-        if event.token.is_some() {
-            return self.text(&delta.text, Some(event), out);
+        let kind = if event.repeats_frame() { "content_block_delta" } else { self.follow_frame(event, out) };
+        // Only a delta's frame can stand for the delta that is written below.
+        let source = if kind == "content_block_delta" { Some(event) } else { None };
+        delta.searches.iter().for_each(|found| self.search(found, out));
+        self.add_text(Kind::Thinking, &delta.reasoning, source, out);
+        self.add_text(Kind::Text, &delta.text, source, out);
+        delta.calls.iter().for_each(|call| self.add_call(call, source, out));
+
+        let ending = &mut self.ending;
+        if delta.finish.is_some() {
+            (ending.finish, ending.stop_sequence) = (delta.finish, delta.stop_sequence.clone());
         }
-        let data = event.data();
-        let [kind, index, block, message] = data.pick(["type", "index", "content_block", "message"]);
-        match kind.word() {
-            "message_start" if self.has_begun => self.late_usage = message.get("usage").raw().to_owned(),
-            "message_start" => {
-                self.has_begun = true;
-                let usage =
-                    Object::of(message.get("usage")).or("input_tokens", 0_u64).or("output_tokens", 0_u64);
-                send(event, Object::of(data).with("message", Object::of(message).with("usage", usage)), out);
-            }
-            "content_block_start" if block.get("type").is("text") => self.unopened = Some(Kept::of(event)),
-            "content_block_start" => self.relay_start(event, index.number(), block, out),
-            "content_block_delta" | "content_block_stop" => self.relay(event, index.number(), out),
-            "message_delta" | "message_stop" | "" => {}
-            _ => send(event, Object::of(data), out),
-        }
-        self.text(&delta.text, None, out);
-        for call in &delta.calls {
-            self.has_calls = true;
-            self.tool_block(blocks::tool_use(call), &call.arguments, out);
-        }
-        if delta.finish.is_some() || event.is_last && !self.has_ended {
-            self.ending(event, delta, out);
+        if let Some(usage) = event.usage.filter(|_| kind != "message_start") {
+            ending.usage = usage.or(ending.usage);
         }
         if event.is_last {
-            send(event, Object::of(data).with("type", "message_stop"), out);
+            self.end(out);
+            write::typed(out, Object::of(event.data()).with("type", "message_stop"), event.frame.as_ref());
         }
-    }
-
-    fn next_round(&mut self) {
-        self.relayed.clear();
-        self.unopened = None;
-        self.open = self.open.map(|open| Open { is_aligned: false, ..open });
-    }
-
-    fn search(&mut self, search: &Search, out: &mut Vec<u8>) {
-        let [call, result] = blocks::search(search);
-        self.tool_block(call.clone(), call.get("input").raw(), out);
-        self.start(result, out);
-        self.close(out);
-        self.searches.push(search.clone());
     }
 
     fn heartbeat(&mut self, out: &mut Vec<u8>) {
-        write(object! { "type": "ping" }, out);
+        self.begin(out);
+        write::typed(out, object! { "type": "ping" }, None);
     }
 
-    fn error(&mut self, message: &str, source: Json, out: &mut Vec<u8>) {
-        self.release_blank(out);
+    fn fail(&mut self, error: &Error, source: Json, out: &mut Vec<u8>) {
         if source.get("type").is("error") {
-            write_event(out, "error", source.raw());
+            write::event(out, "error", source.raw());
         } else {
-            write_event(out, "error", Messages.error(502, message));
+            self.begin(out);
+            write::event(out, "error", spelling::error(error));
         }
     }
 }
 
 impl MessagesEncoder {
-    pub fn new(setup: Setup) -> Self {
+    pub fn new(info: ReplyInfo) -> Self {
         Self {
-            setup,
+            info,
             has_begun: false,
-            has_ended: false,
-            has_calls: false,
             next_index: 0,
             open: None,
-            relayed: VecDeque::new(),
-            unopened: None,
-            text_stop: Kept::default(),
-            blank: String::new(),
-            late_usage: String::new(),
-            searches: Vec::new(),
+            next_start: Kept::default(),
+            ending: Ending::default(),
+        }
+    }
+
+    /// Keeps or relays what the event's frame has beside its neutral content. Returns the frame's type.
+    fn follow_frame<'e>(&mut self, event: &'e Event, out: &mut Vec<u8>) -> &'e str {
+        let (data, frame) = (event.data(), event.frame.as_ref());
+        let [kind, index, block, message] = data.pick(["type", "index", "content_block", "message"]);
+        let is_open = |open: &Block| open.theirs.is_some() && open.theirs == index.number();
+        match kind.word() {
+            "" | "message_stop" => {}
+            // It is not written, so its counts are left for the ending.
+            "message_start" if self.has_begun => return "",
+            "message_start" => {
+                self.has_begun = true;
+                let usage =
+                    Object::of(message.get("usage")).or("input_tokens", 0_u64).or("output_tokens", 0_u64);
+                write::typed(
+                    out,
+                    Object::of(data).with("message", Object::of(message).with("usage", usage)),
+                    frame,
+                );
+            }
+            "message_delta" => self.ending.frame = Kept::of(event),
+            "content_block_start" => {
+                self.open.iter_mut().filter(|open| is_open(open)).for_each(|open| open.theirs = None);
+                self.next_start = Kept::of(event);
+                if Kind::of(block) == Kind::Other {
+                    self.start(Kind::Other, Object::default(), out);
+                }
+            }
+            "content_block_delta" => self.relay_other_delta(event, out),
+            "content_block_stop" => {
+                if let Some(open) = self.open.as_mut().filter(|open| is_open(open)) {
+                    open.stop = Kept::of(event);
+                    if open.kind != Kind::Text {
+                        self.close(out);
+                    }
+                }
+            }
+            _ => write::typed(out, Object::of(data), frame),
+        }
+        kind.word()
+    }
+
+    /// Relays a signature, a citation, or the input of a server's own tool.
+    fn relay_other_delta(&mut self, event: &Event, out: &mut Vec<u8>) {
+        let [theirs, change] = event.data().pick(["index", "delta"]);
+        let is_neutral = [Kind::Text, Kind::Thinking, Kind::Call]
+            .iter()
+            .any(|kind| change.get("type").is(kind.delta_words()[0]));
+        if !is_neutral
+            && self.next_start.get("index") == theirs
+            && !Object::of(change).without(&["type"]).is_blank()
+        {
+            let kind = Kind::of(self.next_start.get("content_block"));
+            self.start(kind, Object::default(), out);
+        }
+        let Some(open) =
+            self.open.as_ref().filter(|open| open.theirs.is_some() && open.theirs == theirs.number())
+        else {
+            return;
+        };
+        if !is_neutral || open.kind == Kind::Other {
+            write::typed(out, Object::of(event.data()).with("index", open.index), event.frame.as_ref());
         }
     }
 
     fn begin(&mut self, out: &mut Vec<u8>) {
         if !std::mem::replace(&mut self.has_begun, true) {
-            write(object! { "type": "message_start", "message": blocks::message(&self.setup) }, out);
+            write::typed(
+                out,
+                object! { "type": "message_start", "message": spelling::message(&mut self.info) },
+                None,
+            );
         }
     }
 
-    /// Closes the open block and takes the next index.
-    fn make_room(&mut self, out: &mut Vec<u8>) -> u64 {
-        self.begin(out);
-        self.close(out);
-        self.open = Some(Open { index: self.next_index, is_text: false, is_aligned: false });
-        self.next_index += 1;
-        self.next_index - 1
+    fn has_start_of(&self, kind: Kind) -> bool {
+        self.next_start.frame().is_some() && Kind::of(self.next_start.get("content_block")) == kind
     }
 
-    fn start(&mut self, block: Object, out: &mut Vec<u8>) -> u64 {
-        let index = self.make_room(out);
-        write(object! { "type": "content_block_start", "index": index, "content_block": block }, out);
-        index
+    /// Opens a block: the backend's own, if it has sent one of this kind, with these `fields` set in it.
+    fn start(&mut self, kind: Kind, fields: Object, out: &mut Vec<u8>) {
+        self.begin(out);
+        self.close(out);
+        let start = if self.has_start_of(kind) { take(&mut self.next_start) } else { Kept::default() };
+        let (index, theirs) = (self.next_index, start.get("index").number());
+        let data = start.object().with("type", "content_block_start").with("index", index);
+        write::typed(
+            out,
+            data.with("content_block", Object::of(start.get("content_block")).with_all(&fields)),
+            start.frame(),
+        );
+        let [delta_type, key] = kind.delta_words();
+        let token_start = format!(
+            "event: content_block_delta\ndata: {{\"type\":\"content_block_delta\",\"index\":{index},\
+             \"delta\":{{\"type\":\"{delta_type}\",\"{key}\":"
+        );
+        self.open = Some(Block { kind, index, theirs, stop: Kept::default(), token_start });
+        self.next_index += 1;
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
-        let stop = std::mem::take(&mut self.text_stop);
-        if let Some(open) = self.open.take() {
-            write_typed(
+        if let Some(Block { index, stop, .. }) = self.open.take() {
+            write::typed(
                 out,
-                stop.object().with("type", "content_block_stop").with("index", open.index),
+                stop.object().with("type", "content_block_stop").with("index", index),
                 stop.frame(),
             );
         }
     }
 
-    fn tool_block(&mut self, block: Object, input: &str, out: &mut Vec<u8>) {
-        let index = self.start(block.with("input", json::EMPTY_OBJECT), out);
-        let delta = object! { "type": "input_json_delta", "partial_json": input };
-        write(object! { "type": "content_block_delta", "index": index, "delta": delta }, out);
-        self.close(out);
-    }
-
-    /// The text block that is open, unless the backend has begun another.
-    fn current_text(&self) -> Option<Open> {
-        self.open.filter(|open| open.is_text && self.unopened.is_none())
-    }
-
-    fn open_text(&mut self, out: &mut Vec<u8>) -> Open {
-        if let Some(open) = self.current_text() {
-            return open;
+    fn add_text(&mut self, kind: Kind, text: &str, source: Option<&Event>, out: &mut Vec<u8>) {
+        if text.is_empty() {
+            return;
         }
-        let (start, index) = (self.unopened.take().unwrap_or_default(), self.make_room(out));
-        let block = Object::of(start.get("content_block")).or("type", "text").with("text", "");
-        let data = start.object().with("type", "content_block_start").with("index", index);
-        write_typed(out, data.with("content_block", block), start.frame());
-        let open = *self.open.insert(Open {
-            index,
-            is_text: true,
-            is_aligned: start.get("index").number() == Some(index),
-        });
-        let blank = std::mem::take(&mut self.blank);
-        self.text(&blank, None, out);
-        open
+        if self.open.as_ref().is_none_or(|open| open.kind != kind) || self.has_start_of(kind) {
+            let key = kind.delta_words()[1];
+            let signature = (kind == Kind::Thinking && !self.has_start_of(kind)).then_some("");
+            self.start(kind, object! { "type": key }.with(key, "").maybe("signature", signature), out);
+        }
+        self.add(text, source, out);
     }
 
-    fn text(&mut self, text: &str, event: Option<&Event>, out: &mut Vec<u8>) {
-        let is_unopened = self.current_text().is_none();
-        if text.is_empty() || is_unopened && text.trim().is_empty() && self.blank.len() < MOST_BLANK {
-            return self.blank.push_str(text);
+    fn add_call(&mut self, call: &CallDelta, source: Option<&Event>, out: &mut Vec<u8>) {
+        if let Some(head) = &call.head {
+            self.start(Kind::Call, spelling::tool_use(head).with("input", json::EMPTY_OBJECT), out);
         }
-        let open = self.open_text(out);
-        if let Some(bytes) = event.and_then(Event::original).filter(|_| open.is_aligned) {
+        let is_open = self.open.as_ref().is_some_and(|open| open.kind == Kind::Call);
+        if is_open && (call.head.is_none() || !call.arguments.is_empty()) {
+            self.add(&call.arguments, source, out);
+        }
+    }
+
+    /// Adds to the open block.
+    fn add(&self, text: &str, source: Option<&Event>, out: &mut Vec<u8>) {
+        let Some(open) = &self.open else { return };
+        let Some(event) = source else { return write::token(out, &open.token_start, text, "}}\n\n") };
+        if let Some(bytes) = event.original().filter(|_| open.theirs == Some(open.index)) {
             return out.extend_from_slice(bytes);
         }
-        let data = event.map_or(Json::NULL, |event| event.find_data(Framing::Events));
-        let delta = Object::of(data.get("delta")).with("type", "text_delta").with("text", text);
-        write(
-            Object::of(data)
-                .with("type", "content_block_delta")
-                .with("index", open.index)
-                .with("delta", delta),
-            out,
-        );
+        let (data, [delta_type, key]) = (event.data(), open.kind.delta_words());
+        let given =
+            Some(data.get("delta")).filter(|given| given.get("type").is(delta_type)).unwrap_or_default();
+        let delta = Object::of(given).with("type", delta_type).with(key, text);
+        write::typed(out, Object::of(data).with("index", open.index).with("delta", delta), None);
     }
 
-    /// Blank text is dropped beside calls, and is otherwise the reply like any other.
-    fn release_blank(&mut self, out: &mut Vec<u8>) {
-        if !self.has_calls && !self.blank.is_empty() {
-            self.open_text(out);
-        }
-    }
-
-    fn relay_start(&mut self, event: &Event, theirs: Option<u64>, block: Json, out: &mut Vec<u8>) {
-        let is_call = block.get("type").is("tool_use");
-        let ours = (!(is_call && self.setup.withholds_calls)).then(|| self.make_room(out));
-        if self.relayed.len() == REMEMBERED {
-            self.relayed.pop_back();
-        }
-        self.relayed.push_front((theirs, ours));
-        if let Some(index) = ours {
-            self.has_calls |= is_call;
-            let block =
-                if is_call { Object::of(block).or("input", json::EMPTY_OBJECT) } else { Object::of(block) };
-            send(event, Object::of(event.data()).with("index", index).with("content_block", block), out);
-        }
-    }
-
-    fn relay(&mut self, event: &Event, theirs: Option<u64>, out: &mut Vec<u8>) {
-        let change = event.data().get("delta");
-        let index = match self.relayed.iter().find(|(index, _)| *index == theirs) {
-            Some((_, Some(ours))) => *ours,
-            // A citation, say, for the text block.
-            None if !change.is_null() => self.open_text(out).index,
-            None => return self.text_stop = Kept::of(event),
-            Some((_, None)) => return,
-        };
-        let is_open = self.open.is_some_and(|open| open.index == index);
-        // llama.cpp closes all its blocks at the end, with an empty signature for the reasoning.
-        if is_open || !Object::of(change).without(&["type"]).is_blank() {
-            send(event, Object::of(event.data()).with("index", index), out);
-        }
-        if is_open && change.is_null() {
-            self.open = None;
-        }
-    }
-
-    fn ending(&mut self, event: &Event, delta: &Delta, out: &mut Vec<u8>) {
-        self.has_ended = true;
-        self.begin(out);
-        self.release_blank(out);
+    fn search(&mut self, found: &Search, out: &mut Vec<u8>) {
+        let [call, result] = search::write(found, &mut self.info.ids);
+        self.start(Kind::Other, call.clone().with("input", json::EMPTY_OBJECT), out);
+        self.add(call.get("input").raw(), None, out);
+        self.start(Kind::Other, result, out);
         self.close(out);
-        let data = if event.is_last { Json::NULL } else { event.data() };
-        let usage = data
-            .get("usage")
-            .members()
-            .fold(Object::of(Json::new(&self.late_usage)), |all, (key, value)| all.with(key, value));
-        let usage = if self.late_usage.is_empty() { Object::of(data.get("usage")) } else { usage };
-        let ending = Object::of(data)
-            .with("type", "message_delta")
-            .with("delta", blocks::with_stop(Object::of(data.get("delta")), delta.finish))
-            .with("usage", blocks::usage(usage, event.usage.unwrap_or_default(), &self.searches));
-        send(event, ending, out);
+        self.ending.searches.push(found.clone());
     }
-}
 
-fn write(data: Object, out: &mut Vec<u8>) {
-    write_typed(out, data, None);
-}
-
-/// Writes `data`, which was read from the event's frame.
-fn send(event: &Event, data: Object, out: &mut Vec<u8>) {
-    write_typed(out, data, event.source);
+    fn end(&mut self, out: &mut Vec<u8>) {
+        self.begin(out);
+        self.close(out);
+        let Ending { frame, finish, stop_sequence, usage, searches } = take(&mut self.ending);
+        let data = frame
+            .object()
+            .with("type", "message_delta")
+            .with(
+                "delta",
+                spelling::with_stop(Object::of(frame.get("delta")), finish, stop_sequence.as_deref()),
+            )
+            .with("usage", spelling::usage(frame.get("usage"), usage, &searches));
+        write::typed(out, data, frame.frame());
+    }
 }

@@ -1,19 +1,24 @@
 //! Anthropic's Messages.
 
-mod blocks;
 mod decode;
 mod encode;
+mod reply;
 mod request;
+mod search;
+mod spelling;
 
-use super::request::subset;
-use super::{Decoder, Edit, Encoder, Framing, Message, Protocol, Setup, View, Whole, Wire};
-use crate::json::{Json, Object, object};
-
-const USAGE: [&str; 2] = ["input_tokens", "output_tokens"];
+use super::framing::Framing;
+use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use crate::json::{Json, Object};
+use crate::model::{Dialect, Error, Outline, Reply, Request, Unsupported, Usage};
 
 pub struct Messages;
 
-impl Protocol for Messages {
+impl BackendWire for Messages {
+    fn name(&self) -> &'static str {
+        "messages"
+    }
+
     fn path(&self) -> &'static str {
         "/v1/messages"
     }
@@ -22,58 +27,47 @@ impl Protocol for Messages {
         Framing::Events
     }
 
-    fn decoder(&self, _: &Setup) -> Box<dyn Decoder> {
+    fn write_request(&self, request: &Request, _: &Dialect) -> Result<Written, Unsupported> {
+        request::write(request)
+    }
+
+    fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
         Box::<decode::MessagesDecoder>::default()
+    }
+
+    fn input_tokens(&self, usage: Usage) -> Option<u64> {
+        usage.uncached()
     }
 }
 
 impl Wire for Messages {
-    fn name(&self) -> &'static str {
-        "messages"
+    fn outline<'a>(&self, body: &'a Object) -> Outline<'a> {
+        request::outline(body)
     }
 
-    fn view<'a>(&self, request: &'a Object) -> View<'a> {
-        request::view(request)
+    fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
+        request::read(body)
     }
 
-    fn history<'a>(&self, request: &'a Object) -> Vec<Message<'a>> {
-        request::history(request)
+    fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
+        Box::new(encode::MessagesEncoder::new(info))
     }
 
-    fn rewrite(&self, request: &Object, edit: &Edit) -> String {
-        request::rewrite(request, edit)
+    fn write_reply(&self, reply: &Reply, info: &mut ReplyInfo) -> String {
+        reply::write(reply, info)
     }
 
-    fn sampling<'a>(&self, request: &'a Object) -> Result<Object<'a>, &'static str> {
-        let sampling = subset(request, &["max_tokens", "temperature", "top_p", "top_k"]);
-        Ok(sampling.maybe("stop", request.get("stop_sequences").present()))
-    }
-
-    fn encoder(&self, setup: Setup) -> Box<dyn Encoder> {
-        Box::new(encode::MessagesEncoder::new(setup))
-    }
-
-    fn whole(&self, reply: &Whole, setup: &Setup) -> String {
-        blocks::whole(reply, setup)
-    }
-
-    fn error(&self, status: u16, message: &str) -> String {
-        let kind = match status {
-            401 => "authentication_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            413 => "request_too_large",
-            429 => "rate_limit_error",
-            503 => "overloaded_error",
-            ..500 => "invalid_request_error",
-            _ => "api_error",
-        };
-        object! { "type": "error", "error": object! { "type": kind, "message": message } }.to_string()
+    fn write_error(&self, error: &Error) -> String {
+        spelling::error(error)
     }
 
     /// llama.cpp answers this route in the chat wire's shape, which its numeric code gives away.
     fn is_foreign_error(&self, body: Json) -> bool {
         let [kind, error] = body.pick(["type", "error"]);
         kind.is_null() && error.get("code").number().is_some()
+    }
+
+    fn takes_any_arguments(&self) -> bool {
+        false
     }
 }

@@ -1,49 +1,105 @@
-//! Messages requests.
+//! Reads and writes Messages requests.
 
-use super::blocks;
+use super::search;
 use crate::json::{Json, Object, Raw, array, object};
-use crate::wire::event::arguments_object;
-use crate::wire::history::content;
-use crate::wire::{
-    Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, Terms, View,
+use crate::model::{
+    BuiltinTool, Image, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
+    Thinking, ToolChoice, ToolResult, Unsupported,
 };
+use crate::wire::fields::{self, is_web_search};
+use crate::wire::protocol::Written;
+
+const KNOWN: &[&str] = &[
+    "model",
+    "messages",
+    "system",
+    "stream",
+    "tools",
+    "tool_choice",
+    "max_tokens",
+    "stop_sequences",
+    "thinking",
+    "output_config",
+    "output_format",
+];
+const SAMPLERS: &[&str] = &["temperature", "top_p", "top_k"];
+/// Claude Code starts its system text with this, and a hash that differs between conversations.
+const BILLING_LINE: &str = "x-anthropic-billing-header:";
 
 /// Reading pages is a built-in tool of its own here.
 fn is_web_tool(tool: Json) -> bool {
-    SearchRequest::is_tool(tool) || tool.get("type").word().starts_with("web_fetch")
+    is_web_search(tool) || tool.get("type").word().starts_with("web_fetch")
 }
 
-pub fn view<'a>(request: &'a Object) -> View<'a> {
-    let (web, tools): (Vec<_>, Vec<_>) = request.get("tools").items().partition(|tool| is_web_tool(*tool));
-    let choice = request.get("tool_choice");
+pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+    let (web, tools): (Vec<_>, Vec<_>) = body.get("tools").items().partition(|tool| is_web_tool(*tool));
     let terms = |is_search| {
-        web.iter().copied().find(|tool| SearchRequest::is_tool(*tool) == is_search).map(Terms::read)
+        web.iter().copied().find(|tool| is_web_search(*tool) == is_search).map(fields::read_terms)
     };
-    View {
-        model: request.get("model").text(),
-        is_streamed: request.get("stream").is_true(),
-        tools: tools.into_iter().filter_map(Declaration::read).collect(),
-        choice: Choice::read(choice),
+    let (choice, system) = (body.get("tool_choice"), body.get("system"));
+    let first_text = system.items().next().map_or(system, |block| block.get("text"));
+    Outline {
+        model: body.get("model").text(),
+        is_streamed: body.get("stream").is_true(),
+        tools: tools.into_iter().filter_map(fields::read_tool).collect(),
+        tool_choice: fields::read_choice(choice),
         wants_one_call: choice.get("disable_parallel_tool_use").is_true(),
-        format: Format::read(request.get("output_config").get("format").or(request.get("output_format"))),
+        format: fields::read_format(body.get("output_config").get("format").or(body.get("output_format"))),
         search: (!web.is_empty()).then(|| SearchRequest { search: terms(true), fetch: terms(false) }),
-        max_tokens: request.get("max_tokens").number(),
-        ..View::default()
+        max_tokens: body.get("max_tokens").number(),
+        has_billing_line: first_text.word().starts_with(BILLING_LINE),
+        ..Outline::default()
     }
 }
 
-pub fn history<'a>(request: &'a Object) -> Vec<Message<'a>> {
-    let system = request
-        .get("system")
-        .present()
-        .map(|text| Message::given(Role::System, Part::read_plain(text), Json::NULL));
-    system.into_iter().chain(request.get("messages").items().map(message)).collect()
+pub fn read<'a>(body: &'a Object) -> Request<'a> {
+    let system = body.get("system").present().map(system);
+    let builtin = |source: Json<'a>| BuiltinTool {
+        name: source.get("type").word(),
+        is_web: is_web_tool(source),
+        source,
+    };
+    let is_builtin = |tool: &Json| is_web_tool(*tool) || fields::read_tool(*tool).is_none();
+    let thinking = match fields::read_thinking(body.get("thinking").get("type")) {
+        Some(Thinking::On) => {
+            fields::read_thinking(body.get("output_config").get("effort")).or(Some(Thinking::On))
+        }
+        other => other,
+    };
+    Request {
+        outline: outline(body),
+        messages: system.into_iter().chain(body.get("messages").items().map(message)).collect(),
+        sampling: fields::subset(body, SAMPLERS),
+        stop: fields::read_stop(body.get("stop_sequences")),
+        thinking,
+        builtin_tools: body.get("tools").items().filter(is_builtin).map(builtin).collect(),
+        extras: fields::read_extras(body, &[KNOWN, SAMPLERS], &["mcp_servers", "container"]),
+        source: Some(body),
+        ..Request::default()
+    }
+}
+
+/// The billing line becomes a part of its own, which can be left out.
+fn system(content: Json) -> Message {
+    let mut parts = fields::read_parts(content, read_block);
+    if let Some(Part::Text(first)) = parts.first()
+        && first.json().word().starts_with(BILLING_LINE)
+    {
+        let text = first.decoded().into_owned();
+        let (rest, source) = match text.split_once('\n').filter(|(_, rest)| !rest.trim().is_empty()) {
+            Some((_, rest)) => (Some(Part::said(rest)), Json::NULL),
+            None => (None, first.source),
+        };
+        let line = Part::Opaque(Opaque { name: "billing line".into(), is_essential: false, source });
+        parts.splice(..1, [line].into_iter().chain(rest));
+    }
+    Message::read(Role::System, parts, Json::NULL)
 }
 
 fn message(source: Json<'_>) -> Message<'_> {
     let [role, content] = source.pick(["role", "content"]);
     let mut web_input = Json::NULL;
-    let mut parts = Part::read_all(content, |kind, block| {
+    let mut parts = fields::read_parts(content, |kind, block| {
         let [id, name, input, call_id, content, is_error] =
             block.pick(["id", "name", "input", "tool_use_id", "content", "is_error"]);
         match kind {
@@ -51,68 +107,112 @@ fn message(source: Json<'_>) -> Message<'_> {
                 id: id.text(),
                 name: name.text(),
                 arguments: input.text_or_raw(),
-                is_exotic: false,
+                ..PastCall::default()
             }),
-            "tool_result" => Part::Result(PastResult {
+            "tool_result" => Part::Result(ToolResult {
                 id: call_id.text(),
-                content: Part::read_plain(content),
+                content: fields::read_parts(content, read_block),
                 is_error: is_error.is_true(),
-                ..PastResult::default()
+                ..ToolResult::default()
             }),
             // The result that follows stands for both.
             "server_tool_use" if name.is("web_search") || name.is("web_fetch") => {
                 web_input = input;
-                Part::Other(Json::NULL)
+                fields::opaque(Json::NULL)
             }
             "web_search_tool_result" | "web_fetch_tool_result" => {
-                Part::Search(blocks::read_search(web_input, content).into())
+                Part::Search(search::read(web_input, content).into())
             }
-            "thinking" | "redacted_thinking" => Part::Thought(block),
-            _ => Part::Other(block),
+            _ => read_block(kind, block),
         }
     });
-    parts.retain(|part| !matches!(part, Part::Other(block) if block.is_null()));
-    Message::given(Role::read(role), parts, source)
+    parts.retain(|part| !matches!(part, Part::Opaque(opaque) if opaque.source.is_null()));
+    Message::read(fields::read_role(role), parts, source)
 }
 
-pub fn rewrite(request: &Object, edit: &Edit) -> String {
-    let mut request =
-        edit.tools(request.clone(), is_web_tool, |tool| tool.object("input_schema").to_string());
-    let mut history = edit.history;
-    if let Some((system, rest)) =
-        history.split_first().filter(|(first, _)| first.role == Role::System && first.source.is_null())
-    {
-        history = rest;
-        request = request.maybe("system", (!system.is_intact).then(|| content(&system.parts, "text")));
+fn read_block<'a>(kind: &str, block: Json<'a>) -> Part<'a> {
+    let [source, thinking, tool_name] = block.pick(["source", "thinking", "tool_name"]);
+    let [source_type, media_type, data, url] = source.pick(["type", "media_type", "data", "url"]);
+    match (kind, source_type.word()) {
+        ("image", "base64") => Part::Image(Image {
+            media_type: Some(media_type.text().into()),
+            data: data.text(),
+            source: block,
+        }),
+        ("image", "url") => Part::Image(Image::from_url(url.text(), block)),
+        ("document", "text") => Part::Text(Text::read(data, block)),
+        ("tool_reference", _) => Part::Text(Text::read(tool_name, block)),
+        ("thinking", _) => Part::Reasoning(Text::read(thinking, block)),
+        ("redacted_thinking", _) => {
+            Part::Opaque(Opaque { name: block.get("type").text(), is_essential: false, source: block })
+        }
+        _ => fields::opaque(block),
+    }
+}
+
+/// Only a client of this wire is sent to this route, so the request has its source.
+pub fn write(request: &Request) -> Result<Written, Unsupported> {
+    request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
+    let base = fields::request_base(request);
+    let mut body = fields::write_tools(base, request, |tool| tool.as_function("input_schema").to_string());
+    if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
+        body = body
+            .without(&["tool_choice"])
+            .maybe("tool_choice", tool_choice(choice, request.outline.wants_one_call));
+    }
+    let mut messages = &request.messages[..];
+    match messages.split_first() {
+        Some((system, rest)) if system.role == Role::System && system.source.is_null() => {
+            messages = rest;
+            if !system.is_intact {
+                body.set("system", fields::write_content(&system.parts, block));
+            }
+        }
+        _ => body = body.without(&["system"]),
     }
     // All results of one turn must share a message.
-    let runs = history.chunk_by(|one, next| one.role == Role::Tool && next.role == Role::Tool);
-    request.with("messages", array(runs.map(write))).to_string()
+    let runs = messages.chunk_by(|one, next| one.role == Role::Tool && next.role == Role::Tool);
+    Ok(Written {
+        body: body.with("messages", array(runs.map(write_message))).to_string(),
+        left_out: Vec::new(),
+    })
 }
 
-fn write<'a>(run: &[Message<'a>]) -> Raw<'a> {
+fn tool_choice(choice: &ToolChoice, wants_one_call: bool) -> Option<Object<'static>> {
+    let written = match (choice.named(), choice.need) {
+        (Some(name), _) => object! { "type": "tool", "name": name },
+        (None, Need::Required) => object! { "type": "any" },
+        (None, Need::Auto) if wants_one_call => object! { "type": "auto" },
+        (None, Need::Auto) => return None,
+        (None, Need::None) => return Some(object! { "type": "none" }),
+    };
+    Some(written.maybe("disable_parallel_tool_use", wants_one_call.then_some(true)))
+}
+
+fn write_message<'a>(run: &'a [Message]) -> Raw<'a> {
     let message = &run[0];
     if message.is_intact {
         return message.source.into();
     }
-    let block = |part: &Part<'a>| match part {
-        Part::Call(call) => {
-            let block = object! { "type": "tool_use", "id": &*call.id, "name": &*call.name };
-            Some(Raw::from(block.with("input", arguments_object(&call.arguments))))
-        }
-        Part::Result(result) => {
-            let block =
-                object! { "type": "tool_result", "tool_use_id": &*result.id, "content": &*result.text() };
-            Some(block.maybe("is_error", result.is_error.then_some(true)).into())
-        }
-        other => other.block("text"),
-    };
-    let has_tools = message.calls().next().is_some() || message.results().next().is_some();
-    let content = if has_tools {
-        array(run.iter().flat_map(|message| &message.parts).filter_map(block))
-    } else {
-        content(&message.parts, "text")
+    let content = match run {
+        [only] => fields::write_content(&only.parts, block),
+        _ => array(run.iter().flat_map(|message| &message.parts).filter_map(block)),
     };
     let role = if message.role == Role::Tool { Role::User } else { message.role };
-    message.base().with("role", role.name()).with("content", content).into()
+    fields::message_base(message).with("role", role.name()).with("content", content).into()
+}
+
+fn block<'a>(part: &'a Part) -> Option<Raw<'a>> {
+    let block = match part {
+        Part::Call(call) => {
+            object! { "type": "tool_use", "id": &*call.id, "name": &*call.name, "input": call.arguments_object() }
+        }
+        Part::Result(result) => {
+            let content = fields::write_content(&result.content, block);
+            let block = object! { "type": "tool_result", "tool_use_id": &*result.id, "content": content };
+            block.maybe("is_error", result.is_error.then_some(true))
+        }
+        other => return fields::write_block(other, "text"),
+    };
+    Some(block.into())
 }

@@ -1,114 +1,113 @@
 //! Writes Ollama's lines. An unstreamed reply is its last line, with everything in it.
 
-use super::{Ollama, USAGE, done_reason};
+use super::spelling;
 use crate::json::{Json, Object, Raw, array, object};
-use crate::wire::event::write_line;
-use crate::wire::{Call, Delta, Encoder, Event, Framing, Search, Setup, Whole, Wire};
+use crate::model::{Call, Delta, Error, Event, Finish, Reply, Usage};
+use crate::wire::chat::spelling::read_finish;
+use crate::wire::protocol::{Encoder, ReplyInfo};
+use crate::wire::write;
 
 pub struct OllamaEncoder {
-    setup: Setup,
-    native_calls: usize,
-}
-
-impl OllamaEncoder {
-    pub fn new(setup: Setup) -> Self {
-        Self { setup, native_calls: 0 }
-    }
-
-    fn line(&self, message: Object, out: &mut Vec<u8>) {
-        write_line(out, line(Json::NULL, message, &self.setup).with("done", false));
-    }
+    /// The fields that every line of our own starts with.
+    envelope: String,
+    /// A line holds whole calls, so this one waits until no more of it can come.
+    call: Option<(usize, Call)>,
+    finish: Option<Finish>,
+    usage: Usage,
 }
 
 impl Encoder for OllamaEncoder {
-    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
-        let nothing = Delta::default();
-        let delta = event.deltas.first().unwrap_or(&nothing);
-        let drops_calls = self.setup.withholds_calls && !delta.fragments.is_empty();
-        self.native_calls += if drops_calls { 0 } else { delta.fragments.len() };
-        if let Some(bytes) = event.original().filter(|_| !drops_calls) {
+    fn write(&mut self, event: &Event, out: &mut Vec<u8>) {
+        if let Some(bytes) = event.original() {
+            self.write_call(out);
             return out.extend_from_slice(bytes);
         }
-        if event.token.is_some() && delta.text.is_empty() {
-            return;
+        let (nothing, source) = (Delta::default(), event.data());
+        let delta = event.deltas.first().unwrap_or(&nothing);
+        let message = message(source, &delta.text, &delta.reasoning);
+        if !message.clone().without(&["role"]).is_blank() || !source.get("logprobs").is_null() {
+            // Some clients read nothing but the counts from the last line, and only it may have them.
+            self.line(if source.get("done").is_true() { Json::NULL } else { source }, message, out);
         }
-        let source = event.find_data(Framing::Lines);
-        let mut message = message(source, &delta.text, &delta.reasoning, &self.setup);
-        // Some clients read nothing but the counts from the last line.
-        if event.is_last {
-            if !message.clone().without(&["role"]).is_blank() {
-                self.line(message, out);
+        for piece in &delta.calls {
+            if let Some(head) = &piece.head {
+                self.write_call(out);
+                self.call = Some((piece.index, Call { head: head.clone(), arguments: String::new() }));
             }
-            for (position, call) in delta.calls.iter().enumerate() {
-                self.line(
-                    object! { "tool_calls": array([tool_call(call, self.native_calls + position)]) },
-                    out,
-                );
-            }
-            message = Object::default();
+            self.call.iter_mut().for_each(|(_, call)| call.arguments.push_str(&piece.arguments));
         }
-        let line = line(source, message, &self.setup).with("done", event.is_last);
+        self.finish = delta.finish.or(self.finish);
+        self.usage = event.usage.unwrap_or_default().or(self.usage);
         if event.is_last {
-            let line = line.with("done_reason", done_reason(delta.finish, source.get("done_reason")));
-            write_line(out, event.usage.unwrap_or_default().write(line, USAGE));
-        } else if source.get("done").is_true() {
-            // A round has ended but the reply has not, so its counts and durations are left out.
-            self.line(Object::of(line.get("message")), out);
-        } else {
-            write_line(out, line);
+            self.write_call(out);
+            let line = line(source, &self.envelope, Object::default());
+            write::line(out, last_line(line, self.finish, self.usage));
         }
     }
-
-    fn next_round(&mut self) {}
-
-    /// This wire has no place for searches.
-    fn search(&mut self, _: &Search, _: &mut Vec<u8>) {}
 
     fn heartbeat(&mut self, out: &mut Vec<u8>) {
-        self.line(Object::default(), out);
+        self.line(Json::NULL, Object::default(), out);
     }
 
-    fn error(&mut self, message: &str, _: Json, out: &mut Vec<u8>) {
-        write_line(out, Ollama.error(502, message));
+    fn fail(&mut self, error: &Error, _: Json, out: &mut Vec<u8>) {
+        write::line(out, spelling::error(error));
     }
 }
 
-pub fn whole(reply: &Whole, setup: &Setup) -> String {
-    let (source, answer) = (reply.source(), reply.answer());
-    let mut message = message(source, &answer.text, &answer.reasoning, setup);
-    if !answer.calls.is_empty() {
-        let mut calls: Vec<Raw> = message.get("tool_calls").items().map(Raw::from).collect();
-        for call in &answer.calls {
-            calls.push(tool_call(call, calls.len()).into());
+impl OllamaEncoder {
+    pub fn new(info: ReplyInfo) -> Self {
+        Self { envelope: envelope(&info), call: None, finish: None, usage: Usage::default() }
+    }
+
+    fn line(&self, source: Json, message: Object, out: &mut Vec<u8>) {
+        write::line(out, line(source, &self.envelope, message).with("done", false));
+    }
+
+    fn write_call(&mut self, out: &mut Vec<u8>) {
+        if let Some((index, call)) = self.call.take() {
+            self.line(Json::NULL, object! { "tool_calls": array([tool_call(index, &call)]) }, out);
         }
-        let calls = array(calls);
-        message.set("tool_calls", calls);
     }
-    let line = line(source, message, setup).with("done", true);
-    let line = line.with("done_reason", done_reason(answer.finish, source.get("done_reason")));
-    reply.usage.unwrap_or_default().write(line, USAGE).to_string()
 }
 
-fn message<'a>(source: Json<'a>, text: &str, reasoning: &str, setup: &Setup) -> Object<'a> {
-    let message =
-        Object::of(source.get("message")).without(if setup.withholds_calls { &["tool_calls"] } else { &[] });
+pub fn write_reply(reply: &Reply, info: &ReplyInfo) -> String {
+    let (source, answer, envelope) = (reply.source(), reply.answer(), envelope(info));
+    let calls = answer.calls.iter().enumerate().map(|(index, call)| tool_call(index, call));
+    let message = message(source, &answer.text, &answer.reasoning)
+        .maybe("tool_calls", answer.calls.first().map(|_| array(calls)));
+    last_line(line(source, &envelope, message), answer.finish, reply.usage.unwrap_or_default()).to_string()
+}
+
+fn envelope(info: &ReplyInfo) -> String {
+    object! { "model": &*info.model, "created_at": &*spelling::timestamp(info.created) }.to_string()
+}
+
+fn message<'a>(source: Json<'a>, text: &str, reasoning: &str) -> Object<'a> {
+    let message = Object::of(source.get("message")).without(&["tool_calls"]).or("role", "assistant");
     let message = message.with_text("content", text);
     if reasoning.is_empty() { message } else { message.with_text("thinking", reasoning) }
 }
 
-fn line<'a>(source: Json<'a>, message: Object, setup: &Setup) -> Object<'a> {
-    let base = match Object::parse(source) {
-        Some(base) => base,
-        None => object! { "model": &*setup.model, "created_at": &*now() },
-    };
+fn line<'a>(source: Json<'a>, envelope: &'a str, message: Object) -> Object<'a> {
+    let base = Object::parse(source).unwrap_or_else(|| Object::of(Json::new(envelope)));
     base.with("message", message.or("role", "assistant").or("content", ""))
 }
 
-fn now() -> String {
-    humantime::format_rfc3339_micros(std::time::SystemTime::now().max(std::time::UNIX_EPOCH)).to_string()
+fn last_line(line: Object, finish: Option<Finish>, usage: Usage) -> Object {
+    let given = read_finish(line.get("done_reason"));
+    let reason: Option<Raw> = match finish {
+        _ if given.is_some() && given == finish => None,
+        Some(Finish::Length) => Some("length".into()),
+        Some(Finish::Filtered) => Some("content_filter".into()),
+        Some(Finish::Aborted) => Some("abort".into()),
+        Some(Finish::Stop | Finish::Calls) | None => Some("stop".into()),
+    };
+    let line = line.with("done", true).maybe("done_reason", reason);
+    line.maybe("prompt_eval_count", usage.input).maybe("eval_count", usage.output)
 }
 
-fn tool_call(call: &Call, index: usize) -> Object<'_> {
-    let function = object! { "index": index, "name": &*call.name, "arguments": call.object() };
-    call.base().with("id", &*call.id).with("function", function)
+fn tool_call(index: usize, call: &Call) -> Object<'_> {
+    let function =
+        object! { "index": index, "name": &*call.head.name, "arguments": Json::new(&call.arguments) };
+    Object::of(Json::new(&call.head.source)).with("id", &*call.head.id).with("function", function)
 }

@@ -1,112 +1,150 @@
 //! Reads Responses events and replies.
 
-use super::{USAGE, items};
+use super::items;
+use super::spelling::{read_finish, read_usage};
 use crate::json::Json;
-use crate::wire::event::Token;
-use crate::wire::request::full_name;
-use crate::wire::{Decoder, Delta, Event, Finish, Fragment, Usage};
+use crate::model::{CallDelta, CallHead, Delta, Event, Finish, ToolKind};
+use crate::wire::protocol::{Decoded, Decoder};
+use crate::wire::shape::Token;
+
+/// How many calls back a piece is still matched to its call.
+const REMEMBERED_CALLS: usize = 256;
 
 /// The wire repeats everything several times. Each thing is read from its first copy.
 pub struct ResponsesDecoder {
     max_tokens: Option<u64>,
     has_text: bool,
-    has_calls: bool,
     has_reasoning: bool,
+    /// The latest calls, and how many there have been.
+    begun: Vec<Begun>,
+    calls: usize,
+}
+
+struct Begun {
+    index: usize,
+    item_id: String,
+    /// The bytes of its arguments that have been read.
+    length: usize,
+    is_done: bool,
 }
 
 impl Decoder for ResponsesDecoder {
-    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Event<'a>> {
-        let keys = ["type", "delta", "sequence_number", "logprobs", "item", "response", "error", "text"];
-        let [kind, text, counter, logprobs, item, response, error, all_text] = data.pick_whole(keys)?;
+    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        let keys =
+            ["type", "delta", "sequence_number", "logprobs", "item", "item_id", "response", "error", "text"];
+        let [kind, text, counter, logprobs, item, item_id, response, error, all_text] =
+            data.pick_whole(keys)?;
         let mut delta = Delta::default();
-        match kind.word() {
-            "response.output_text.delta" => {
+        match kind.word().strip_prefix("response.").unwrap_or(kind.word()) {
+            "output_text.delta" if text.is_string() && logprobs.items().next().is_none() => {
                 self.has_text = true;
-                let is_plain = text.is_string() && logprobs.items().next().is_none();
-                return Some(Event {
-                    token: is_plain.then_some(Token { text, counter }),
-                    ..Event::text(text.exact_text()?)
-                });
+                return Some(Decoded::Token(Token { text, counter, is_reasoning: false }));
             }
-            "response.output_text.done" if !self.has_text => delta.text = all_text.exact_text()?,
-            "response.reasoning_text.delta" | "response.reasoning_summary_text.delta" => {
-                delta.reasoning = text.text()
+            "output_text.delta" => delta.text = text.text(),
+            "output_text.done" if !self.has_text => delta.text = all_text.text(),
+            "reasoning_text.delta" | "reasoning_summary_text.delta" => delta.reasoning = text.text(),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                if let Some(call) = self.find(item_id) {
+                    let arguments = text.text();
+                    call.length += arguments.len();
+                    delta.calls.push(CallDelta { index: call.index, head: None, arguments });
+                }
             }
-            "response.output_item.done" if items::is_call(item) || !self.has_text => {
-                read_item(item, &mut delta)?
-            }
-            "response.completed" | "response.incomplete" => return self.whole(response),
-            "response.failed" => return Some(Event::failure(response)),
-            "error" => return Some(Event::failure(data)),
-            "" => return error.present().map(|_| Event::failure(data)),
+            "output_item.added" if items::is_call(item) => delta.calls.push(self.begin(item)),
+            "output_item.done" if items::is_call(item) => self.finish_call(item, &mut delta),
+            "output_item.done" if !self.has_text => read_text(item, &mut delta),
+            "completed" | "incomplete" => return self.whole(response),
+            "failed" => return Some(Decoded::Error(response)),
+            "error" => return Some(Decoded::Error(data)),
+            "" => return error.present().map(|_| Decoded::Error(data)),
             _ => {}
         }
         self.has_text |= !delta.text.is_empty();
         self.has_reasoning |= !delta.reasoning.is_empty();
-        self.has_calls |= !delta.fragments.is_empty();
-        Some(Event::of(delta))
+        Some(Decoded::Event(Event::of(delta)))
     }
 
-    fn whole<'a>(&mut self, response: Json<'a>) -> Option<Event<'a>> {
-        let [status, output, usage] = response.pick_whole(["status", "output", "usage"])?;
+    fn whole<'a>(&mut self, response: Json<'a>) -> Option<Decoded<'a>> {
+        let [status, output, usage, error] = response.pick_whole(["status", "output", "usage", "error"])?;
         let has_ended =
             matches!(status.word(), "completed" | "incomplete") || status.is_null() && output.is_array();
         if !has_ended {
-            return None;
+            return error.present().map(|_| Decoded::Error(response));
         }
-        let mut delta = Delta { finish: Some(finish(response, self.max_tokens)), ..Delta::default() };
-        let was_streamed = |item: Json| if items::is_call(item) { self.has_calls } else { self.has_text };
-        for item in output.items().filter(|item| !was_streamed(*item)) {
-            read_item(item, &mut delta)?;
+        let (mut delta, streamed_calls) = (Delta::default(), self.calls);
+        for item in output.items() {
+            if items::is_call(item) && (streamed_calls == 0 || self.find(id_of(item)).is_some()) {
+                self.finish_call(item, &mut delta);
+            }
+            if !self.has_text {
+                read_text(item, &mut delta);
+            }
+            if !self.has_reasoning {
+                delta.reasoning.to_mut().push_str(&items::reasoning_text(item));
+            }
         }
-        if !self.has_reasoning {
-            delta.reasoning = output
-                .items()
-                .filter(|item| item.get("type").is("reasoning"))
-                .flat_map(thoughts)
-                .collect::<String>()
-                .into();
-        }
-        Some(Event { usage: Usage::read(usage, USAGE), is_last: true, ..Event::of(delta) })
+        // This wire has no reason that marks calls.
+        delta.finish = match read_finish(response, self.max_tokens) {
+            Finish::Stop if self.calls > 0 => Some(Finish::Calls),
+            finish => Some(finish),
+        };
+        Some(Decoded::Event(Event { usage: read_usage(usage), is_last: true, ..Event::of(delta) }))
     }
 }
 
 impl ResponsesDecoder {
     pub fn new(max_tokens: Option<u64>) -> Self {
-        Self { max_tokens, has_text: false, has_calls: false, has_reasoning: false }
+        Self { max_tokens, has_text: false, has_reasoning: false, begun: Vec::new(), calls: 0 }
     }
-}
 
-/// Ollama and llama.cpp report a reply that ran out of tokens as completed, so the count is checked.
-pub fn finish(response: Json, max_tokens: Option<u64>) -> Finish {
-    let [status, usage] = response.pick(["status", "usage"]);
-    let is_spent = max_tokens.is_some_and(|limit| usage.get("output_tokens").number() >= Some(limit));
-    if status.is("incomplete") || is_spent { Finish::Length } else { Finish::Stop }
-}
+    /// The unfinished call that has this id, or the latest if there is no id.
+    fn find(&mut self, item_id: Json) -> Option<&mut Begun> {
+        let is_it =
+            |call: &&mut Begun| item_id.is_null() || call.item_id.is_empty() || item_id.is(&call.item_id);
+        self.begun.iter_mut().rev().filter(|call| !call.is_done).find(is_it)
+    }
 
-/// llama.cpp puts reasoning in an item's content, and Ollama in its summary.
-fn thoughts(item: Json<'_>) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
-    let [content, summary] = item.pick(["content", "summary"]);
-    let parts = if content.items().next().is_some() { content } else { summary };
-    parts.items().map(|part| part.get("text").text())
-}
+    fn begin(&mut self, item: Json) -> CallDelta<'static> {
+        let [id, name, namespace] = item.pick(["call_id", "name", "namespace"]);
+        let kind = items::call_kind(item).unwrap_or_default();
+        let head = CallHead {
+            id: id.text().into(),
+            name: if kind == ToolKind::ToolSearch { "tool_search".into() } else { name.text().into() },
+            namespace: namespace.present().map(|namespace| namespace.text().into()),
+            kind,
+            source: item.raw().into(),
+        };
+        if self.begun.len() == REMEMBERED_CALLS {
+            self.begun.remove(0);
+        }
+        let (index, item_id) = (self.calls, id_of(item).word().to_owned());
+        self.begun.push(Begun { index, item_id, length: 0, is_done: false });
+        self.calls += 1;
+        CallDelta { index, head: Some(head), arguments: "".into() }
+    }
 
-fn read_item<'a>(item: Json<'a>, delta: &mut Delta<'a>) -> Option<()> {
-    let keys = ["type", "content", "call_id", "name", "namespace", "arguments", "input"];
-    let [kind, content, id, name, namespace, arguments, input] = item.pick(keys);
-    if items::is_call(item) {
-        delta.fragments.push(Fragment {
-            index: None,
-            id: id.text(),
-            name: full_name(&namespace.text(), name.text()),
-            arguments: arguments.or(input).text_or_raw(),
-            is_custom: kind.is("custom_tool_call"),
-            source: item,
-        });
-    } else if kind.is("message") {
-        for part in content.items().filter(|part| items::is_text(*part)) {
-            delta.text += part.get("text").exact_text()?;
+    /// Reads what a finished call has that its pieces did not.
+    fn finish_call<'a>(&mut self, item: Json<'a>, delta: &mut Delta<'a>) {
+        let head = if self.find(id_of(item)).is_some() { None } else { self.begin(item).head };
+        let Some(call) = self.find(id_of(item)) else { return };
+        call.is_done = true;
+        let [arguments, input] = item.pick(["arguments", "input"]);
+        let all = arguments.or(input).text_or_raw();
+        let arguments =
+            if call.length == 0 { all } else { all.get(call.length..).unwrap_or_default().to_owned().into() };
+        if head.is_some() || !arguments.is_empty() {
+            delta.calls.push(CallDelta { index: call.index, head, arguments });
         }
     }
-    Some(())
+}
+
+fn id_of(item: Json) -> Json {
+    item.get("id").or(item.get("call_id"))
+}
+
+fn read_text<'a>(item: Json<'a>, delta: &mut Delta<'a>) {
+    if items::is_message(item) {
+        let parts = item.get("content").items().filter(|part| items::is_text(*part));
+        parts.for_each(|part| delta.text += part.get("text").text());
+    }
 }

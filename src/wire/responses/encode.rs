@@ -1,260 +1,226 @@
 //! Writes a Responses stream that is valid even where the backend's is not.
 //!
-//! Items get indexes of our own and are matched to the backend's by id, since Ollama reuses
-//! indexes and llama.cpp sends none. The final response lists exactly the items that were streamed.
+//! One message, call or reasoning item of ours is open at a time. The backend's events around it are
+//! kept until the client's stream has caught up, and go out as they came if they still fit.
 
-use std::collections::HashSet;
+use std::mem::take;
 
-use super::items;
 use super::message::{Message, Waiting};
-use super::sequence::Sequence;
-use crate::json::{self, Json, Object, array, object};
-use crate::wire::event::{Frame, Kept};
-use crate::wire::{Delta, Encoder, Event, MOST_BLANK, Search, Setup, prefixed_id};
+use super::output::Output;
+use super::relay::Relay;
+use super::{items, spelling};
+use crate::json::{Json, Object, object};
+use crate::model::{CallDelta, CallHead, Delta, Error, Event, Finish, Search, Usage};
+use crate::wire::protocol::{Encoder, ReplyInfo};
+use crate::wire::write::Kept;
 
 pub struct ResponsesEncoder {
-    setup: Setup,
-    sequence: Sequence,
+    info: ReplyInfo,
     /// The response's id, once `response.created` is written.
     id: Option<String>,
-    is_later_round: bool,
-    /// The output so far, by our index.
-    output: Vec<String>,
-    ids: HashSet<String>,
-    kept_bytes: usize,
-    relayed: Vec<Relayed>,
-    message: Option<Message>,
+    output: Output,
+    open: Option<Open>,
+    relay: Relay,
     waiting: Waiting,
-    blank: String,
-    has_calls: bool,
-    /// The searches that no text has cited yet.
+    /// The searches so far, which the text cites.
     searches: Vec<Search>,
+    finish: Option<Finish>,
+    usage: Option<Usage>,
 }
 
-/// One of the backend's items other than a message.
-struct Relayed {
-    /// The backend's id and index.
+enum Open {
+    Message(Message),
+    Reasoning { index: usize, id: String, text: String },
+    Call(Box<OpenCall>),
+}
+
+struct OpenCall {
+    index: usize,
     id: String,
-    theirs: Option<u64>,
-    our_id: String,
-    /// `None` if the item is withheld.
-    index: Option<usize>,
-    has_arguments: bool,
-    is_done: bool,
+    head: CallHead,
+    arguments: String,
+    arguments_done: Kept,
 }
 
 impl Encoder for ResponsesEncoder {
-    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+    fn write(&mut self, event: &Event, out: &mut Vec<u8>) {
         let nothing = Delta::default();
         let delta = event.deltas.first().unwrap_or(&nothing);
-        let data = event.data();
-        let kind = if event.token.is_some() { "response.output_text.delta" } else { data.get("type").word() };
-        match kind.strip_prefix("response.").unwrap_or(kind) {
-            "output_text.delta" => return self.text(&delta.text, Some(event), out),
-            "created" | "in_progress" | "queued" => self.progress(event, kind, out),
-            "completed" | "incomplete" | "" => {}
-            step => self.step(event, step, out),
+        let step = match &event.frame {
+            None => "",
+            Some(_) if event.repeats_frame() => "output_text.delta",
+            Some(frame) => frame.json().get("type").word().trim_start_matches("response."),
+        };
+        self.follow_frame(event, step, out);
+        delta.searches.iter().for_each(|found| self.search(found, out));
+        // Reasoning that has a frame is relayed with its item.
+        if event.frame.is_none() {
+            self.add_reasoning(&delta.reasoning, out);
         }
-        self.text(&delta.text, None, out);
-        if kind == "response.completed" || kind == "response.incomplete" {
-            self.end_round(data.get("response"), out);
+        self.add_text(&delta.text, (step == "output_text.delta").then_some(event), out);
+        delta.calls.iter().for_each(|call| self.add_call(call, event, step, out));
+        if step == "output_item.done" && self.is_open_call(event.data().get("item")) {
+            self.close_call(Some(event), "completed", out);
         }
-        self.has_calls |= !delta.calls.is_empty();
-        for call in &delta.calls {
-            self.call(items::call(call), out);
-        }
+        self.finish = delta.finish.or(self.finish);
+        self.usage = event.usage.map(|usage| usage.or(self.usage.unwrap_or_default())).or(self.usage);
         if event.is_last {
-            self.ending(event, delta, out);
+            self.end(event, out);
         }
-    }
-
-    fn next_round(&mut self) {
-        (self.is_later_round, self.setup.is_rewritten) = (true, true);
-        self.relayed.clear();
-    }
-
-    fn search(&mut self, search: &Search, out: &mut Vec<u8>) {
-        let item = items::search(search);
-        let index = self.add(None, item.clone().with("status", "in_progress"), out);
-        for step in ["in_progress", "searching", "completed"] {
-            let data = object! { "item_id": item.get("id"), "output_index": index };
-            self.sequence.write(&format!("web_search_call.{step}"), data, out);
-        }
-        self.done(None, index, item, out);
-        self.searches.push(search.clone());
     }
 
     fn heartbeat(&mut self, out: &mut Vec<u8>) {
         self.begin(out);
-        self.sequence.send(object! { "type": "keepalive" }, None, out);
+        self.output.sequence.send(object! { "type": "keepalive" }, None, out);
     }
 
     /// One client shows only the nested message, and another only that of `response.failed`.
-    fn error(&mut self, message: &str, source: Json, out: &mut Vec<u8>) {
+    fn fail(&mut self, error: &Error, source: Json, out: &mut Vec<u8>) {
         self.begin(out);
-        self.close_last_message(out);
-        let given = source.get("response").or(source);
-        let code = Some(given.get("error").or(given).get("code")).filter(|code| code.is_string());
-        let error = object! { "code": code.unwrap_or(Json::new("\"server_error\"")), "message": message };
-        let nested = error.clone().with("type", "server_error");
-        self.sequence.send(
-            error.clone().with("type", "error").with("param", Json::NULL).with("error", nested),
-            None,
-            out,
-        );
-        let response = items::response(source.get("response"), &self.setup).maybe("id", self.id.as_deref());
-        let response =
-            response.with("status", "failed").with("error", error).with("output", output(&self.output));
-        self.sequence.write("failed", object! { "response": response }, out);
+        // Codex runs a call as soon as its item is done, so an open one is never finished.
+        self.open.take_if(|open| matches!(open, Open::Call(_)));
+        self.close(out);
+        let code = Some(source.get("error").or(source).get("code")).filter(|code| code.is_string());
+        let report =
+            object! { "code": code.unwrap_or(Json::new("\"server_error\"")), "message": &*error.message };
+        let nested = report.clone().with("type", "server_error");
+        let event = report.clone().with("type", "error").with("param", Json::NULL).with("error", nested);
+        self.output.sequence.send(event, None, out);
+        let given = if source.get("status").is_string() { source } else { Json::NULL };
+        let response = self.response(given, true).with("status", "failed").with("error", report);
+        let response = response.with("output", self.output.list());
+        self.output.sequence.write("failed", object! { "response": response }, out);
     }
 
     fn kept_bytes(&self) -> usize {
-        self.kept_bytes + self.message.as_ref().map_or(0, Message::kept_bytes)
+        self.output.kept_bytes
+            + match &self.open {
+                Some(Open::Message(message)) => message.kept_bytes(),
+                Some(Open::Reasoning { text, .. }) => text.len(),
+                Some(Open::Call(call)) => call.arguments.len(),
+                None => 0,
+            }
     }
 }
 
 impl ResponsesEncoder {
-    pub fn new(setup: Setup) -> Self {
+    pub fn new(mut info: ReplyInfo) -> Self {
         Self {
-            setup,
-            sequence: Sequence::default(),
+            output: Output::new(info.ids.fork()),
+            info,
             id: None,
-            is_later_round: false,
-            output: Vec::new(),
-            ids: HashSet::new(),
-            kept_bytes: 0,
-            relayed: Vec::new(),
-            message: None,
+            open: None,
+            relay: Relay::default(),
             waiting: Waiting::default(),
-            blank: String::new(),
-            has_calls: false,
             searches: Vec::new(),
+            finish: None,
+            usage: None,
         }
+    }
+
+    fn response<'a>(&mut self, source: Json<'a>, is_edited: bool) -> Object<'a> {
+        let response = spelling::response(source, is_edited || self.info.is_rewritten, &mut self.info);
+        let id = self.id.get_or_insert_with(|| response.get("id").text().into());
+        response.with_text("id", id)
     }
 
     fn begin(&mut self, out: &mut Vec<u8>) {
         if self.id.is_none() {
-            let response = items::response(Json::NULL, &self.setup).with("status", "in_progress");
-            self.id = Some(response.get("id").text().into());
-            self.sequence.write("created", object! { "response": response.clone() }, out);
-            self.sequence.write("in_progress", object! { "response": response }, out);
+            let response = self.response(Json::NULL, true).with("status", "in_progress");
+            self.output.sequence.write("created", object! { "response": response.clone() }, out);
+            self.output.sequence.write("in_progress", object! { "response": response }, out);
         }
     }
 
-    fn progress(&mut self, event: &Event, kind: &str, out: &mut Vec<u8>) {
-        let data = event.data();
-        if self.is_later_round && self.id.is_some() || !self.output.is_empty() {
-            return;
+    /// Keeps or relays what the event's frame has beside its neutral content.
+    fn follow_frame(&mut self, event: &Event, step: &str, out: &mut Vec<u8>) {
+        let frame = event.frame.as_ref();
+        match step {
+            "" | "output_text.delta" | "function_call_arguments.delta" | "custom_tool_call_input.delta" => {}
+            // Repeating these with no output breaks the JavaScript SDK.
+            "created" | "in_progress" | "queued"
+                if self.id.is_some() && (step == "created" || event.is_edited) => {}
+            "created" | "in_progress" | "queued" => {
+                if step == "created" {
+                    self.output.sequence.next = event.data().get("sequence_number").number().unwrap_or(0);
+                } else {
+                    self.begin(out);
+                }
+                if self.output.is_empty() {
+                    let response = self.response(event.data().get("response"), event.is_edited);
+                    self.output.sequence.send(
+                        Object::of(event.data()).with("response", response),
+                        frame,
+                        out,
+                    );
+                }
+            }
+            "completed" | "incomplete" => self.relay_rest(event.data().get("response"), out),
+            "function_call_arguments.done" | "custom_tool_call_input.done" => {
+                if let Some(Open::Call(call)) = &mut self.open
+                    && event.data().get("item_id").is(&call.id)
+                {
+                    call.arguments_done = Kept::of(event);
+                }
+            }
+            _ => self.follow_item(event, step, out),
         }
-        if kind != "response.created" {
-            self.begin(out);
-        } else if self.id.is_none() {
-            self.sequence.next = data.get("sequence_number").number().unwrap_or(0);
-        }
-        let response = items::response(data.get("response"), &self.setup).maybe("id", self.id.as_deref());
-        self.id = Some(response.get("id").text().into());
-        self.sequence.send(Object::of(data).with("response", response), event.source, out);
     }
 
     /// Handles an event about an item, or one that we do not know.
-    fn step(&mut self, event: &Event, step: &str, out: &mut Vec<u8>) {
+    fn follow_item(&mut self, event: &Event, step: &str, out: &mut Vec<u8>) {
         self.begin(out);
-        let data = event.data();
+        let (data, frame) = (event.data(), event.frame.as_ref());
         let [item, part, id, theirs] = data.pick(["item", "part", "item_id", "output_index"]);
-        let position = self.find(id.or(item.get("id")).or(item.get("call_id")), theirs.number());
-        match step {
-            "output_item.added" if items::is_message(item) => {
-                self.close_message(out);
+        let relayed = self.relay.find(id.or(item.get("id")), theirs.number());
+        match (step, relayed) {
+            ("output_item.added" | "output_item.done", _) if items::is_call(item) => {}
+            ("output_item.added", _) if items::is_message(item) => {
+                self.close(out);
                 self.waiting.item_added = Some(Kept::of(event));
             }
-            "output_item.done" if items::is_message(item) => self.waiting.item_done = Kept::of(event),
-            "content_part.added" if items::is_text(part) => {
+            ("output_item.done", _) if items::is_message(item) => self.waiting.item_done = Kept::of(event),
+            ("content_part.added", _) if items::is_text(part) => {
                 self.close_text(out);
                 self.waiting.part_added = Kept::of(event);
             }
-            "content_part.done" if items::is_text(part) => self.waiting.part_done = Kept::of(event),
-            "output_text.done" => self.waiting.text_done = Kept::of(event),
-            "output_item.added" => _ = self.relay_added(event.source, item, out),
-            "output_item.done" => {
-                let position = position.unwrap_or_else(|| self.relay_added(None, item, out));
-                self.relay_done(position, event.source, item, out);
+            ("content_part.done", _) if items::is_text(part) => self.waiting.part_done = Kept::of(event),
+            ("output_text.done", _) => self.waiting.text_done = Kept::of(event),
+            ("output_item.added", _) => {
+                self.close(out);
+                self.relay.add(item, frame, &mut self.output, out);
             }
-            _ => match position {
-                Some(position) => self.relay(event, step, position, out),
-                None if data.get("content_index").or(part).is_null() && !step.starts_with("refusal") => {
-                    self.sequence.send(Object::of(data), event.source, out);
-                }
-                None => self.relay_in_message(event, step, part, out),
-            },
+            ("output_item.done", _) => self.relay_done(relayed, item, Some(event), out),
+            (_, Some(position)) => self.relay.step(position, event, &mut self.output, out),
+            _ if data.get("content_index").or(part).is_null() && !step.starts_with("refusal") => {
+                self.output.sequence.send(Object::of(data), frame, out);
+            }
+            _ => self.relay_in_message(event, step, part, out),
         }
     }
 
-    /// The backend's id for an item, unless it gave none or an earlier round's item has it.
-    fn unique(&mut self, given: Json, prefix: &str) -> String {
-        let given = given.text().into_owned();
-        if !given.is_empty() && self.ids.insert(given.clone()) { given } else { prefixed_id(prefix) }
-    }
-
-    fn find(&self, id: Json, theirs: Option<u64>) -> Option<usize> {
-        // No backend keeps more items than this open at once.
-        let recent = self.relayed.iter().enumerate().rev().take(256);
-        let mut open = recent.filter(|(_, item)| !item.is_done);
-        let found =
-            open.find(
-                |(_, item)| {
-                    if id.is_null() { theirs.is_some() && item.theirs == theirs } else { id.is(&item.id) }
-                },
-            );
-        found.map(|(position, _)| position)
-    }
-
-    fn relay_added(&mut self, source: Option<Frame>, item: Json, out: &mut Vec<u8>) -> usize {
-        let is_call = items::is_call(item);
-        let id = item.get("id").or(item.get("call_id"));
-        let our_id = self.unique(id, "item_");
-        let index = (!(is_call && self.setup.withholds_calls)).then(|| {
-            self.has_calls |= is_call;
-            self.add(source, Object::of(item).with_text("id", &our_id), out)
+    fn relay_done(&mut self, position: Option<usize>, item: Json, source: Option<&Event>, out: &mut Vec<u8>) {
+        let position = position.unwrap_or_else(|| {
+            self.begin(out);
+            self.close(out);
+            self.relay.add(item, None, &mut self.output, out)
         });
-        let theirs = source.and_then(|frame| frame.data.get("output_index").number());
-        self.kept_bytes += size_of::<Relayed>() + id.raw().len();
-        self.relayed.push(Relayed {
-            id: id.word().to_owned(),
-            theirs,
-            our_id,
-            index,
-            has_arguments: false,
-            is_done: false,
-        });
-        self.relayed.len() - 1
+        self.relay.done(position, item, source.and_then(|event| event.frame.as_ref()), &mut self.output, out);
     }
 
-    fn relay(&mut self, event: &Event, step: &str, position: usize, out: &mut Vec<u8>) {
-        let item = &mut self.relayed[position];
-        item.has_arguments |= step == "function_call_arguments.done";
-        if let Some(index) = item.index {
-            let data =
-                Object::of(event.data()).with("output_index", index).with_text("item_id", &item.our_id);
-            let data =
-                if step.starts_with("reasoning_text") { data.or("content_index", 0_u64) } else { data };
-            self.sequence.send(data, event.source, out);
+    /// Finishes the items that the backend left open, or gave only in its final response.
+    fn relay_rest(&mut self, response: Json, out: &mut Vec<u8>) {
+        let is_unstreamed = !self.relay.has_relayed;
+        for item in
+            response.get("output").items().filter(|item| !items::is_message(*item) && !items::is_call(*item))
+        {
+            let open = self.relay.find(item.get("id"), None);
+            if open.is_some() || is_unstreamed {
+                self.relay_done(open, item, None, out);
+            }
         }
-    }
-
-    fn relay_done(&mut self, position: usize, source: Option<Frame>, item: Json, out: &mut Vec<u8>) {
-        let relayed = &mut self.relayed[position];
-        relayed.is_done = true;
-        let Some(index) = relayed.index else { return };
-        let item = Object::of(item).with_text("id", &relayed.our_id);
-        if item.get("type").is("function_call") && !relayed.has_arguments {
-            let data = object! { "item_id": item.get("id"), "output_index": index, "name": item.get("name") };
-            self.sequence.write(
-                "function_call_arguments.done",
-                data.with("arguments", item.get("arguments")),
-                out,
-            );
-        }
-        self.done(source, index, item, out);
+        self.relay.abandon(&mut self.output, out);
+        self.relay.has_relayed = false;
     }
 
     /// Relays an annotation of the text, or a part that is not text, such as a refusal.
@@ -264,154 +230,197 @@ impl ResponsesEncoder {
         }
         let mut message = self.take_message(out);
         if step.starts_with("output_text") {
-            message.open_text(&mut self.waiting, &mut self.sequence, out);
+            message.open_text(&mut self.waiting, &mut self.output.sequence, out);
         }
-        self.sequence.send(message.address(Object::of(event.data())), event.source, out);
+        self.output.sequence.send(message.address(Object::of(event.data())), event.frame.as_ref(), out);
         if step == "content_part.done" {
             message.add_part(part);
         }
-        self.message = Some(message);
+        self.open = Some(Open::Message(message));
     }
 
-    /// Finishes the items that the backend left open, or gave only in its final response.
-    fn end_round(&mut self, response: Json, out: &mut Vec<u8>) {
-        let is_unstreamed = self.relayed.is_empty();
-        for item in response.get("output").items().filter(|item| !items::is_message(*item)) {
-            let open = self.find(item.get("id").or(item.get("call_id")), None);
-            if let Some(position) = open.or_else(|| is_unstreamed.then(|| self.relay_added(None, item, out)))
-            {
-                self.relay_done(position, None, item, out);
-            }
-        }
-        for index in std::mem::take(&mut self.relayed)
-            .iter()
-            .filter(|item| !item.is_done)
-            .filter_map(|item| item.index)
-        {
-            let item = self.output[index].clone();
-            self.done(None, index, Object::of(Json::new(&item)).with("status", "incomplete"), out);
-        }
-    }
-
-    fn add(&mut self, source: Option<Frame>, item: Object, out: &mut Vec<u8>) -> usize {
+    fn search(&mut self, search: &Search, out: &mut Vec<u8>) {
         self.begin(out);
-        self.close_message(out);
-        self.output.push(String::new());
-        self.write_item("output_item.added", source, self.output.len() - 1, item, out);
-        self.output.len() - 1
+        self.close(out);
+        let item = items::search(search, &mut self.info.ids);
+        let index = self.output.add(item.clone().with("status", "in_progress"), None, out);
+        for step in ["in_progress", "searching", "completed"] {
+            let data = object! { "item_id": item.get("id"), "output_index": index };
+            self.output.sequence.write(&format!("web_search_call.{step}"), data, out);
+        }
+        self.output.done(index, item, None, out);
+        self.searches.push(search.clone());
     }
 
-    fn done(&mut self, source: Option<Frame>, index: usize, item: Object, out: &mut Vec<u8>) {
-        self.write_item("output_item.done", source, index, item, out);
-    }
-
-    fn write_item(
-        &mut self,
-        kind: &str,
-        source: Option<Frame>,
-        index: usize,
-        item: Object,
-        out: &mut Vec<u8>,
-    ) {
-        self.keep(index, item.to_string());
-        let data = source.map(|frame| Object::of(frame.data)).unwrap_or_default();
-        self.sequence.send_as(kind, data.with("output_index", index).with("item", item), source, out);
-    }
-
-    fn keep(&mut self, index: usize, item: String) {
-        self.kept_bytes += item.len();
-        self.output[index] = item;
-    }
-
-    fn call(&mut self, item: Object, out: &mut Vec<u8>) {
-        let (event, key) = if item.has("input") {
-            ("custom_tool_call_input", "input")
-        } else {
-            ("function_call_arguments", "arguments")
-        };
-        let index = self.add(None, item.clone().with(key, "").with("status", "in_progress"), out);
-        let data = object! { "item_id": item.get("id"), "output_index": index };
-        self.sequence.write(&format!("{event}.delta"), data.clone().with("delta", item.get(key)), out);
-        self.sequence.write(
-            &format!("{event}.done"),
-            data.with("name", item.get("name")).with(key, item.get(key)),
-            out,
-        );
-        self.done(None, index, item, out);
+    fn add_reasoning(&mut self, more: &str, out: &mut Vec<u8>) {
+        if more.is_empty() {
+            return;
+        }
+        if !matches!(self.open, Some(Open::Reasoning { .. })) {
+            self.begin(out);
+            self.close(out);
+            let id = self.output.unique_id(Json::NULL, "rs_");
+            let index = self.output.add(items::reasoning(&id, None), None, out);
+            let added = summary_address(&id, index).with("part", items::summary_part(""));
+            self.output.sequence.write("reasoning_summary_part.added", added, out);
+            self.open = Some(Open::Reasoning { index, id, text: String::new() });
+        }
+        if let Some(Open::Reasoning { index, id, text }) = &mut self.open {
+            text.push_str(more);
+            let data = summary_address(id, *index).with("delta", more);
+            self.output.sequence.write("reasoning_summary_text.delta", data, out);
+        }
     }
 
     /// Takes the open message, which is opened now if there is none.
     fn take_message(&mut self, out: &mut Vec<u8>) -> Message {
-        self.message.take().unwrap_or_else(|| {
-            self.begin(out);
-            self.output.push(String::new());
-            let added = self.waiting.item_added.take().unwrap_or_default();
-            let id = self.unique(added.get("item").get("id"), "msg_");
-            Message::open(self.output.len() - 1, &id, &added, &mut self.sequence, out)
-        })
+        if let Some(Open::Message(message)) = self.open.take_if(|open| matches!(open, Open::Message(_))) {
+            return message;
+        }
+        self.begin(out);
+        if self.open.is_some() {
+            self.close(out);
+        }
+        let added = self.waiting.item_added.take().unwrap_or_default();
+        let id = self.output.unique_id(added.get("item").get("id"), "msg_");
+        Message::open(self.output.reserve(), &id, &added, &mut self.output.sequence, out)
     }
 
     fn open_text(&mut self, out: &mut Vec<u8>) {
-        let mut message = self.take_message(out);
-        message.open_text(&mut self.waiting, &mut self.sequence, out);
-        if !self.blank.is_empty() {
-            message.write_text(&std::mem::take(&mut self.blank), None, &mut self.sequence, out);
+        if !matches!(&self.open, Some(Open::Message(message)) if message.has_open_text()) {
+            let mut message = self.take_message(out);
+            message.open_text(&mut self.waiting, &mut self.output.sequence, out);
+            self.open = Some(Open::Message(message));
         }
-        self.message = Some(message);
     }
 
-    fn text(&mut self, text: &str, event: Option<&Event>, out: &mut Vec<u8>) {
-        let has_logprobs = event.is_some_and(|event| event.token.is_none());
-        if !self.message.as_ref().is_some_and(Message::has_open_text) {
-            if text.trim().is_empty() && !has_logprobs && self.blank.len() < MOST_BLANK {
-                return self.blank.push_str(text);
-            }
-            self.open_text(out);
+    fn add_text(&mut self, text: &str, source: Option<&Event>, out: &mut Vec<u8>) {
+        let has_logprobs =
+            |event: &Event| !event.repeats_frame() && event.data().get("logprobs").items().next().is_some();
+        if text.is_empty() && !source.is_some_and(has_logprobs) {
+            return;
         }
-        if let Some(message) = self.message.as_mut().filter(|_| has_logprobs || !text.is_empty()) {
-            message.write_text(text, event, &mut self.sequence, out);
+        self.open_text(out);
+        if let Some(Open::Message(message)) = &mut self.open {
+            message.write_text(text, source, &mut self.output.sequence, out);
         }
+    }
+
+    fn add_call(&mut self, piece: &CallDelta, event: &Event, step: &str, out: &mut Vec<u8>) {
+        let original = event.frame.as_ref().filter(|_| !event.is_edited);
+        if let Some(head) = &piece.head {
+            self.begin(out);
+            self.close(out);
+            let source = Json::new(&head.source);
+            let id = self.output.unique_id(source.get("id"), items::call_words(head.kind).id_prefix);
+            let index = match original.filter(|_| step == "output_item.added") {
+                Some(frame) => self.output.add(Object::of(source).with_text("id", &id), Some(frame), out),
+                None => self.output.add(
+                    items::call(source, &id, head, "").with("status", "in_progress"),
+                    None,
+                    out,
+                ),
+            };
+            let call = OpenCall {
+                index,
+                id,
+                head: head.clone(),
+                arguments: String::new(),
+                arguments_done: Kept::default(),
+            };
+            self.open = Some(Open::Call(call.into()));
+        }
+        let Some(Open::Call(call)) = &mut self.open else { return };
+        call.arguments.push_str(&piece.arguments);
+        let Some(events) = items::call_words(call.head.kind).events else { return };
+        let source = original.filter(|_| step.ends_with(".delta"));
+        if source.is_some() || !piece.arguments.is_empty() {
+            let data = Object::of(source.map_or(Json::NULL, |frame| frame.json()));
+            let data = data.with_text("item_id", &call.id).with("output_index", call.index);
+            self.output.sequence.send_as(
+                &format!("{events}.delta"),
+                data.with_text("delta", &piece.arguments),
+                source,
+                out,
+            );
+        }
+    }
+
+    fn is_open_call(&self, item: Json) -> bool {
+        matches!(&self.open, Some(Open::Call(call)) if items::is_call(item) && item.get("call_id").is(&call.head.id))
+    }
+
+    /// `done` is the backend's event for the call's end.
+    fn close_call(&mut self, done: Option<&Event>, status: &str, out: &mut Vec<u8>) {
+        let Some(Open::Call(call)) = self.open.take_if(|open| matches!(open, Open::Call(_))) else { return };
+        let OpenCall { index, id, head, arguments, arguments_done } = *call;
+        let words = items::call_words(head.kind);
+        if let Some(events) = words.events {
+            let data = arguments_done.object().with_text("item_id", &id).with("output_index", index);
+            let data = data.with_text(words.key, &arguments);
+            let data = if data.is_intact() { data } else { data.with_text("name", &head.name) };
+            self.output.sequence.send_as(&format!("{events}.done"), data, arguments_done.frame(), out);
+        }
+        let item = match done {
+            Some(event) => items::call(event.data().get("item"), &id, &head, &arguments),
+            None => items::call(Json::new(&head.source), &id, &head, &arguments).with("status", status),
+        };
+        self.output.done(index, item, done.and_then(|event| event.frame.as_ref()), out);
     }
 
     fn close_text(&mut self, out: &mut Vec<u8>) {
-        if let Some(message) = &mut self.message {
-            message.close_text(&mut self.waiting, &self.searches, &mut self.sequence, out);
+        if let Some(Open::Message(message)) = &mut self.open {
+            message.close_text(&mut self.waiting, &self.searches, &mut self.output.sequence, out);
         }
     }
 
-    fn close_message(&mut self, out: &mut Vec<u8>) {
+    fn close(&mut self, out: &mut Vec<u8>) {
         self.close_text(out);
-        let waiting = std::mem::take(&mut self.waiting);
-        if let Some(message) = self.message.take() {
-            let index = message.index;
-            let item = message.close(&waiting.item_done, &mut self.sequence, out);
-            self.keep(index, item);
+        self.close_call(None, "completed", out);
+        let waiting = take(&mut self.waiting);
+        match self.open.take() {
+            Some(Open::Message(message)) => {
+                let index = message.index;
+                let item = message.close(&waiting.item_done, &mut self.output.sequence, out);
+                self.output.keep(index, item, true);
+            }
+            Some(Open::Reasoning { index, id, text }) => {
+                let (address, sequence) = (summary_address(&id, index), &mut self.output.sequence);
+                sequence.write("reasoning_summary_text.done", address.clone().with("text", &*text), out);
+                sequence.write(
+                    "reasoning_summary_part.done",
+                    address.with("part", items::summary_part(&text)),
+                    out,
+                );
+                self.output.done(index, items::reasoning(&id, Some(&text)), None, out);
+            }
+            Some(Open::Call(_)) | None => {}
         }
     }
 
-    /// A blank message is dropped beside calls, and is otherwise the reply like any other.
-    fn close_last_message(&mut self, out: &mut Vec<u8>) {
-        if !self.has_calls && (!self.blank.is_empty() || self.waiting.item_added.is_some()) {
+    fn end(&mut self, event: &Event, out: &mut Vec<u8>) {
+        self.begin(out);
+        // An empty message is the reply like any other, if there is no call.
+        if self.waiting.item_added.is_some() && self.finish != Some(Finish::Calls) {
             self.open_text(out);
         }
-        self.close_message(out);
-    }
-
-    fn ending(&mut self, event: &Event, delta: &Delta, out: &mut Vec<u8>) {
-        self.begin(out);
-        self.close_last_message(out);
-        let data = event.data();
-        let response = items::ended(data.get("response"), delta.finish, event.usage, &self.setup);
-        let response = response.maybe("id", self.id.as_deref()).with("output", output(&self.output));
+        let is_cut = matches!(&self.open, Some(Open::Call(call)) if !crate::json::is_valid(&call.arguments));
+        if is_cut && !matches!(self.finish, Some(Finish::Stop | Finish::Calls)) {
+            self.close_call(None, "incomplete", out);
+        }
+        self.close(out);
+        self.relay.abandon(&mut self.output, out);
+        let source = event.data().get("response");
+        let response = self.response(source, event.is_edited);
+        let response = spelling::ended(response, source, self.finish, self.usage, &self.info);
         let kind = format!("response.{}", response.get("status").word());
-        self.sequence.send(
-            Object::of(data).with("type", &*kind).with("response", response),
-            event.source,
-            out,
-        );
+        let data = Object::of(event.data())
+            .with("type", &*kind)
+            .with("response", response.with("output", self.output.list()));
+        self.output.sequence.send(data, event.frame.as_ref(), out);
     }
 }
 
-fn output(items: &[String]) -> json::Raw<'static> {
-    array(items.iter().map(|item| Json::new(item)))
+fn summary_address(id: &str, index: usize) -> Object<'static> {
+    object! { "item_id": id, "output_index": index, "summary_index": 0_u64 }
 }

@@ -3,8 +3,8 @@
 use super::items;
 use super::sequence::Sequence;
 use crate::json::{self, Json, Object, array, object};
-use crate::wire::event::Kept;
-use crate::wire::{Event, Framing, Search};
+use crate::model::{Event, Search};
+use crate::wire::write::{self, Kept};
 
 /// The backend's events around a message's text. Each waits until the client's text has caught up.
 #[derive(Default)]
@@ -29,8 +29,7 @@ pub struct Message {
 
 impl Message {
     pub fn open(index: usize, id: &str, added: &Kept, sequence: &mut Sequence, out: &mut Vec<u8>) -> Self {
-        let item = items::message(added.get("item"))
-            .with_text("id", id)
+        let item = items::message(added.get("item"), id)
             .with("status", "in_progress")
             .with("content", json::EMPTY_ARRAY);
         let kept = item.to_string();
@@ -82,17 +81,24 @@ impl Message {
         out: &mut Vec<u8>,
     ) {
         self.text.get_or_insert_default().push_str(text);
-        let is_next = event.and_then(|event| event.token?.counter.number()) == Some(sequence.next);
-        if let Some(bytes) = event.and_then(Event::original).filter(|_| self.is_aligned && is_next) {
-            sequence.next = sequence.next.wrapping_add(1);
-            return out.extend_from_slice(bytes);
+        let Some((event, frame)) = event.and_then(|event| Some((event, event.frame.as_ref()?))) else {
+            let (id, index, part) = (self.id().raw(), self.index, self.parts.len());
+            let before = format!(
+                "event: response.output_text.delta\ndata: {{\"type\":\"response.output_text.delta\",\
+                 \"sequence_number\":{},\"item_id\":{id},\"output_index\":{index},\"content_index\":{part},\
+                 \"logprobs\":[],\"delta\":",
+                sequence.take()
+            );
+            return write::token(out, &before, text, "}\n\n");
+        };
+        if self.is_aligned && !event.is_edited && frame.sequence == Some(sequence.next) {
+            sequence.take();
+            return out.extend_from_slice(&frame.bytes);
         }
-        let data =
-            self.address(Object::of(event.map_or(Json::NULL, |event| event.find_data(Framing::Events))));
+        let data = self.address(Object::of(frame.json()));
         self.is_aligned = data.is_intact();
         let data = if self.is_aligned { data } else { data.or("logprobs", json::EMPTY_ARRAY) };
-        let data = data.with("type", "response.output_text.delta").with_text("delta", text);
-        sequence.send(data, event.and_then(|event| event.source), out);
+        sequence.send(data.with_text("delta", text), Some(frame), out);
     }
 
     pub fn close_text(

@@ -4,18 +4,26 @@ mod decode;
 mod encode;
 mod items;
 mod message;
+mod output;
+mod relay;
+mod reply;
 mod request;
 mod sequence;
+mod spelling;
 
-use super::request::subset;
-use super::{Chat, Decoder, Edit, Encoder, Framing, Message, Protocol, Setup, View, Whole, Wire};
+use super::chat;
+use super::framing::Framing;
+use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
 use crate::json::Object;
-
-const USAGE: [&str; 2] = ["input_tokens", "output_tokens"];
+use crate::model::{Dialect, Error, Outline, Reply, Request, Unsupported};
 
 pub struct Responses;
 
-impl Protocol for Responses {
+impl BackendWire for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
     fn path(&self) -> &'static str {
         "/v1/responses"
     }
@@ -24,47 +32,37 @@ impl Protocol for Responses {
         Framing::Events
     }
 
-    fn decoder(&self, setup: &Setup) -> Box<dyn Decoder> {
-        Box::new(decode::ResponsesDecoder::new(setup.max_tokens))
+    fn write_request(&self, request: &Request, _: &Dialect) -> Result<Written, Unsupported> {
+        request::write(request)
+    }
+
+    fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {
+        Box::new(decode::ResponsesDecoder::new(max_tokens))
     }
 }
 
 impl Wire for Responses {
-    fn name(&self) -> &'static str {
-        "responses"
+    fn outline<'a>(&self, body: &'a Object) -> Outline<'a> {
+        request::outline(body)
     }
 
-    fn view<'a>(&self, request: &'a Object) -> View<'a> {
-        request::view(request)
+    fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
+        request::read(body)
     }
 
-    fn history<'a>(&self, request: &'a Object) -> Vec<Message<'a>> {
-        request::history(request)
+    fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
+        Box::new(encode::ResponsesEncoder::new(info))
     }
 
-    fn rewrite(&self, request: &Object, edit: &Edit) -> String {
-        request::rewrite(request, edit)
+    fn write_reply(&self, reply: &Reply, info: &mut ReplyInfo) -> String {
+        reply::write(reply, info)
     }
 
-    fn sampling<'a>(&self, request: &'a Object) -> Result<Object<'a>, &'static str> {
-        if let Some(field) =
-            ["previous_response_id", "conversation"].into_iter().find(|key| !request.get(key).is_null())
-        {
-            return Err(field);
-        }
-        Ok(subset(request, &["temperature", "top_p"])
-            .maybe("max_tokens", request.get("max_output_tokens").present()))
+    fn write_error(&self, error: &Error) -> String {
+        chat::spelling::error(error)
     }
 
-    fn encoder(&self, setup: Setup) -> Box<dyn Encoder> {
-        Box::new(encode::ResponsesEncoder::new(setup))
-    }
-
-    fn whole(&self, reply: &Whole, setup: &Setup) -> String {
-        items::whole(reply, setup)
-    }
-
-    fn error(&self, status: u16, message: &str) -> String {
-        Chat.error(status, message)
+    fn takes_any_arguments(&self) -> bool {
+        true
     }
 }

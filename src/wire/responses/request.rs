@@ -1,123 +1,216 @@
-//! Responses requests.
+//! Reads and writes Responses requests.
 
 use super::items;
 use crate::json::{Json, Object, Raw, array, object};
-use crate::wire::request::full_name;
-use crate::wire::{
-    Choice, Declaration, Edit, Format, Message, Part, PastCall, PastResult, Role, SearchRequest, Terms, View,
+use crate::model::{
+    BuiltinTool, Format, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
+    Thinking, Tool, ToolChoice, ToolKind, ToolResult, Unsupported,
 };
+use crate::wire::fields::{self, is_input_item, is_web_search};
+use crate::wire::protocol::Written;
 
-/// The input items that declare more tools, or look for some.
-const TOOL_ITEMS: [&str; 3] = ["additional_tools", "tool_search_output", "tool_search_call"];
+const KNOWN: &[&str] = &[
+    "model",
+    "input",
+    "instructions",
+    "stream",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "text",
+    "max_output_tokens",
+    "reasoning",
+];
+const SAMPLERS: &[&str] = &["temperature", "top_p"];
+const STORED_HISTORY: [&str; 2] = ["previous_response_id", "conversation"];
+const ESSENTIAL: &[&str] = &["previous_response_id", "conversation", "prompt", "background", "top_logprobs"];
 
-pub fn view<'a>(request: &'a Object) -> View<'a> {
-    let is_list = |[kind, _]: &[Json; 2]| TOOL_ITEMS.contains(&kind.word());
-    let later = request.get("input").items().map(|item| item.pick(["type", "tools"])).filter(is_list);
-    let tools = request.get("tools").items().chain(later.flat_map(|[_, tools]| tools.items()));
-    View {
-        model: request.get("model").text(),
-        is_streamed: request.get("stream").is_true(),
-        tools: tools.flat_map(declarations).collect(),
-        choice: Choice::read(request.get("tool_choice")),
-        wants_one_call: request.get("parallel_tool_calls").is_false(),
-        format: Format::read(request.get("text").get("format")),
-        search: request
+pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+    let mut tools: Vec<_> = body.get("tools").items().flat_map(|entry| read_tools(entry, entry)).collect();
+    let mut has_special_calls = false;
+    for item in body.get("input").items() {
+        let [kind, namespace, listed] = item.pick(["type", "namespace", "tools"]);
+        has_special_calls |= !namespace.is_null()
+            || matches!(kind.word(), "custom_tool_call" | "tool_search_call" | "additional_tools");
+        if !listed.is_null() && is_input_item(item) {
+            tools.extend(listed.items().flat_map(|entry| read_tools(entry, item)));
+        }
+    }
+    if has_special_calls {
+        // Each search may list a tool again.
+        let mut seen = std::collections::HashSet::new();
+        tools.retain(|tool| seen.insert(tool.function_name().into_owned()));
+    }
+    let searches = body.get("tools").items().filter(|tool| is_web_search(*tool)).map(fields::read_terms);
+    Outline {
+        model: body.get("model").text(),
+        is_streamed: body.get("stream").is_true(),
+        tools,
+        tool_choice: fields::read_choice(body.get("tool_choice")),
+        wants_one_call: body.get("parallel_tool_calls").is_false(),
+        format: fields::read_format(body.get("text").get("format")),
+        // Of several, the first that forbids live pages wins.
+        search: searches
+            .min_by_key(|terms| !terms.is_offline)
+            .map(|terms| SearchRequest { search: Some(terms), fetch: None }),
+        max_tokens: body.get("max_output_tokens").number(),
+        has_special_calls,
+        stored_history: STORED_HISTORY.into_iter().find(|key| !body.get(key).is_null()),
+        ..Outline::default()
+    }
+}
+
+/// The tools of one entry in a list. `source` is what declares them.
+fn read_tools<'a>(entry: Json<'a>, source: Json<'a>) -> Vec<Tool<'a>> {
+    let [kind, name, members] = entry.pick(["type", "name", "tools"]);
+    if !kind.is("namespace") {
+        return fields::read_tool(entry).map(|tool| Tool { source, ..tool }).into_iter().collect();
+    }
+    let (namespace, members) = (name.text(), members.items().filter_map(fields::read_tool));
+    members.map(|member| Tool { namespace: Some(namespace.clone()), source, ..member }).collect()
+}
+
+pub fn read<'a>(body: &'a Object) -> Request<'a> {
+    let said = |role, text: Json<'a>| Message::read(role, fields::read_openai_parts(text), Json::NULL);
+    let instructions = body.get("instructions").present().map(|text| said(Role::System, text));
+    let input = body.get("input");
+    let question = input.is_string().then(|| Message { is_intact: false, ..said(Role::User, input) });
+    let builtin = |source: Json<'a>| BuiltinTool {
+        name: source.get("type").word(),
+        is_web: is_web_search(source),
+        source,
+    };
+    let [effort, summary] = body.get("reasoning").pick(["effort", "summary"]);
+    Request {
+        outline: outline(body),
+        messages: instructions.into_iter().chain(question).chain(input.items().map(item)).collect(),
+        sampling: fields::subset(body, SAMPLERS),
+        thinking: fields::read_thinking(effort).or(summary.present().map(|_| Thinking::On)),
+        builtin_tools: body
             .get("tools")
             .items()
-            .filter(|tool| SearchRequest::is_tool(*tool))
-            // Of several, the first that forbids live pages wins.
-            .min_by_key(|tool| !Terms::read(*tool).is_offline)
-            .map(SearchRequest::read),
-        max_tokens: request.get("max_output_tokens").number(),
-        ..View::default()
+            .filter(|tool| read_tools(*tool, *tool).is_empty())
+            .map(builtin)
+            .collect(),
+        extras: fields::read_extras(body, &[KNOWN, SAMPLERS], ESSENTIAL),
+        source: Some(body),
+        ..Request::default()
     }
-}
-
-fn declarations(tool: Json) -> Vec<Declaration> {
-    let [kind, name, members] = tool.pick(["type", "name", "tools"]);
-    if !kind.is("namespace") {
-        return Declaration::read(tool).into_iter().collect();
-    }
-    let members = members.items().filter_map(Declaration::read);
-    members.map(|member| Declaration { namespace: Some(name.text()), ..member }).collect()
-}
-
-pub fn history<'a>(request: &'a Object) -> Vec<Message<'a>> {
-    let said = |role, text: Json<'a>| Message::given(role, Part::read_plain(text), Json::NULL);
-    let instructions = request.get("instructions").present().map(|text| said(Role::System, text));
-    let input = request.get("input");
-    let question = input.is_string().then(|| Message { is_intact: false, ..said(Role::User, input) });
-    instructions.into_iter().chain(question).chain(input.items().map(item)).collect()
 }
 
 fn item(source: Json) -> Message {
-    let keys = ["type", "role", "content", "call_id", "name", "namespace", "arguments", "input", "output"];
-    let [kind, role, content, id, name, namespace, arguments, input, output] = source.pick(keys);
-    let call = |arguments, is_custom: bool| {
-        let (name, is_exotic) =
-            (full_name(&namespace.text(), name.text()), is_custom || !namespace.is_null());
-        Part::Call(PastCall { id: id.text(), name, arguments, is_exotic })
+    let keys =
+        ["type", "role", "content", "call_id", "name", "namespace", "arguments", "input", "output", "tools"];
+    let [kind, role, content, id, name, namespace, arguments, input, output, tools] = source.pick(keys);
+    let call = |kind, name, arguments| {
+        Part::Call(PastCall {
+            id: id.text(),
+            name,
+            namespace: namespace.present().map(Json::text),
+            kind,
+            arguments,
+        })
     };
+    let result = |content| Part::Result(ToolResult { id: id.text(), content, ..ToolResult::default() });
     let (role, part) = match kind.word() {
         "message" | "" if !role.is_null() => {
-            return Message::given(Role::read(role), Part::read_plain(content), source);
+            return Message::read(fields::read_role(role), fields::read_openai_parts(content), source);
         }
-        "function_call" => (Role::Assistant, call(arguments.text_or_raw(), false)),
-        "custom_tool_call" => (Role::Assistant, call(PastCall::free_text(input), true)),
-        "function_call_output" | "custom_tool_call_output" => (
-            Role::Tool,
-            Part::Result(PastResult {
-                id: id.text(),
-                content: Part::read_plain(output),
-                ..PastResult::default()
-            }),
+        "additional_tools" => return Message::read(Role::Other, Vec::new(), source),
+        "function_call" => (Role::Assistant, call(ToolKind::Function, name.text(), arguments.text_or_raw())),
+        "custom_tool_call" => (
+            Role::Assistant,
+            call(ToolKind::Custom, name.text(), object! { "input": input }.to_string().into()),
         ),
+        "tool_search_call" => {
+            (Role::Assistant, call(ToolKind::ToolSearch, "tool_search".into(), arguments.text_or_raw()))
+        }
+        "function_call_output" | "custom_tool_call_output" => {
+            (Role::Tool, result(fields::read_openai_parts(output)))
+        }
+        "tool_search_output" => {
+            let found = tools.items().flat_map(|entry| read_tools(entry, entry));
+            let names = array(found.map(|tool| Raw::from(&*tool.function_name())));
+            (Role::Tool, result(vec![Part::said(&object! { "tools": names }.to_string())]))
+        }
         "web_search_call" => (Role::Assistant, Part::Search(items::read_search(source).into())),
-        kind if kind == "reasoning" || TOOL_ITEMS.contains(&kind) => (Role::Other, Part::Thought(source)),
-        _ => (Role::Other, Part::Other(source)),
+        "reasoning" => {
+            let mut text = Text::new(&items::reasoning_text(source));
+            text.source = source;
+            (Role::Other, Part::Reasoning(text))
+        }
+        _ => {
+            let name = if kind.is_null() { "item_reference".into() } else { kind.text() };
+            (Role::Other, Part::Opaque(Opaque { name, is_essential: true, source }))
+        }
     };
-    Message::given(role, vec![part], source)
+    Message::read(role, vec![part], source)
 }
 
-pub fn rewrite(request: &Object, edit: &Edit) -> String {
-    let function = |tool: &Declaration| tool.object("parameters").with("type", "function").to_string();
-    let format = edit
-        .format
-        .and_then(Format::schema)
-        .map(|schema| object! { "type": "json_schema", "name": "reply", "schema": schema });
-    let text = format.map(|format| Object::of(request.get("text")).with("format", format));
-    let mut request = edit.tools(request.clone(), SearchRequest::is_tool, function).maybe("text", text);
-    let mut history = edit.history;
-    if let Some((system, rest)) =
-        history.split_first().filter(|(first, _)| first.role == Role::System && first.source.is_null())
-    {
-        history = rest;
-        request = request.maybe("instructions", (!system.is_intact).then(|| Raw::from(&*system.text())));
+/// Only a client of this wire is sent to this route, so the request has its source.
+pub fn write(request: &Request) -> Result<Written, Unsupported> {
+    let source = request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
+    let function = |tool: &Tool| tool.as_function("parameters").with("type", "function").to_string();
+    let mut body = fields::write_tools(fields::request_base(request), request, function);
+    if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
+        body = body.without(&["tool_choice"]).maybe("tool_choice", tool_choice(choice));
     }
-    let declares_tools = |message: &Message| TOOL_ITEMS.contains(&message.source.get("type").word());
-    let kept = history
-        .iter()
-        .filter(|message| edit.offer.is_some() || message.role != Role::Other || !declares_tools(message));
-    request.with("input", array(kept.flat_map(write))).to_string()
+    if let Some(Format::Schema { schema, .. }) = request.new_format() {
+        let format = object! { "type": "json_schema", "name": "reply", "schema": schema };
+        body.set("text", Object::of(source.get("text")).with("format", format));
+    }
+    let mut messages = &request.messages[..];
+    match messages.split_first() {
+        Some((system, rest)) if system.role == Role::System && system.source.is_null() => {
+            messages = rest;
+            if !system.is_intact {
+                body.set("instructions", fields::write_text(&system.parts));
+            }
+        }
+        _ => body = body.without(&["instructions"]),
+    }
+    Ok(Written {
+        body: body.with("input", array(messages.iter().flat_map(write_items))).to_string(),
+        left_out: Vec::new(),
+    })
 }
 
-fn write<'a>(message: &Message<'a>) -> Vec<Raw<'a>> {
+fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {
+    match (choice.named(), choice.need) {
+        (Some(name), _) => Some(object! { "type": "function", "name": name }.into()),
+        (None, Need::Required) => Some("required".into()),
+        (None, Need::None) => Some("none".into()),
+        (None, Need::Auto) => None,
+    }
+}
+
+fn write_items<'a>(message: &'a Message) -> Vec<Raw<'a>> {
     if message.is_intact {
         return vec![message.source.into()];
     }
+    let (reasoning, said): (Vec<_>, Vec<_>) =
+        message.parts.iter().partition(|part| matches!(part, Part::Reasoning(_)));
+    let mut items: Vec<_> = reasoning.into_iter().filter_map(|part| fields::write_block(part, "")).collect();
     let kind = if message.role == Role::Assistant { "output_text" } else { "input_text" };
-    let content: Vec<_> = message.parts.iter().filter_map(|part| part.block(kind)).collect();
-    let base = if message.source.get("role").is_null() {
-        object! { "role": message.role.name() }
-    } else {
-        message.base()
-    };
-    let said = (!content.is_empty()).then(|| base.with("type", "message").with("content", array(content)));
-    let calls = message.calls().map(|call| {
-        object! { "type": "function_call", "call_id": &*call.id, "name": &*call.name, "arguments": &*call.arguments }
-    });
-    let results = message
-        .results()
-        .map(|result| object! { "type": "function_call_output", "call_id": &*result.id, "output": &*result.text() });
-    said.into_iter().chain(calls).chain(results).map(Raw::from).collect()
+    let content: Vec<_> = said.into_iter().filter_map(|part| fields::write_block(part, kind)).collect();
+    if !content.is_empty() {
+        let is_message = !message.source.get("role").is_null();
+        let base = if is_message {
+            fields::message_base(message)
+        } else {
+            object! { "role": message.role.name() }
+        };
+        items.push(base.with("type", "message").with("content", array(content)).into());
+    }
+    for call in message.calls() {
+        let item = object! { "type": "function_call", "call_id": &*call.id, "name": &*call.function_name() };
+        items.push(item.with("arguments", &*call.arguments).into());
+    }
+    for result in message.results() {
+        let output = fields::write_content(&result.content, |part| fields::write_block(part, "input_text"));
+        items.push(
+            object! { "type": "function_call_output", "call_id": &*result.id, "output": output }.into(),
+        );
+    }
+    items
 }

@@ -1,7 +1,8 @@
 //! Numbers a Responses stream's events as they are written.
 
 use crate::json::Object;
-use crate::wire::event::{Frame, write_typed};
+use crate::model::Frame;
+use crate::wire::write;
 
 #[derive(Default)]
 pub struct Sequence {
@@ -10,13 +11,19 @@ pub struct Sequence {
 
 impl Sequence {
     /// Writes `data` under the next number. `source` is the frame that it was read from.
-    pub fn send(&mut self, data: Object, source: Option<Frame>, out: &mut Vec<u8>) {
-        write_typed(out, data.with("sequence_number", self.next), source);
-        self.next = self.next.wrapping_add(1);
+    pub fn send(&mut self, data: Object, source: Option<&Frame>, out: &mut Vec<u8>) {
+        write::typed(out, data.with("sequence_number", self.take()), source);
+    }
+
+    /// Uses up the next number.
+    pub fn take(&mut self) -> u64 {
+        let number = self.next;
+        self.next = number.wrapping_add(1);
+        number
     }
 
     /// As [`send`](Self::send), for an event of this `kind`, less its `response.` prefix.
-    pub fn send_as(&mut self, kind: &str, data: Object, source: Option<Frame>, out: &mut Vec<u8>) {
+    pub fn send_as(&mut self, kind: &str, data: Object, source: Option<&Frame>, out: &mut Vec<u8>) {
         self.send(data.with("type", &*format!("response.{kind}")), source, out);
     }
 

@@ -9,7 +9,7 @@ use crate::extract::value::Hint;
 
 /// Bounds a tag, so that an unclosed one in a value costs little.
 const LONGEST_LABEL: usize = 256;
-const MOST_ATTRIBUTES: usize = 4;
+const MAX_ATTRIBUTES: usize = 4;
 
 pub struct Dialect {
     pub(super) style: Style,
@@ -93,7 +93,7 @@ impl Dialect {
 
     fn attributes<'a>(&self, cursor: &mut Cursor<'a>) -> Read<Option<Tag<'a>>> {
         let (mut name, mut hint) = (None, Hint::None);
-        for _ in 0..=MOST_ATTRIBUTES {
+        for _ in 0..=MAX_ATTRIBUTES {
             cursor.space()?;
             let is_empty = cursor.eat("/>")?;
             if is_empty || cursor.eat(if self.style == Style::Tokens { "<|sep|>" } else { ">" })? {

@@ -1,0 +1,55 @@
+//! llama.cpp's server. KoboldCpp and TabbyAPI answer its `/props` too, and are served well as it.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::server::{Evidence, Fault, Probe, Profile, Quirks, Recognition, Server};
+use crate::model::{Dialect, ThinkingControl};
+
+pub static SERVER: Server = Server {
+    name: "llama-server",
+    signs: &[(Probe::Props, recognise)],
+    quirks: Quirks {
+        dialect: Dialect { thinking: ThinkingControl::Template, ..Dialect::LOCAL },
+        ignores_choice_none: true,
+        ignores_named_choice: true,
+        ..Quirks::SELF_HOSTED
+    },
+    errors: &[("param requires --jinja", Fault::NoTools)],
+    closes_after_stream: Some("llama.cpp"),
+    window_setting: "-c 32768",
+    ..Server::GENERIC
+};
+
+fn recognise(evidence: &Evidence) -> Option<Recognition> {
+    let keys = [
+        "role",
+        "chat_template_caps",
+        "chat_template",
+        "default_generation_settings",
+        "model_path",
+        "modalities",
+    ];
+    let [role, caps, template, settings, path, modalities] = evidence.body.pick(keys);
+    if role.is("router") {
+        let model = utf8_percent_encode(evidence.model, NON_ALPHANUMERIC);
+        return Some(Recognition::AskAgain(format!("/props?model={model}")));
+    }
+    caps.or(template).or(settings).present()?;
+    let lacks_tools = match caps.present() {
+        Some(caps) => {
+            caps.pick(["supports_tools", "supports_tool_calls"]).iter().any(|supports| supports.is_false())
+        }
+        None => template.is_string() && !template.raw().contains("tools"),
+    };
+    let is_level =
+        |word: &&str| word.trim_start_matches(['I', 'i']).starts_with(['Q', 'q']) && word.contains('_');
+    Profile {
+        lacks_tools,
+        window: settings.get("n_ctx").number(),
+        has_vision: modalities.get("vision").is_true(),
+        quantisation: path.word().rsplit(['-', '.', '/']).find(is_level).map(Into::into),
+        repeat_penalty: settings.get("params").get("repeat_penalty").raw().parse().ok(),
+        ..Profile::of(&SERVER)
+    }
+    .known()
+}

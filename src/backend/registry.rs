@@ -1,0 +1,26 @@
+//! The servers that the proxy knows.
+
+use super::server::{Profile, Quirks, Server};
+use super::{groq, llama_cpp_python, llama_server, lm_studio, mlx_lm, ollama, sglang, tgi, vllm};
+
+/// Of two that show the same sign the first wins, so a server stands before one that it imitates.
+pub static SERVERS: &[&Server] = &[
+    &llama_server::SERVER,
+    &sglang::SERVER,
+    &ollama::SERVER,
+    &llama_cpp_python::SERVER,
+    &vllm::SERVER,
+    &lm_studio::SERVER,
+    &groq::SERVER,
+    &tgi::SERVER,
+    &mlx_lm::SERVER,
+];
+
+/// The quirks to expect on a route. An unknown server that serves another's own route imitates it.
+pub fn quirks_on(profile: &Profile, path: &str) -> &'static Quirks {
+    let is_owner = |server: &&&Server| server.own_routes.is_some_and(|prefix| path.starts_with(prefix));
+    match SERVERS.iter().find(is_owner) {
+        Some(owner) if !profile.is_recognised() => &owner.quirks,
+        _ => &profile.server.quirks,
+    }
+}

@@ -1,0 +1,181 @@
+//! What a server's file says, and what a probe finds out.
+
+use std::sync::Arc;
+
+use crate::json::Json;
+use crate::model::{Dialect, ThinkingControl};
+
+pub struct Server {
+    /// The name that `doctor` prints.
+    pub name: &'static str,
+    /// How it answers the routes that tell servers apart.
+    pub signs: &'static [(Probe, Sign)],
+    pub quirks: Quirks,
+    /// Words in its errors, and what they mean.
+    pub errors: &'static [(&'static str, Fault)],
+    /// The prefix of the routes that are its own invention.
+    pub own_routes: Option<&'static str>,
+    /// The `Server` header of one that closes a connection after a stream without saying so.
+    pub closes_after_stream: Option<&'static str>,
+    /// The setting that gives it a window large enough for an agent.
+    pub window_setting: &'static str,
+    /// Its repeat penalty where none is set, by its version.
+    pub default_penalty: fn(&str) -> Option<f64>,
+}
+
+/// What a server does otherwise than OpenAI's and Anthropic's own services.
+#[derive(Clone, Copy, Debug)]
+pub struct Quirks {
+    pub dialect: Dialect,
+    /// It runs the model itself, so a prefix that changes costs it its cache.
+    pub is_self_hosted: bool,
+    /// It skips or refuses namespaced, custom and legacy tools.
+    pub takes_only_functions: bool,
+    /// It shows the model its tools under `tool_choice: none`.
+    pub ignores_choice_none: bool,
+    pub ignores_named_choice: bool,
+    pub ignores_parallel_off: bool,
+    /// It answers as if `previous_response_id` had not been given.
+    pub ignores_stored_history: bool,
+    /// Its parser gives an empty reply for a call that it cannot read.
+    pub swallows_calls: bool,
+    /// It cuts a long prompt to its window without a word.
+    pub cuts_prompts: bool,
+    /// It does not read a past turn's reasoning under the key that most clients use.
+    pub renames_reasoning: bool,
+    /// Its `/v1/completions` stops after a few tokens unless it is given a number.
+    pub needs_max_tokens: bool,
+    /// A route that it serves too poorly to be used.
+    pub poor_route: Option<&'static str>,
+}
+
+/// The routes that tell servers apart, in the order in which they are asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    Props,
+    Show,
+    Models,
+}
+
+pub type Sign = fn(&Evidence) -> Option<Recognition>;
+
+/// A probe's successful answer.
+pub struct Evidence<'a> {
+    pub body: Json<'a>,
+    pub model: &'a str,
+    /// What the server said of a route that it lacks, if it has been asked for one.
+    pub not_found: &'a str,
+}
+
+pub enum Recognition {
+    Known(Profile),
+    /// The server must load the model before it can say more, which it does at this target.
+    AskAgain(String),
+}
+
+/// What a backend's error means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    MissingRoute,
+    /// It takes no tools for this model.
+    NoTools,
+    /// It does not take the schema that the reply was to fit.
+    ReplySchema,
+    Other,
+}
+
+/// What is known of the backend, for one model.
+#[derive(Clone)]
+pub struct Profile {
+    pub server: &'static Server,
+    /// It refuses or ignores `tools`.
+    pub lacks_tools: bool,
+    /// The model's own system text, which a request's replaces.
+    pub system: Option<Arc<str>>,
+    /// The tokens that a prompt and its reply may take.
+    pub window: Option<u64>,
+    /// How this model's reasoning is switched, where that differs from model to model.
+    pub thinking: Option<ThinkingControl>,
+    pub has_vision: bool,
+    /// The model runs elsewhere, and each request may cost money.
+    pub is_remote: bool,
+    pub quantisation: Option<Arc<str>>,
+    pub repeat_penalty: Option<f64>,
+}
+
+impl Server {
+    /// A server with no sign and no quirk, for the others to start from.
+    pub const GENERIC: Self = Self {
+        name: "openai-compatible",
+        signs: &[],
+        quirks: Quirks::NONE,
+        errors: &[],
+        own_routes: None,
+        closes_after_stream: None,
+        window_setting: "see the server's manual",
+        default_penalty: |_| None,
+    };
+}
+
+impl Quirks {
+    pub const NONE: Self = Self {
+        dialect: Dialect::OPENAI,
+        is_self_hosted: false,
+        takes_only_functions: false,
+        ignores_choice_none: false,
+        ignores_named_choice: false,
+        ignores_parallel_off: false,
+        ignores_stored_history: false,
+        swallows_calls: false,
+        cuts_prompts: false,
+        renames_reasoning: false,
+        needs_max_tokens: false,
+        poor_route: None,
+    };
+    /// What the servers that people run themselves have in common.
+    pub const SELF_HOSTED: Self =
+        Self { dialect: Dialect::LOCAL, is_self_hosted: true, takes_only_functions: true, ..Self::NONE };
+}
+
+impl Probe {
+    pub const ALL: [Self; 3] = [Self::Props, Self::Show, Self::Models];
+
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Props => "/props",
+            Self::Show => "/api/show",
+            Self::Models => "/v1/models",
+        }
+    }
+}
+
+impl Profile {
+    pub fn of(server: &'static Server) -> Self {
+        Self {
+            server,
+            lacks_tools: false,
+            system: None,
+            window: None,
+            thinking: None,
+            has_vision: false,
+            is_remote: false,
+            quantisation: None,
+            repeat_penalty: None,
+        }
+    }
+
+    pub fn is_recognised(&self) -> bool {
+        !self.server.signs.is_empty()
+    }
+
+    pub fn known(self) -> Option<Recognition> {
+        Some(Recognition::Known(self))
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        static UNKNOWN: Server = Server::GENERIC;
+        Self::of(&UNKNOWN)
+    }
+}

@@ -1,0 +1,32 @@
+//! SGLang. It imitates Ollama's routes, but those ignore tools, formats and long replies.
+
+use super::models::by_entry;
+use super::server::{Evidence, Probe, Profile, Quirks, Recognition, Server};
+use crate::model::{Dialect, ThinkingControl};
+
+pub static SERVER: Server = Server {
+    name: "sglang",
+    signs: &[
+        (Probe::Show, by_show),
+        (Probe::Models, |evidence| by_entry(&SERVER, evidence, |entry| entry.get("owned_by").is("sglang"))),
+    ],
+    quirks: Quirks {
+        dialect: Dialect { thinking: ThinkingControl::Template, ..Dialect::LOCAL },
+        takes_only_functions: false,
+        needs_max_tokens: true,
+        poor_route: Some("/api/chat"),
+        ..Quirks::SELF_HOSTED
+    },
+    window_setting: "--context-length 32768",
+    ..Server::GENERIC
+};
+
+fn by_show(evidence: &Evidence) -> Option<Recognition> {
+    let [details, info] = evidence.body.pick(["details", "model_info"]);
+    if !details.get("format").is("sglang") {
+        return None;
+    }
+    let window =
+        info.members().find(|(key, _)| key.ends_with("context_length")).and_then(|(_, size)| size.number());
+    Profile { window, ..Profile::of(&SERVER) }.known()
+}

@@ -1,0 +1,70 @@
+//! A failure: whose it is, and whether asking again is safe.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub side: Side,
+    pub kind: ErrorKind,
+    /// The HTTP status, for a client that has been sent none yet.
+    pub status: u16,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Client,
+    Backend,
+    Proxy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The request never reached a model, and the same one may work later.
+    Unavailable,
+    /// The same request would be refused again.
+    Refused,
+    /// A model may have run, and may have been paid for.
+    Broken,
+}
+
+impl Error {
+    /// The client's request is at fault.
+    pub fn client(status: u16, message: impl Into<String>) -> Self {
+        Self { side: Side::Client, kind: ErrorKind::Refused, status, message: message.into() }
+    }
+
+    /// The backend failed after it had taken the request.
+    pub fn backend(status: u16, message: impl Into<String>) -> Self {
+        Self { side: Side::Backend, kind: ErrorKind::Broken, status, message: message.into() }
+    }
+
+    /// The proxy or its settings are at fault.
+    pub fn proxy(status: u16, message: impl Into<String>) -> Self {
+        Self { side: Side::Proxy, kind: ErrorKind::Refused, status, message: message.into() }
+    }
+
+    pub fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn is_safe_to_retry(&self) -> bool {
+        self.kind == ErrorKind::Unavailable
+    }
+}
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Client => "client",
+            Self::Backend => "backend",
+            Self::Proxy => "proxy",
+        }
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,27 @@
+//! A request and a reply's events, in no wire's spelling.
+//!
+//! The model is complete: any wire can be written from it alone. Its values also keep the JSON that
+//! they were read from, as `source` or `frame`, so that on the same wire they go out as they came,
+//! unknown fields included.
+
+mod error;
+mod event;
+mod ids;
+mod message;
+mod portable;
+mod reply;
+mod request;
+mod search;
+mod tool;
+
+pub use error::{Error, ErrorKind};
+pub use event::{Call, CallDelta, CallHead, Delta, Event, Finish, Frame, MAX_CHOICES, Usage};
+pub use ids::Ids;
+pub use message::{Image, Message, Opaque, Part, PastCall, Role, Text, ToolResult, match_results, text_of};
+pub use reply::{Answer, Reply};
+pub use request::{
+    BuiltinTool, Dialect, Extra, Format, Outline, RawPrompt, Request, SchemaSpelling, Thinking,
+    ThinkingControl, Unsupported,
+};
+pub use search::{Search, SearchAction, SearchFailure, SearchRequest, Source, Terms};
+pub use tool::{Need, Tool, ToolChoice, ToolKind, function_name};

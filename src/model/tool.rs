@@ -1,0 +1,128 @@
+//! Declared tools, and what a request says about calling them.
+
+use std::borrow::Cow;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::json::{Json, Object, object};
+
+/// The arguments under which a model is asked for a custom tool's free text.
+const FREE_TEXT: &str = r#"{"type":"object","properties":{"input":{"type":"string"}},"required":["input"]}"#;
+const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{}}"#;
+/// OpenAI's limit on a function's name.
+const MAX_NAME: usize = 64;
+
+/// Only a tool's name is read until more is needed, since a request may declare hundreds.
+#[derive(Clone, Debug, Default)]
+pub struct Tool<'a> {
+    pub name: Cow<'a, str>,
+    pub namespace: Option<Cow<'a, str>>,
+    pub kind: ToolKind,
+    /// The object that has its description and schema as members.
+    pub fields: Json<'a>,
+    /// The entry that declares it, which the tools of one namespace share, or null.
+    pub source: Json<'a>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ToolKind {
+    #[default]
+    Function,
+    /// It takes free text.
+    Custom,
+    /// The client looks up more tools.
+    ToolSearch,
+    /// The client runs it, but only its vendor's models know its schema.
+    Vendor,
+}
+
+/// What `tool_choice` says.
+#[derive(Clone, Debug, Default)]
+pub struct ToolChoice {
+    pub need: Need,
+    /// The only tools that may be called, by their [`function_name`].
+    pub only: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Need {
+    None,
+    #[default]
+    Auto,
+    Required,
+}
+
+impl<'a> Tool<'a> {
+    /// The name that the model is shown.
+    pub fn function_name(&self) -> Cow<'_, str> {
+        function_name(self.namespace.as_deref(), &self.name)
+    }
+
+    /// Whether a backend that takes only functions needs it in another form.
+    pub fn is_special(&self) -> bool {
+        self.namespace.is_some() || matches!(self.kind, ToolKind::Custom | ToolKind::ToolSearch)
+    }
+
+    /// The schema of the arguments that the model is to write.
+    pub fn parameters(&self) -> Json<'a> {
+        Json::new(self.schema_finder()(self.fields.raw()))
+    }
+
+    /// What finds those [`parameters`](Self::parameters) in the text of its fields, for a later time.
+    pub fn schema_finder(&self) -> fn(&str) -> &str {
+        match self.kind {
+            ToolKind::Custom => |_| FREE_TEXT,
+            _ => |fields| Self::schema_in(Json::new(fields)).or(Json::new(NO_ARGUMENTS)).raw(),
+        }
+    }
+
+    pub fn schema_in(fields: Json) -> Json {
+        let [parameters, anthropic, mcp] = fields.pick(["parameters", "input_schema", "inputSchema"]);
+        parameters.or(anthropic).or(mcp)
+    }
+
+    /// The tool as a function: its name and description, with its schema under `schema_key`.
+    pub fn as_function(&self, schema_key: &'a str) -> Object<'a> {
+        let [description, format] = self.fields.pick(["description", "format"]);
+        let mut function =
+            object! { "name": &*self.function_name() }.maybe("description", description.present());
+        if self.kind == ToolKind::Custom {
+            let grammar = format.get("definition").text();
+            let rule = if grammar.is_empty() { "" } else { " It must follow this grammar:\n" };
+            let words =
+                format!("{}\nPass the whole text as the string `input`.{rule}{grammar}", description.text());
+            function.set("description", words.trim_start());
+        }
+        function.with(schema_key, self.parameters())
+    }
+}
+
+/// A tool's name with its namespace in front, in the length and the characters that OpenAI allows.
+pub fn function_name<'a>(namespace: Option<&str>, name: &'a str) -> Cow<'a, str> {
+    let Some(namespace) = namespace else { return name.into() };
+    let namespace = &namespace[..namespace.floor_char_boundary(4 * MAX_NAME)];
+    let joined = format!("{}__{name}", namespace.trim_end_matches('_'));
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if joined.len() <= MAX_NAME && joined.chars().all(is_allowed) {
+        return joined.into();
+    }
+    // The end tells a model most, and the hash keeps apart the names that have the same end.
+    let mut hasher = DefaultHasher::new();
+    joined.hash(&mut hasher);
+    let allowed: String = joined.chars().map(|c| if is_allowed(c) { c } else { '_' }).collect();
+    let end = &allowed[allowed.len().saturating_sub(MAX_NAME - 9)..];
+    format!("{end}_{:08x}", hasher.finish() as u32).into()
+}
+
+impl ToolChoice {
+    pub fn allows(&self, name: &str) -> bool {
+        self.need != Need::None && self.only.as_ref().is_none_or(|only| only.iter().any(|one| one == name))
+    }
+
+    /// The tool that must be called, if the choice names just one.
+    pub fn named(&self) -> Option<&str> {
+        match (self.need, self.only.as_deref()) {
+            (Need::Required, Some([name])) => Some(name),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! The one loop that does what a turn asks, and gives it the results.
+//!
+//! Once a streamed reply has begun, the driver is its body. The backend is then read only when the client
+//! takes more, so a slow client slows it, and dropping the driver cancels whatever is under way.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::BoxError;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::response::Parts;
+use hyper::body::{Body, Frame};
+use tokio::time::{Instant, Sleep};
+
+use super::body::read_all;
+use super::client::ReplyBody;
+use super::exchange::Exchange;
+use super::metrics::OpenStream;
+use super::{error, headers, log, searches};
+use crate::turn::{Action, Conclusion, Head, Input};
+
+/// Well under the shortest idle limit of any known client, which is two minutes.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub struct Driver {
+    exchange: Arc<Exchange>,
+    stage: Stage,
+    /// The head of each of the backend's answers, until the client has been sent its own.
+    heads: Vec<Parts>,
+    /// Output that the client has not been sent yet.
+    out: Vec<u8>,
+    /// Set once the client's reply is a stream.
+    stream: Option<OpenStream>,
+    /// It is not moved at each event. When it fires, the two times below say what is due.
+    timer: Pin<Box<Sleep>>,
+    last_read: Instant,
+    last_write: Option<Instant>,
+}
+
+enum Stage {
+    /// Reading a stream, which is polled in place since that is most of the proxy's work.
+    Reading(ReplyBody),
+    Working(BoxFuture<'static, Step>),
+    Done(Option<Conclusion>, Option<ReplyBody>),
+}
+
+/// An action's result, and what the turn made of it.
+struct Step {
+    action: Action,
+    out: Vec<u8>,
+    head: Option<Parts>,
+    body: Option<ReplyBody>,
+}
+
+/// What a turn has come to when its reply's head is due.
+pub struct Opening {
+    /// `None` if the reply is a stream, with the driver as its body.
+    pub conclusion: Option<Conclusion>,
+    pub heads: Vec<Parts>,
+    pub out: Vec<u8>,
+    /// The backend's last answer, if that is unread.
+    pub body: Option<ReplyBody>,
+}
+
+impl Driver {
+    pub fn new(exchange: Arc<Exchange>) -> Self {
+        let timer = Box::pin(tokio::time::sleep(HEARTBEAT.min(exchange.proxy.config.limits.silence_timeout)));
+        let stage = Stage::Working(Box::pin(advance(exchange.clone(), Input::Start, None, None)));
+        let (heads, out) = Default::default();
+        Self { exchange, stage, heads, out, stream: None, timer, last_read: Instant::now(), last_write: None }
+    }
+
+    /// Drives the turn until it has ended, or has begun a stream.
+    pub fn poll_opening(&mut self, context: &mut Context) -> Poll<Opening> {
+        loop {
+            if self.exchange.idle_turn().is_some_and(|turn| turn.is_streaming()) {
+                self.stream = Some(self.exchange.proxy.metrics.open_stream());
+                let heads = std::mem::take(&mut self.heads);
+                return Poll::Ready(Opening { conclusion: None, heads, out: Vec::new(), body: None });
+            }
+            if let Stage::Done(conclusion, body) = &mut self.stage {
+                let (conclusion, body, heads) =
+                    (conclusion.take(), body.take(), std::mem::take(&mut self.heads));
+                return Poll::Ready(Opening {
+                    conclusion,
+                    heads,
+                    out: self.take_output(Instant::now()),
+                    body,
+                });
+            }
+            ready!(self.poll_step(context, Instant::now()));
+        }
+    }
+
+    fn take_output(&mut self, now: Instant) -> Vec<u8> {
+        if !self.out.is_empty() && self.last_write.replace(now).is_none() {
+            self.exchange.proxy.metrics.time_first_byte(self.exchange.started.elapsed());
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    /// Makes some progress, which may or may not give output.
+    fn poll_step(&mut self, context: &mut Context, now: Instant) -> Poll<()> {
+        match &mut self.stage {
+            Stage::Reading(body) => {
+                if let Poll::Ready(frame) = Pin::new(body).poll_frame(context) {
+                    self.read(frame, now);
+                    return Poll::Ready(());
+                }
+            }
+            Stage::Working(work) => {
+                if let Poll::Ready(Step { action, mut out, head, body }) = work.as_mut().poll(context) {
+                    if self.out.is_empty() {
+                        self.out = out;
+                    } else {
+                        self.out.append(&mut out);
+                    }
+                    self.heads.extend(head.filter(|_| self.stream.is_none()));
+                    (self.stage, self.last_read) = (Stage::of(&self.exchange, action, body), now);
+                    return Poll::Ready(());
+                }
+            }
+            Stage::Done(..) => return Poll::Ready(()),
+        }
+        ready!(self.timer.as_mut().poll(context));
+        self.tick();
+        Poll::Ready(())
+    }
+
+    fn read(&mut self, frame: Option<Result<Frame<Bytes>, BoxError>>, now: Instant) {
+        self.last_read = now;
+        self.give(match frame {
+            Some(Ok(frame)) => {
+                let bytes = frame.into_data().unwrap_or_default();
+                log::content(&self.exchange.proxy, &self.exchange.ticket.id, "from the backend", &bytes);
+                Input::Chunk(bytes)
+            }
+            Some(Err(cause)) => Input::Failed(error::broken(&*cause)),
+            None => Input::End,
+        });
+    }
+
+    /// Gives the turn something about the stream that is being read.
+    fn give(&mut self, input: Input) {
+        match self.exchange.advance(input, &mut self.out) {
+            Action::ReadChunk => {}
+            action => self.stage = Stage::of(&self.exchange, action, None),
+        }
+    }
+
+    fn tick(&mut self) {
+        let (now, silence) = (Instant::now(), self.exchange.proxy.config.limits.silence_timeout);
+        if matches!(self.stage, Stage::Reading(_)) && now >= self.last_read + silence {
+            self.give(Input::Failed(error::silent(silence)));
+        }
+        let mut due = self.last_write.unwrap_or(self.exchange.started) + HEARTBEAT;
+        if now >= due {
+            self.exchange.idle_turn().iter_mut().for_each(|turn| turn.heartbeat(&mut self.out));
+            due = now + if self.out.is_empty() { Duration::from_secs(1) } else { HEARTBEAT };
+        }
+        let last_read = if matches!(self.stage, Stage::Reading(_)) { self.last_read } else { now };
+        self.timer.as_mut().reset(due.min(last_read + silence));
+    }
+}
+
+impl Stage {
+    /// `body` is the rest of the backend's latest answer.
+    fn of(exchange: &Arc<Exchange>, action: Action, body: Option<ReplyBody>) -> Self {
+        let exchange = exchange.clone();
+        match (action, body) {
+            (Action::Finish(conclusion), body) => {
+                let body = body.filter(|_| matches!(conclusion, Conclusion::Unread));
+                Self::Done(Some(conclusion), body)
+            }
+            (Action::ReadChunk, Some(body)) => Self::Reading(body),
+            (Action::ReadBody, Some(body)) => Self::Working(Box::pin(async move {
+                let limits = &exchange.proxy.config.limits;
+                let input = match read_all(body, limits.reply_bytes, limits.silence_timeout).await {
+                    Ok(body) => {
+                        log::content(&exchange.proxy, &exchange.ticket.id, "from the backend", &body);
+                        Input::Body(body)
+                    }
+                    Err(fault) => Input::Failed(fault.of_backend(limits.silence_timeout)),
+                };
+                advance(exchange, input, None, None).await
+            })),
+            (Action::ReadChunk | Action::ReadBody, None) => {
+                Self::Working(Box::pin(advance(exchange, Input::End, None, None)))
+            }
+            (Action::Probe, _) => Self::Working(Box::pin(async move {
+                let profile = exchange.probe().await;
+                advance(exchange, Input::Profile(profile), None, None).await
+            })),
+            (Action::Send { wire, body }, _) => Self::Working(Box::pin(async move {
+                match exchange.send(wire, body).await.map(http::Response::into_parts) {
+                    Ok((head, body)) => {
+                        advance(exchange, Input::Head(summary(&head)), Some(head), Some(body)).await
+                    }
+                    Err(error) => advance(exchange, Input::Failed(error), None, None).await,
+                }
+            })),
+            (Action::Search(tasks), _) => Self::Working(Box::pin(async move {
+                let results = searches::run(&exchange, tasks).await;
+                advance(exchange, Input::Found(results), None, None).await
+            })),
+        }
+    }
+}
+
+async fn advance(
+    exchange: Arc<Exchange>,
+    input: Input,
+    head: Option<Parts>,
+    body: Option<ReplyBody>,
+) -> Step {
+    let failed = |error| (Action::Finish(Conclusion::Error(error)), Vec::new());
+    let (action, out) = match input {
+        // A head is light work, and the turn must not be seen to stream before the driver has its head.
+        Input::Head(_) => {
+            let mut out = Vec::new();
+            (exchange.advance(input, &mut out), out)
+        }
+        _ => exchange.advance_aside(input).await.unwrap_or_else(failed),
+    };
+    Step { action, out, head, body }
+}
+
+fn summary(head: &Parts) -> Head {
+    Head {
+        status: head.status.as_u16(),
+        content_type: head
+            .headers
+            .get(CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok())
+            .unwrap_or_default()
+            .into(),
+        has_length: head.headers.contains_key(CONTENT_LENGTH),
+        is_compressed: headers::is_compressed(&head.headers),
+    }
+}
+
+impl Body for Driver {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let (driver, now) = (self.get_mut(), Instant::now());
+        while driver.out.is_empty() {
+            if let Stage::Done(..) = driver.stage {
+                return Poll::Ready(None);
+            }
+            ready!(driver.poll_step(context, now));
+        }
+        Poll::Ready(Some(Ok(Frame::data(driver.take_output(now).into()))))
+    }
+}

@@ -1,0 +1,293 @@
+//! One answer of the backend, event by event: each is edited to what the client may see of it.
+
+use super::choice::Choice;
+use super::judge::{self, Next};
+use super::outbox::Outbox;
+use super::state::State;
+use crate::extract::Ending;
+use crate::model::{Delta, Error, Event, Finish, MAX_CHOICES};
+use crate::wire::{self, Read};
+
+/// What an answer works on.
+pub struct Sink<'a> {
+    pub state: &'a mut State,
+    pub outbox: &'a mut Outbox,
+    pub out: &'a mut Vec<u8>,
+}
+
+pub struct Answer {
+    choices: Vec<Slot>,
+    /// The backend's frames are in the form that the client reads.
+    keeps_frames: bool,
+    has_events: bool,
+    has_passed_bytes: bool,
+    status: Status,
+}
+
+enum Status {
+    Reading,
+    /// The reply does not end with this answer, whose rest only gives its token counts.
+    Judged(Next),
+    /// The backend has reported an error, in these words of the client's wire.
+    Failed(Error, String),
+}
+
+/// How an answer ended.
+pub enum End {
+    /// The client's reply is complete.
+    Finished,
+    Judged(Next),
+    Failed(Error, String),
+    /// It was not in the wire's form, and has passed as it came.
+    Passed,
+}
+
+#[derive(Default)]
+enum Slot {
+    #[default]
+    Unseen,
+    Open(Box<Choice>),
+    Ended,
+}
+
+const CUT_SHORT: &str = "the backend's stream ended before the reply did; its model runner may have crashed";
+
+impl Answer {
+    pub fn new(keeps_frames: bool) -> Self {
+        Self {
+            choices: Vec::new(),
+            keeps_frames,
+            has_events: false,
+            has_passed_bytes: false,
+            status: Status::Reading,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status, Status::Failed(..))
+    }
+
+    /// Whether its bytes are passing unread, so that nothing of ours can be put between them.
+    pub fn is_passing(&self) -> bool {
+        self.has_passed_bytes && !self.has_events
+    }
+
+    pub fn take(&mut self, read: Read, sink: &mut Sink) {
+        match read {
+            Read::Event(event) => self.event(event, sink),
+            Read::Error(report) if matches!(self.status, Status::Reading) && !sink.outbox.has_ended() => {
+                let message = wire::error_message(report);
+                let source = if self.keeps_frames { report.raw().to_owned() } else { String::new() };
+                self.status = Status::Failed(Error::backend(502, message), source);
+            }
+            Read::Error(_) => {}
+            Read::Aside(bytes) => self.pass(bytes, sink),
+            Read::Unreadable(bytes) => {
+                sink.state.record.unreadable_frames += 1;
+                // The lost text may have opened a fence, or been part of a value.
+                self.give_up(|_| true, sink);
+                self.pass(bytes, sink);
+            }
+            Read::Damaged => self.give_up(Choice::is_holding, sink),
+        }
+    }
+
+    fn pass(&mut self, bytes: &[u8], sink: &mut Sink) {
+        if self.keeps_frames && matches!(self.status, Status::Reading) {
+            self.has_passed_bytes |= !bytes.trim_ascii().is_empty() && !bytes.starts_with(b":");
+            sink.out.extend_from_slice(bytes);
+        }
+    }
+
+    fn give_up(&mut self, is_affected: fn(&Choice) -> bool, sink: &mut Sink) {
+        for (index, slot) in self.choices.iter_mut().enumerate() {
+            if let Slot::Open(choice) = slot
+                && is_affected(choice)
+            {
+                show(index, choice.give_up(), sink);
+            }
+        }
+    }
+
+    fn choice(&mut self, index: usize, state: &State) -> Option<&mut Choice> {
+        if (self.choices.len()..MAX_CHOICES).contains(&index) {
+            self.choices.resize_with(index + 1, Slot::default);
+        }
+        let slot = self.choices.get_mut(index)?;
+        if let Slot::Unseen = slot {
+            *slot = Slot::Open(Choice::new(state).into());
+        }
+        if let Slot::Open(choice) = slot { Some(choice) } else { None }
+    }
+
+    fn close(&mut self, index: usize) -> Option<Box<Choice>> {
+        if let Slot::Open(choice) = std::mem::replace(self.choices.get_mut(index)?, Slot::Ended) {
+            Some(choice)
+        } else {
+            None
+        }
+    }
+
+    fn is_finished(&self, state: &State) -> bool {
+        self.choices.len() as u64 > state.context.asked.extra_choices
+            && self.choices.iter().all(|slot| matches!(slot, Slot::Ended))
+    }
+
+    fn event(&mut self, mut event: Event, sink: &mut Sink) {
+        self.has_events = true;
+        if let Some(usage) = event.usage {
+            sink.outbox.count(usage);
+            let total = sink.outbox.total_usage();
+            sink.state.record.input_tokens = sink.state.round.wire.input_tokens(total);
+            sink.state.record.output_tokens = total.output;
+        }
+        if !matches!(self.status, Status::Reading) {
+            return;
+        }
+        if sink.outbox.has_ended() {
+            return self.pass(event.frame.as_ref().map_or(&[], |frame| &frame.bytes), sink);
+        }
+        if !self.keeps_frames {
+            event.frame = None;
+        }
+        if event.is_last {
+            self.speak_of_open_choices(&mut event);
+        }
+        let mut deltas = std::mem::take(&mut event.deltas);
+        for delta in &mut deltas {
+            event.is_edited |= self.edit(delta, &event, sink);
+        }
+        event.deltas = deltas;
+        if let Status::Judged(_) = self.status {
+            (event.is_last, event.usage, event.is_edited) = (false, None, true);
+        }
+        // A held token says nothing, and most of a long call is such.
+        let is_silent = |delta: &Delta| delta.text.is_empty() && delta.reasoning.is_empty();
+        if !(event.is_edited && event.repeats_frame() && event.deltas.iter().all(is_silent)) {
+            sink.outbox.send(event, sink.out);
+        }
+    }
+
+    /// A terminator ends every choice, with a finish reason or without.
+    fn speak_of_open_choices(&self, event: &mut Event) {
+        for choice in 0..self.choices.len().max(1) {
+            let has_ended = matches!(self.choices.get(choice), Some(Slot::Ended));
+            if !has_ended && event.deltas.iter().all(|delta| delta.choice != choice) {
+                event.deltas.push(Delta { choice, ..Delta::default() });
+            }
+        }
+    }
+
+    /// Edits a delta of `event` to what the client may see of it, and says whether that changed it.
+    fn edit(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
+        let Some(choice) = self.choice(delta.choice, sink.state) else {
+            // Some backends repeat the finish reason in their usage chunk.
+            let is_repeat = delta.choice < MAX_CHOICES && (delta.finish.is_some() || !delta.calls.is_empty());
+            if is_repeat {
+                (delta.finish, delta.calls) = (None, Vec::new());
+            }
+            return is_repeat;
+        };
+        if event.frame.is_none() && !delta.refusal.is_empty() {
+            delta.text += std::mem::take(&mut delta.refusal);
+        }
+        choice.push_reasoning(&delta.reasoning);
+        let withholds_text = choice.withholds_text();
+        let shown = choice.push(&delta.text);
+        let mut is_edited = shown != delta.text;
+        if is_edited {
+            delta.text = shown.to_owned().into();
+        }
+        let is_over = event.is_last || delta.finish.is_some();
+        if !delta.calls.is_empty() {
+            sink.outbox.hold(delta);
+            let is_midway =
+                !is_over && !withholds_text && delta.calls.iter().all(|piece| piece.head.is_none());
+            if judge::may_release(
+                sink.state,
+                sink.outbox.calls(delta.choice),
+                event.frame.is_some(),
+                is_midway,
+            ) {
+                sink.outbox.release(delta.choice, event, sink.out);
+            }
+        }
+        if is_over {
+            is_edited |= self.finish(delta, event, sink);
+        }
+        is_edited
+    }
+
+    /// Has a choice judged, and puts the verdict into its last delta.
+    fn finish(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
+        let Some(choice) = self.close(delta.choice) else { return false };
+        let ending = match delta.finish {
+            Some(Finish::Stop | Finish::Calls) => Ending::Stop,
+            // A terminator without a finish reason may be a cut.
+            Some(Finish::Length) | None => Ending::Length,
+            Some(Finish::Filtered | Finish::Aborted) => Ending::Broken,
+        };
+        let natives = sink.outbox.calls(delta.choice);
+        let settled = choice.settle(ending, !natives.is_empty(), sink.state);
+        let verdict = judge::judge(sink.state, settled, natives, delta.finish);
+        sink.outbox.settle(delta.choice, verdict.calls, event, sink.out);
+        let (given, has_text) = (delta.finish.take(), !verdict.text.is_empty());
+        if has_text {
+            delta.text.to_mut().push_str(&verdict.text);
+        }
+        let is_translated = sink.state.round.is_translated(&sink.state.context);
+        match verdict.next {
+            // Other wires have no word for this but an error.
+            Next::Finish(Some(Finish::Aborted)) if is_translated => {
+                self.status = Status::Judged(Next::Fail("the backend gave up on its reply"));
+            }
+            Next::Finish(None) if is_translated => delta.finish = Some(Finish::Length),
+            Next::Finish(finish) => delta.finish = finish,
+            next => self.status = Status::Judged(next),
+        }
+        has_text || delta.finish != given
+    }
+
+    /// The answer has ended, cleanly or with this `error`. `rest` is what could not be read of it.
+    pub fn end(&mut self, rest: &[u8], error: Option<Error>, sink: &mut Sink) -> End {
+        let is_unreadable = !self.has_events && (self.has_passed_bytes || !rest.trim_ascii().is_empty());
+        match (std::mem::replace(&mut self.status, Status::Reading), error) {
+            (Status::Judged(next), _) => End::Judged(next),
+            (Status::Failed(error, source), _) => End::Failed(error, source),
+            _ if sink.outbox.has_ended() => {
+                self.pass(rest, sink);
+                End::Finished
+            }
+            _ if self.is_finished(sink.state) => {
+                sink.outbox.send(Event::last(), sink.out);
+                End::Finished
+            }
+            (_, Some(error)) => End::Failed(error, String::new()),
+            _ if is_unreadable && self.keeps_frames && sink.state.reasons.is_empty() => {
+                self.pass(rest, sink);
+                End::Passed
+            }
+            _ if is_unreadable => {
+                End::Failed(Error::backend(502, "the backend's reply could not be read"), String::new())
+            }
+            _ => End::Failed(Error::backend(502, CUT_SHORT), String::new()),
+        }
+    }
+
+    /// Shows the text that is still held, as no call can be made of it now.
+    pub fn abandon(&mut self, sink: &mut Sink) {
+        for index in 0..self.choices.len() {
+            let Some(choice) = self.close(index) else { continue };
+            let extraction = choice.settle(Ending::Broken, false, sink.state).extraction;
+            judge::count(&mut sink.state.record, &extraction);
+            sink.state.record.dropped.add("broken_stream", sink.outbox.calls(index).held().count());
+            show(index, extraction.text, sink);
+        }
+    }
+}
+
+pub fn show(choice: usize, text: String, sink: &mut Sink) {
+    if !text.is_empty() {
+        sink.outbox.send(Event::of(Delta { choice, text: text.into(), ..Delta::default() }), sink.out);
+    }
+}

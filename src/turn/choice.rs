@@ -1,0 +1,165 @@
+//! The text of one sampled choice of one round, as it streams.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::round::Goal;
+use super::state::State;
+use crate::extract::{Candidates, Ending, Extraction, Extractor, Rules, Sources, Untagged};
+use crate::json::{Json, Object};
+use crate::model::{Part, Role};
+use crate::prompt::{self, Restorer};
+
+pub struct Choice {
+    extractor: Option<Extractor>,
+    /// Set if the model was shown respelt markers.
+    restorer: Option<Restorer>,
+    restored: String,
+    keeping: Keeping,
+    /// The text that the extractor has released, as far as it is kept.
+    said: String,
+    has_text: bool,
+    limit: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Keeping {
+    Nothing,
+    /// Text is shown, and a copy kept to remind the model of it in the next round.
+    Copy,
+    /// Text is not shown, since another round may take this one's place.
+    All,
+}
+
+/// A choice that has ended.
+pub struct Settled {
+    /// Its text is all that the client has not been shown.
+    pub extraction: Extraction,
+    /// The round's whole text, less its calls.
+    pub said: String,
+    /// The model wrote something other than whitespace.
+    pub has_text: bool,
+}
+
+impl Choice {
+    pub fn new(state: &State) -> Self {
+        let (context, round) = (&state.context, &state.round);
+        let keeping = if round.requires_call(context) || round.goal == Goal::Correction {
+            Keeping::All
+        } else if context.policy.tools.retries > 0 || state.web.is_some() {
+            Keeping::Copy
+        } else {
+            Keeping::Nothing
+        };
+        Self {
+            extractor: rules(state).map(Extractor::with_rules),
+            restorer: state.respells().then(Restorer::default),
+            restored: String::new(),
+            keeping,
+            said: String::new(),
+            has_text: false,
+            limit: context.policy.tools.options.held_bytes,
+        }
+    }
+
+    /// Takes text, and returns what can be shown now.
+    pub fn push<'a>(&'a mut self, text: &'a str) -> &'a str {
+        self.has_text = self.has_text || !text.trim().is_empty();
+        let mut shown = self.extractor.as_mut().map_or(text, |extractor| extractor.push(text));
+        if let Some(restorer) = &mut self.restorer {
+            self.restored.replace_range(.., &restorer.push(shown));
+            shown = &self.restored;
+        }
+        if self.keeping == Keeping::Nothing {
+            return shown;
+        }
+        self.said.push_str(shown);
+        let was_held = self.keeping == Keeping::All;
+        if self.said.len() > self.limit {
+            self.keeping = Keeping::Nothing;
+            return if was_held { &self.said } else { shown };
+        }
+        if was_held { "" } else { shown }
+    }
+
+    pub fn push_reasoning(&mut self, reasoning: &str) {
+        self.extractor.iter_mut().for_each(|extractor| extractor.push_reasoning(reasoning));
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.extractor.as_ref().is_some_and(Extractor::is_holding)
+    }
+
+    /// Whether none of its text is shown before the round is judged.
+    pub fn withholds_text(&self) -> bool {
+        self.keeping == Keeping::All
+    }
+
+    /// Part of the text was lost, so nothing in the rest can be trusted as a call. Returns what was held.
+    pub fn give_up(&mut self) -> String {
+        let released = self.extractor.as_mut().map_or("", Extractor::give_up);
+        let released = self.restorer.as_mut().map_or(released.into(), |restorer| restorer.push(released));
+        let held = if self.keeping == Keeping::All { std::mem::take(&mut self.said) } else { String::new() };
+        held + &released
+    }
+
+    pub fn settle(self, ending: Ending, has_native_calls: bool, state: &State) -> Settled {
+        let settle =
+            |extractor: Extractor| extractor.settle(ending, has_native_calls, |calls| sources(state, calls));
+        let mut extraction = self.extractor.map(settle).unwrap_or_default();
+        if let Some(mut restorer) = self.restorer {
+            extraction.text = restorer.push(&extraction.text).into_owned();
+            extraction.calls.iter_mut().for_each(|call| prompt::restore_arguments(&mut call.arguments));
+        }
+        let said =
+            if self.keeping == Keeping::Nothing { String::new() } else { self.said + &extraction.text };
+        if self.keeping == Keeping::All {
+            extraction.text.clone_from(&said);
+        }
+        Settled { extraction, said, has_text: self.has_text }
+    }
+}
+
+/// The rules for this round's text, unless it is to pass unread.
+fn rules(state: &State) -> Option<Arc<Rules>> {
+    let rules = &state.context.rules;
+    if state.round.is_forced() {
+        let mut rules = Rules::clone(rules);
+        (rules.wants_json, rules.options.untagged) = (false, Untagged::Strict);
+        return Some(rules.into());
+    }
+    (!state.context.passes_text()).then(|| rules.clone())
+}
+
+/// The conversation's texts that these calls may be mere copies of.
+fn sources(state: &State, candidates: &Candidates) -> Sources<'static> {
+    let (context, round, mut sources) = (&state.context, &state.round, Sources::default());
+    if round.searched.is_empty() && !candidates.may_be_in_json(&context.body) {
+        return sources;
+    }
+    let mut add_result = |text: Cow<str>| {
+        // The model copies what it was shown.
+        if let Cow::Owned(respelt) = prompt::respell(&text) {
+            sources.results.push(respelt.into());
+        }
+        sources.results.push(text.into_owned().into());
+    };
+    // A forced round is told to write a call, so it may well repeat one that the user spelt out.
+    let with_user_messages = candidates.has_untagged && !round.is_forced();
+    let fields = Object::of(Json::new(&context.body));
+    for message in context.wire.read_request(&fields).messages.iter().chain(&round.searched) {
+        for part in &message.parts {
+            match part {
+                Part::Result(result) => add_result(result.text()),
+                Part::Search(search) => {
+                    search.sources().iter().for_each(|source| add_result(Cow::from(&source.text)))
+                }
+                _ => {}
+            }
+        }
+        if with_user_messages && message.role == Role::User {
+            sources.user_messages.push(message.text().into_owned().into());
+        }
+    }
+    sources
+}

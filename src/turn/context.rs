@@ -1,0 +1,151 @@
+//! What stays the same through a turn's rounds: the request, the settings and the backend.
+
+use std::sync::Arc;
+
+use super::forms::ClientForms;
+use super::policy::{Mode, Policy};
+use crate::backend::{Profile, Recall};
+use crate::extract::{self, Rules, Tools};
+use crate::json::Object;
+use crate::model::{Ids, Need, Outline, Part, Tool, ToolChoice};
+use crate::wire::{ReplyInfo, Wire};
+
+/// What a turn takes from its caller in place of a clock and a random generator.
+#[derive(Clone, Copy)]
+pub struct Seed {
+    pub random: u64,
+    /// Seconds since 1970.
+    pub time: u64,
+}
+
+pub struct Context {
+    /// The client's wire.
+    pub wire: &'static dyn Wire,
+    pub body: Arc<String>,
+    pub policy: Policy,
+    pub recall: Recall,
+    /// Of an unknown server, until the backend has been probed.
+    pub profile: Profile,
+    pub asked: Asked,
+    pub rules: Arc<Rules>,
+    pub forms: ClientForms,
+}
+
+/// What the request's outline says.
+pub struct Asked {
+    pub model: String,
+    pub is_streamed: bool,
+    pub tool_choice: ToolChoice,
+    pub wants_one_call: bool,
+    pub extra_choices: u64,
+    pub max_tokens: Option<u64>,
+    pub context_tokens: Option<u64>,
+    pub is_legacy: bool,
+    pub wants_usage: bool,
+    pub stored_history: Option<&'static str>,
+    pub has_billing_line: bool,
+    /// It has tools, or past calls, other than plain functions.
+    pub has_special_tools: bool,
+    /// It is about tools, so that it matters whether the backend takes them.
+    pub involves_tools: bool,
+}
+
+impl Context {
+    /// `web_tools` are the proxy's own, which the model is offered beside the client's.
+    pub fn new(
+        wire: &'static dyn Wire,
+        (body, fields): (&Arc<String>, &Object),
+        outline: &Outline,
+        web_tools: &[Tool],
+        (policy, recall): (Policy, Recall),
+    ) -> Self {
+        let choice = &outline.tool_choice;
+        let rules = Rules {
+            tools: Tools::new(
+                outline.tools.iter().chain(web_tools).map(|tool| declared(tool, body)).collect(),
+            ),
+            options: policy.tools.options,
+            allowed: if choice.need == Need::None { Some(Vec::new()) } else { choice.only.clone() },
+            wants_json: outline.format.is_some(),
+            hold_failures: policy.tools.retries > 0
+                && outline.extra_choices == 0
+                && choice.need != Need::None,
+        };
+        let has_past_tools = || {
+            let is_about_tools =
+                |part: &Part| matches!(part, Part::Call(_) | Part::Result(_) | Part::Search(_));
+            wire.read_request(fields).messages.iter().flat_map(|message| &message.parts).any(is_about_tools)
+        };
+        let asked = Asked {
+            model: outline.model.to_string(),
+            is_streamed: outline.is_streamed,
+            tool_choice: choice.clone(),
+            wants_one_call: outline.wants_one_call,
+            extra_choices: outline.extra_choices,
+            max_tokens: outline.max_tokens,
+            context_tokens: outline.context_tokens,
+            is_legacy: outline.is_legacy,
+            wants_usage: outline.wants_usage,
+            stored_history: outline.stored_history,
+            has_billing_line: outline.has_billing_line,
+            has_special_tools: outline.has_special_calls || outline.tools.iter().any(Tool::is_special),
+            involves_tools: !rules.tools.is_empty() || policy.tools.mode != Mode::Native && has_past_tools(),
+        };
+        let (body, rules, forms) = (body.clone(), Arc::new(rules), ClientForms::new(&outline.tools));
+        Self { wire, body, policy, recall, profile: Profile::default(), asked, rules, forms }
+    }
+
+    /// The model that the backend is asked for.
+    pub fn model(&self) -> &str {
+        self.policy.tools.model.as_deref().unwrap_or(&self.asked.model)
+    }
+
+    /// Whether the proxy may change a request to suit the backend.
+    pub fn may_adapt(&self) -> bool {
+        self.policy.tools.mode != Mode::Native
+    }
+
+    /// Whether a past turn has reasoning under the key that most clients use.
+    pub fn has_reasoning_content(&self) -> bool {
+        memchr::memmem::find(self.body.as_bytes(), br#""reasoning_content""#).is_some()
+    }
+
+    pub fn has_tools(&self) -> bool {
+        !self.rules.tools.is_empty()
+    }
+
+    pub fn may_call(&self) -> bool {
+        self.asked.tool_choice.need != Need::None
+    }
+
+    /// Whether the reply's text is to pass unread, for a client that parses the tags itself.
+    pub fn passes_text(&self) -> bool {
+        !self.has_tools() && self.policy.tools.passes_without_tools
+    }
+
+    pub fn reply_info(&self, ids: Ids, created: u64, is_rewritten: bool) -> ReplyInfo {
+        let Asked { model, is_legacy, wants_usage, max_tokens, .. } = &self.asked;
+        let (request, model) = (self.body.clone(), model.clone());
+        ReplyInfo {
+            request,
+            model,
+            is_legacy: *is_legacy,
+            wants_usage: *wants_usage,
+            max_tokens: *max_tokens,
+            is_rewritten,
+            ids,
+            created,
+        }
+    }
+}
+
+fn declared(tool: &Tool, body: &Arc<String>) -> extract::Tool {
+    let mut aliases = Vec::new();
+    if let Some(namespace) = &tool.namespace {
+        aliases.push(tool.name.to_string());
+        if namespace.len() <= 256 {
+            aliases.extend([".", "__", ""].map(|gap| [namespace, gap, &tool.name].concat()));
+        }
+    }
+    extract::Tool::within(body, &tool.function_name(), aliases, tool.fields.raw(), tool.schema_finder())
+}

@@ -1,0 +1,52 @@
+//! The tools whose calls the client wants in another form than the function that the model was shown.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::json::Json;
+use crate::model::{Call, Tool, ToolKind};
+
+/// By the function's name.
+pub struct ClientForms(HashMap<String, Form>);
+
+struct Form {
+    namespace: Option<Arc<str>>,
+    name: String,
+    kind: ToolKind,
+}
+
+impl ClientForms {
+    pub fn new(tools: &[Tool]) -> Self {
+        let (mut forms, mut namespace) = (HashMap::new(), None::<Arc<str>>);
+        for tool in tools.iter().filter(|tool| tool.is_special()) {
+            // A namespace's tools stand together, and share one copy of its name.
+            if namespace.as_deref() != tool.namespace.as_deref() {
+                namespace = tool.namespace.as_deref().map(Into::into);
+            }
+            let form = Form { namespace: namespace.clone(), name: tool.name.to_string(), kind: tool.kind };
+            forms.insert(tool.function_name().into_owned(), form);
+        }
+        Self(forms)
+    }
+
+    pub fn has(&self, function_name: &str) -> bool {
+        self.0.contains_key(function_name)
+    }
+
+    /// Turns a call to the function of this name into the call that the client declared.
+    pub fn apply(&self, function_name: &str, call: &mut Call) {
+        let Some(form) = self.0.get(function_name) else { return };
+        if form.kind == ToolKind::Custom && call.head.kind != ToolKind::Custom {
+            // A lone string is the text under whatever key. Anything else passes whole, so nothing is lost.
+            let values: Vec<_> = Json::new(&call.arguments).members().map(|(_, value)| value).collect();
+            if let [text] = values[..]
+                && text.is_string()
+            {
+                call.arguments = text.text().into_owned();
+            }
+        }
+        call.head.namespace = form.namespace.as_deref().map(str::to_owned);
+        call.head.name.clone_from(&form.name);
+        call.head.kind = form.kind;
+    }
+}

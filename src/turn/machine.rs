@@ -1,0 +1,470 @@
+//! The turn itself: what each input leads to.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::answer::{self, Answer, End, Sink};
+use super::choice::Choice;
+use super::context::{Context, Seed};
+use super::judge::Next;
+use super::outbox::Outbox;
+use super::policy::{Api, Policy};
+use super::record::{Outcome, Record};
+use super::round::{Goal, Round};
+use super::state::{Reason, State};
+use super::web::{Found, Task, Web};
+use super::{again, request};
+use crate::backend::{self, Fault, Lesson, Profile, Recall};
+use crate::extract::{Ending, Extraction};
+use crate::json::{Json, Object};
+use crate::model::{Delta, Error, ErrorKind, Event, Finish, Ids, Terms};
+use crate::wire::{self, BackendWire, Collector, Read, Reader, Wire};
+
+/// What the driver is to do next. Each names the inputs that answer it.
+pub enum Action {
+    /// Find out what the backend is: [`Input::Profile`].
+    Probe,
+    /// Post this: [`Input::Head`] or [`Input::Failed`].
+    Send {
+        wire: &'static dyn BackendWire,
+        body: Bytes,
+    },
+    /// Read the next piece of the answer: [`Input::Chunk`], [`Input::End`] or [`Input::Failed`].
+    ReadChunk,
+    /// Read the whole answer: [`Input::Body`] or [`Input::Failed`].
+    ReadBody,
+    /// Run these: [`Input::Found`].
+    Search(Vec<(Task, Terms)>),
+    Finish(Conclusion),
+}
+
+pub enum Input {
+    /// The first input.
+    Start,
+    Profile(Profile),
+    Head(Head),
+    Chunk(Bytes),
+    End,
+    Body(Vec<u8>),
+    Failed(Error),
+    /// The results, in the order of their tasks.
+    Found(Vec<Found>),
+}
+
+/// The start of a backend's answer.
+#[derive(Default)]
+pub struct Head {
+    pub status: u16,
+    pub content_type: String,
+    pub has_length: bool,
+    pub is_compressed: bool,
+}
+
+/// What the client gets. Once the turn [is streaming](Turn::is_streaming), it can only be the output.
+pub enum Conclusion {
+    /// The turn's output, under the headers of the backend's last successful answer.
+    Output,
+    /// The backend's last answer, which has not been read, as it comes.
+    Unread,
+    /// The headers of one of the backend's answers, counted from 0, with this status and body.
+    Refusal {
+        answer: usize,
+        status: u16,
+        body: Vec<u8>,
+        is_rewritten: bool,
+    },
+    Error(Error),
+}
+
+/// An answer that is an error.
+struct Refusal {
+    answer: usize,
+    wire: &'static dyn BackendWire,
+    status: u16,
+    body: Vec<u8>,
+    fault: Fault,
+}
+
+pub struct Turn {
+    state: State,
+    ids: Ids,
+    time: u64,
+    is_probed: bool,
+    /// The backend did not get the last request as the client wrote it.
+    is_rewritten: bool,
+    /// How many answers have begun, and the last one's status.
+    answers: usize,
+    status: u16,
+    /// The error that the client gets if asking in another way is no use.
+    first_refusal: Option<Refusal>,
+    /// Set while a streamed answer is being read.
+    stream: Option<Box<(Reader, Answer)>>,
+    /// Set once the reply has begun.
+    outbox: Option<Outbox>,
+    lessons: Vec<Lesson>,
+}
+
+impl Turn {
+    /// Reads a request, or gives it back if it is no JSON object. `settings` is told the model's name.
+    pub fn new(
+        wire: &'static dyn Wire,
+        body: Vec<u8>,
+        seed: Seed,
+        settings: impl FnOnce(&str) -> (Policy, Recall),
+    ) -> Result<Self, Vec<u8>> {
+        let body = Arc::new(String::from_utf8(body).map_err(|error| error.into_bytes())?);
+        let read = Object::parse(Json::new(&body)).map(|fields| {
+            let outline = wire.outline(&fields);
+            let (policy, recall) = settings(&outline.model);
+            let web = policy.web.and_then(|policy| Web::new(policy, &outline));
+            let web_tools = web.as_ref().map_or(&[][..], |web| &web.tools);
+            (Context::new(wire, (&body, &fields), &outline, web_tools, (policy, recall)), web)
+        });
+        let Some((context, web)) = read else { return Err(Arc::unwrap_or_clone(body).into_bytes()) };
+        let (round, model) = (Round::first(&context), context.model());
+        let model = model[..model.floor_char_boundary(256)].to_owned();
+        let record = Record { wire: wire.name(), model, mode: round.mode_name(), ..Record::default() };
+        Ok(Self {
+            state: State { context, round, reasons: Vec::new(), web, fallback: None, record },
+            ids: Ids::from_seed(seed.random),
+            time: seed.time,
+            is_probed: false,
+            is_rewritten: false,
+            answers: 0,
+            status: 0,
+            first_refusal: None,
+            stream: None,
+            outbox: None,
+            lessons: Vec::new(),
+        })
+    }
+
+    /// Takes the result of the last action, and appends to `out` what the client is to get of it.
+    pub fn advance(&mut self, input: Input, out: &mut Vec<u8>) -> Action {
+        match input {
+            Input::Start => self.send(out),
+            Input::Profile(profile) => {
+                (self.state.context.profile, self.is_probed) = (profile, true);
+                let first = Round::first(&self.state.context);
+                let wire = if self.answers == 0 { first.wire } else { self.state.round.wire };
+                self.state.round = Round { wire, tools: first.tools, ..self.state.round.clone() };
+                self.send(out)
+            }
+            Input::Head(head) => self.begin_answer(&head, out),
+            Input::Chunk(bytes) => self.read_chunk(&bytes, out),
+            Input::End => self.end_stream(None, out),
+            Input::Body(body) => self.read_body(body, out),
+            Input::Failed(error) if self.stream.is_some() => self.end_stream(Some(error), out),
+            Input::Failed(error) => self.fail(error, "", None, out),
+            Input::Found(results) => self.add_results(results, out),
+        }
+    }
+
+    /// Writes a heartbeat, if the reply is a stream that has begun. This may be called at any time.
+    pub fn heartbeat(&mut self, out: &mut Vec<u8>) {
+        let is_passing = self.stream.as_ref().is_some_and(|stream| stream.1.is_passing());
+        if let Some(outbox) = self.outbox.as_mut().filter(|_| !is_passing) {
+            outbox.heartbeat(out);
+        }
+    }
+
+    /// Whether the client's reply is a stream whose headers are due.
+    pub fn is_streaming(&self) -> bool {
+        self.state.context.asked.is_streamed && self.outbox.is_some()
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.state.record
+    }
+
+    /// What the turn has found out about the backend since this was last called.
+    pub fn take_lessons(&mut self) -> Vec<Lesson> {
+        std::mem::take(&mut self.lessons)
+    }
+
+    /// If the backend cuts prompts without a word: its window where that is known, and whether it may be asked.
+    pub fn silent_window(&self) -> Option<(Option<u64>, bool)> {
+        let context = &self.state.context;
+        let window = context.asked.context_tokens.or(context.profile.window);
+        self.state.round.quirks(context).cuts_prompts.then_some((window, context.may_adapt()))
+    }
+
+    /// What the turn would find in this text. The extraction's text is all that the client would get.
+    pub fn extract(&self, text: &str, ending: Ending) -> Extraction {
+        let mut choice = Choice::new(&self.state);
+        let shown = choice.push(text).to_owned();
+        let extraction = choice.settle(ending, false, &self.state).extraction;
+        Extraction { text: shown + &extraction.text, ..extraction }
+    }
+
+    fn needs_probe(&self) -> bool {
+        let (context, round) = (&self.state.context, &self.state.round);
+        let asked = &context.asked;
+        if self.is_probed || !context.may_adapt() {
+            false
+        } else if round.wire.is_raw() {
+            // Only the limit on the reply depends on the server.
+            context.policy.api == Api::Completions && asked.max_tokens.is_none()
+        } else {
+            asked.involves_tools
+                || round.is_translated(context)
+                || asked.stored_history.is_some()
+                || asked.has_billing_line
+                || context.has_reasoning_content()
+        }
+    }
+
+    fn send(&mut self, out: &mut Vec<u8>) -> Action {
+        if self.needs_probe() {
+            return Action::Probe;
+        }
+        let State { context, round, record, .. } = &mut self.state;
+        record.mode = round.mode_name();
+        record.backend_wire = round.is_translated(context).then(|| round.wire.name());
+        match request::prepare(&self.state) {
+            Ok(prepared) => {
+                self.is_rewritten = !Arc::ptr_eq(&prepared.body, &self.state.context.body);
+                (self.state.record.changes, self.state.record.left_out) =
+                    (prepared.changes, prepared.left_out);
+                Action::Send { wire: self.state.round.wire, body: Bytes::from_owner(Shared(prepared.body)) }
+            }
+            Err(error) => self.fail(error, "", None, out),
+        }
+    }
+
+    fn begin_answer(&mut self, head: &Head, out: &mut Vec<u8>) -> Action {
+        (self.answers, self.status) = (self.answers + 1, head.status);
+        let (context, round) = (&self.state.context, &self.state.round);
+        if !(200..300).contains(&head.status) {
+            return Action::ReadBody;
+        }
+        if head.is_compressed && (round.is_translated(context) || self.outbox.is_some()) {
+            let error =
+                Error::backend(502, "the backend's reply is compressed, though it was asked not to be");
+            return self.fail(error, "", None, out);
+        }
+        if head.is_compressed {
+            self.state.record.outcome = Outcome::Unreadable;
+            return Action::Finish(Conclusion::Unread);
+        }
+        if !round.wire.framing().is_stream(&head.content_type, head.has_length, context.asked.is_streamed) {
+            return Action::ReadBody;
+        }
+        self.begin_stream();
+        Action::ReadChunk
+    }
+
+    fn begin_stream(&mut self) {
+        let reader = self.reader();
+        self.stream = Some(Box::new((reader, self.accept_answer(true))));
+    }
+
+    fn reader(&self) -> Reader {
+        let context = &self.state.context;
+        Reader::new(self.state.round.wire, context.asked.max_tokens, context.policy.frame_bytes)
+    }
+
+    /// The backend has taken the request, so the reply begins.
+    fn accept_answer(&mut self, is_stream: bool) -> Answer {
+        let State { context, round, reasons, .. } = &self.state;
+        let is_translated = round.is_translated(context);
+        if !is_translated {
+            self.lessons.push(Lesson::RouteServed(context.wire.path()));
+        } else if reasons.contains(&Reason::MissingRoute) {
+            self.lessons.push(Lesson::RouteMissing(context.wire.path()));
+        }
+        if reasons.last() == Some(&Reason::Refused) {
+            self.lessons.push(Lesson::ToolsRefused);
+        }
+        self.first_refusal = None;
+        let answer = Answer::new(!is_translated && is_stream == context.asked.is_streamed);
+        self.begin_reply();
+        answer
+    }
+
+    fn begin_reply(&mut self) {
+        if self.outbox.is_some() {
+            return;
+        }
+        let context = &self.state.context;
+        let info = context.reply_info(self.ids.fork(), self.time, self.is_rewritten);
+        let encoder = match context.asked.is_streamed {
+            true => context.wire.encoder(info),
+            false => Box::new(Collector::new(context.wire, info)),
+        };
+        let limit = context.policy.tools.options.held_bytes;
+        self.outbox = Some(Outbox::new(encoder, self.ids.fork(), limit, context.passes_text()));
+    }
+
+    fn read_chunk(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Action {
+        let (Some(stream), Some(outbox)) = (&mut self.stream, &mut self.outbox) else {
+            return Action::ReadChunk;
+        };
+        let ((reader, answer), mut sink) = (&mut **stream, Sink { state: &mut self.state, outbox, out });
+        let error = if reader.feed(bytes, |read| answer.take(read, &mut sink)).is_err() {
+            Error::backend(502, "the backend sent an event larger than limits.frame_bytes")
+        } else if sink.outbox.kept_bytes() > sink.state.context.policy.reply_bytes {
+            Error::backend(502, "the backend's reply is larger than limits.reply_bytes")
+        } else if answer.has_failed() {
+            return self.end_stream(None, out);
+        } else {
+            // A client may leave as soon as it has seen the ending.
+            if sink.outbox.has_ended() {
+                self.conclude();
+            }
+            return Action::ReadChunk;
+        };
+        self.end_stream(Some(error), out)
+    }
+
+    fn end_stream(&mut self, error: Option<Error>, out: &mut Vec<u8>) -> Action {
+        let (Some(stream), Some(outbox)) = (self.stream.take(), &mut self.outbox) else {
+            return Action::Finish(Conclusion::Output);
+        };
+        let ((mut reader, mut answer), mut sink) = (*stream, Sink { state: &mut self.state, outbox, out });
+        let rest = reader.end(|read| answer.take(read, &mut sink));
+        let end = answer.end(&rest, error, &mut sink);
+        self.end_answer(end, answer, out)
+    }
+
+    fn read_body(&mut self, body: Vec<u8>, out: &mut Vec<u8>) -> Action {
+        if !(200..300).contains(&self.status) {
+            return self.refused(body, out);
+        }
+        match self.reader().whole(&body) {
+            Read::Event(event) => {
+                let mut answer = self.accept_answer(false);
+                let Some(outbox) = &mut self.outbox else { return Action::Finish(Conclusion::Output) };
+                let mut sink = Sink { state: &mut self.state, outbox, out };
+                answer.take(Read::Event(event), &mut sink);
+                let end = answer.end(&[], None, &mut sink);
+                self.end_answer(end, answer, out)
+            }
+            // Lines that were labelled as one JSON value.
+            Read::Unreadable(_) if body.trim_ascii().windows(3).any(|joint| joint == b"}\n{") => {
+                self.begin_stream();
+                match self.read_chunk(&body, out) {
+                    Action::ReadChunk => self.end_stream(None, out),
+                    action => action,
+                }
+            }
+            _ => self.refused(body.clone(), out),
+        }
+    }
+
+    fn end_answer(&mut self, end: End, answer: Answer, out: &mut Vec<u8>) -> Action {
+        let next = match end {
+            End::Finished | End::Judged(Next::Finish(_)) => return self.conclude(),
+            End::Passed => {
+                self.state.record.outcome = Outcome::Unreadable;
+                return Action::Finish(Conclusion::Output);
+            }
+            End::Failed(error, source) => return self.fail(error, &source, Some(answer), out),
+            End::Judged(Next::Fail(why)) => return self.fail(Error::backend(502, why), "", None, out),
+            End::Judged(next) => next,
+        };
+        self.outbox.iter_mut().for_each(Outbox::next_round);
+        match next {
+            Next::Search(tasks) => Action::Search(tasks),
+            Next::AskAgain(reason, round) => {
+                self.state.go_on(reason, round);
+                self.send(out)
+            }
+            Next::Finish(_) | Next::Fail(_) => self.conclude(),
+        }
+    }
+
+    fn add_results(&mut self, results: Vec<Found>, out: &mut Vec<u8>) -> Action {
+        let mut round = Round { goal: Goal::Answer, corrections: Vec::new(), ..self.state.round.clone() };
+        if let (Some(web), Some(outbox)) = (&mut self.state.web, &mut self.outbox) {
+            let searches = web.finish(results, &mut round.searched, &mut self.ids);
+            outbox.send(Event::of(Delta { searches, ..Delta::default() }), out);
+        }
+        self.state.go_on(Reason::Searched, round);
+        self.send(out)
+    }
+
+    /// The backend's answer is an error, or is no reply at all.
+    fn refused(&mut self, body: Vec<u8>, out: &mut Vec<u8>) -> Action {
+        let (status, wire) = (self.status, self.state.round.wire);
+        let fault = backend::classify(status, &body);
+        let refusal = Refusal { answer: self.answers - 1, wire, status, body, fault };
+        // An error from a route that exists says more than one from a route that does not.
+        let first = self
+            .first_refusal
+            .take()
+            .filter(|first| first.fault != Fault::MissingRoute || fault == first.fault);
+        if let Some((reason, round)) = again::after_error(&self.state, fault) {
+            self.first_refusal = first.or(Some(refusal));
+            self.state.go_on(reason, round);
+            return self.send(out);
+        }
+        let refusal = first.filter(|_| fault == Fault::MissingRoute).unwrap_or(refusal);
+        self.pass_refusal(refusal, out)
+    }
+
+    fn pass_refusal(&mut self, refusal: Refusal, out: &mut Vec<u8>) -> Action {
+        let Refusal { answer, wire, status, body, fault } = refusal;
+        let (client, is_success) = (self.state.context.wire, (200..300).contains(&status));
+        let is_foreign = wire.name() != client.name()
+            || str::from_utf8(&body).is_ok_and(|body| client.is_foreign_error(Json::new(body)));
+        self.state.record.missing_route = (fault == Fault::MissingRoute).then(|| wire.path());
+        let error = || Error::backend(status, wire::error_text(&body)).of_kind(ErrorKind::Refused);
+        if self.is_streaming()
+            || self.state.fallback.is_some()
+            || is_success && (is_foreign || self.outbox.is_some())
+        {
+            let message = format!("the backend answered {status}: {}", error().message);
+            return self.fail(Error { status: 502, message, ..error() }, "", None, out);
+        }
+        self.state.record.outcome =
+            if is_success { Outcome::Unreadable } else { Outcome::BackendError(status) };
+        let is_rewritten = is_foreign && status >= 400;
+        let body = if is_rewritten { client.write_error(&error()).into_bytes() } else { body };
+        Action::Finish(Conclusion::Refusal { answer, status, body, is_rewritten })
+    }
+
+    /// A round has failed. The reply ends with an earlier round's text if that stands in for it, and
+    /// otherwise with the error. `source` is the backend's own report of it, if that is in the client's wire.
+    fn fail(&mut self, mut error: Error, source: &str, answer: Option<Answer>, out: &mut Vec<u8>) -> Action {
+        let is_streaming = self.is_streaming();
+        if let Some(outbox) = &mut self.outbox {
+            let mut sink = Sink { state: &mut self.state, outbox, out };
+            match sink.state.fallback.take() {
+                // Part of a call has passed, and a clean ending would have the client run it.
+                Some(first) if sink.outbox.has_sent_calls() => answer::show(0, first.text, &mut sink),
+                Some(first) => {
+                    sink.outbox.end_with(first.text, first.finish.unwrap_or(Finish::Length), sink.out);
+                    let State { context, round, record, .. } = &mut self.state;
+                    (record.lacks_required_call, record.round_error) =
+                        (round.requires_call(context), Some(error.message));
+                    return self.conclude();
+                }
+                None => {}
+            }
+            answer.into_iter().for_each(|mut answer| answer.abandon(&mut sink));
+            if is_streaming {
+                outbox.fail(&error, if source.is_empty() { Json::NULL } else { Json::new(source) }, out);
+            }
+        }
+        error.message.truncate(error.message.floor_char_boundary(1200));
+        self.state.record.outcome = Outcome::Failed(error.clone());
+        Action::Finish(if is_streaming { Conclusion::Output } else { Conclusion::Error(error) })
+    }
+
+    fn conclude(&mut self) -> Action {
+        let record = &mut self.state.record;
+        record.outcome = if record.has_client_calls { Outcome::Calls } else { Outcome::Text };
+        Action::Finish(Conclusion::Output)
+    }
+}
+
+/// The request's text, which is sent and also kept for later rounds.
+struct Shared(Arc<String>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}

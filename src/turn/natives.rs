@@ -1,0 +1,130 @@
+//! One choice's calls in one round, put together from their pieces, and how far each has got.
+
+use std::collections::HashSet;
+
+use crate::model::{Call, CallDelta, Ids};
+
+/// More calls than any client would run at once.
+const MAX_CALLS: usize = 1024;
+
+#[derive(Default)]
+pub struct Calls {
+    entries: Vec<Entry>,
+    bytes: usize,
+    /// How many the client has been sent.
+    sent: usize,
+    ids: HashSet<String>,
+    /// Pieces were left out for want of room.
+    pub is_too_large: bool,
+    /// The pieces of two calls were mixed, so that their frames cannot be replayed one call after another.
+    pub is_interleaved: bool,
+}
+
+struct Entry {
+    call: Call,
+    progress: Progress,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Held,
+    /// It goes out, as far as it has come, with the next event.
+    Due,
+    /// The client has it under this number, and gets any further pieces as they come.
+    Sent(usize),
+    Discarded,
+}
+
+impl Calls {
+    pub fn add(&mut self, piece: &CallDelta, limit: usize) {
+        self.bytes += piece.arguments.len() + piece.head.as_ref().map_or(0, |head| head.source.len());
+        if piece.index == self.entries.len() && piece.index < MAX_CALLS {
+            self.entries.push(Entry { call: Call::default(), progress: Progress::Held });
+        }
+        self.is_interleaved |= piece.index + 1 < self.entries.len();
+        let Some(entry) = self.entries.get_mut(piece.index) else { return self.is_too_large = true };
+        if let Some(head) = &piece.head {
+            let id =
+                if head.id.is_empty() { std::mem::take(&mut entry.call.head.id) } else { head.id.clone() };
+            entry.call.head = head.clone();
+            entry.call.head.id = id;
+        }
+        if self.bytes <= limit {
+            entry.call.arguments.push_str(&piece.arguments);
+        } else {
+            self.is_too_large |= entry.progress == Progress::Held;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &Call> {
+        self.entries.iter().filter(|entry| entry.progress == Progress::Held).map(|entry| &entry.call)
+    }
+
+    pub fn sent(&self) -> impl Iterator<Item = &Call> {
+        self.entries
+            .iter()
+            .filter(|entry| matches!(entry.progress, Progress::Sent(_)))
+            .map(|entry| &entry.call)
+    }
+
+    pub fn is_held(&self, piece: &CallDelta) -> bool {
+        self.entries.get(piece.index).is_some_and(|entry| entry.progress == Progress::Held)
+    }
+
+    /// The number under which the client has this piece's call.
+    pub fn number(&self, piece: &CallDelta) -> Option<usize> {
+        if let Progress::Sent(number) = self.entries.get(piece.index)?.progress { Some(number) } else { None }
+    }
+
+    /// Whether each held call has an id that no other has.
+    pub fn have_own_ids(&self) -> bool {
+        let mut ids: HashSet<_> = self.ids.iter().collect();
+        self.held().all(|call| !call.head.id.is_empty() && ids.insert(&call.head.id))
+    }
+
+    /// The held calls' own frames are about to go out.
+    pub fn mark_sent(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.progress == Progress::Held) {
+            entry.progress = Progress::Sent(self.sent);
+            self.ids.insert(entry.call.head.id.clone());
+            self.sent += 1;
+        }
+    }
+
+    pub fn mark_due(&mut self) {
+        self.change_held(Progress::Due);
+    }
+
+    pub fn discard_held(&mut self) {
+        self.change_held(Progress::Discarded);
+    }
+
+    fn change_held(&mut self, progress: Progress) {
+        let held = self.entries.iter_mut().filter(|entry| entry.progress == Progress::Held);
+        held.for_each(|entry| entry.progress = progress);
+    }
+
+    /// Adds whole calls that are to go out with the next event.
+    pub fn add_due(&mut self, calls: Vec<Call>) {
+        self.entries.extend(calls.into_iter().map(|call| Entry { call, progress: Progress::Due }));
+    }
+
+    /// Numbers the calls that are due, and gives a fresh id to each that has none, or an earlier call's.
+    pub fn take_due(&mut self, ids: &mut Ids) -> Vec<CallDelta<'static>> {
+        let mut due = Vec::new();
+        for entry in self.entries.iter_mut().filter(|entry| entry.progress == Progress::Due) {
+            let id = &mut entry.call.head.id;
+            if id.is_empty() || !self.ids.insert(id.clone()) {
+                *id = ids.short();
+            }
+            entry.progress = Progress::Sent(self.sent);
+            due.push(entry.call.clone().into_delta(self.sent));
+            self.sent += 1;
+        }
+        due
+    }
+}

@@ -1,0 +1,113 @@
+//! One request to the backend, as a value.
+
+use super::context::Context;
+use super::policy::{Api, Mode};
+use crate::backend::{self, Quirks};
+use crate::model::{Message, Need};
+use crate::wire::{BackendWire, Chat, Completions, Generate, Ollama};
+
+#[derive(Clone)]
+pub struct Round {
+    pub wire: &'static dyn BackendWire,
+    pub tools: ToolsSent,
+    pub goal: Goal,
+    /// The web calls and results of earlier rounds.
+    pub searched: Vec<Message<'static>>,
+    /// Failed attempts and what the model is told about them, until it makes a call.
+    pub corrections: Vec<Message<'static>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolsSent {
+    Natively,
+    InPrompt,
+}
+
+/// What the model is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// Whatever the client asked for.
+    Answer,
+    /// A better call than its last.
+    Correction,
+    /// A call and nothing else, under its schema unless the backend has refused that.
+    Call { under_schema: bool },
+}
+
+impl Round {
+    pub fn first(context: &Context) -> Self {
+        let (quirks, api) = (&context.profile.server.quirks, context.policy.api);
+        let lacks_route =
+            context.recall.is_route_served == Some(false) || quirks.poor_route == Some(context.wire.path());
+        let wire: &dyn BackendWire = match api {
+            Api::Auto if lacks_route => &Chat,
+            Api::Auto | Api::Same => context.wire,
+            Api::ChatOnly => &Chat,
+            Api::Ollama => &Ollama,
+            Api::Completions => &Completions,
+            Api::Generate => &Generate,
+        };
+        let lacks_tools = context.profile.lacks_tools
+            || context.recall.refuses_tools
+            || context.asked.is_legacy && quirks.takes_only_functions;
+        let in_prompt = match context.policy.tools.mode {
+            _ if wire.is_raw() => true,
+            Mode::Auto => context.asked.involves_tools && lacks_tools,
+            Mode::Prompt => context.asked.involves_tools,
+            Mode::Native => false,
+        };
+        let tools = if in_prompt { ToolsSent::InPrompt } else { ToolsSent::Natively };
+        Self { wire, tools, goal: Goal::Answer, searched: Vec::new(), corrections: Vec::new() }
+    }
+
+    pub fn is_translated(&self, context: &Context) -> bool {
+        self.wire.name() != context.wire.name()
+    }
+
+    pub fn quirks(&self, context: &Context) -> &'static Quirks {
+        backend::quirks_on(&context.profile, self.wire.path())
+    }
+
+    pub fn is_forced(&self) -> bool {
+        matches!(self.goal, Goal::Call { .. })
+    }
+
+    pub fn writes_prompt(&self) -> bool {
+        self.tools == ToolsSent::InPrompt || self.is_forced()
+    }
+
+    /// How the tools are sent, for the log.
+    pub fn mode_name(&self) -> &'static str {
+        match self.writes_prompt() {
+            true if self.wire.is_raw() => "raw",
+            true => "prompt",
+            false => "native",
+        }
+    }
+
+    /// Whether special tools go to the backend as functions.
+    pub fn sends_plain_functions(&self, context: &Context) -> bool {
+        let must =
+            self.is_translated(context) || context.may_adapt() && self.quirks(context).takes_only_functions;
+        context.asked.has_special_tools && must
+    }
+
+    /// What `tool_choice` still needs. A search that the proxy ran was a call too.
+    pub fn need(&self, context: &Context) -> Need {
+        match context.asked.tool_choice.need {
+            Need::Required if !self.searched.is_empty() => Need::Auto,
+            need => need,
+        }
+    }
+
+    /// Whether the turn must see to it that a call is made.
+    pub fn requires_call(&self, context: &Context) -> bool {
+        let can_comply =
+            |only: &Vec<String>| only.iter().any(|name| context.rules.tools.find(name).is_some());
+        self.need(context) == Need::Required
+            && (context.may_adapt() || self.wire.is_raw())
+            && context.asked.extra_choices == 0
+            && context.has_tools()
+            && context.asked.tool_choice.only.as_ref().is_none_or(can_comply)
+    }
+}

@@ -1,0 +1,79 @@
+//! What a turn carries from one round to the next.
+
+use super::context::Context;
+use super::record::Record;
+use super::round::Round;
+use super::web::Web;
+use crate::model::Finish;
+
+/// Bounds a turn whatever the settings and the model do.
+const MAX_ROUNDS: usize = 32;
+
+pub struct State {
+    pub context: Context,
+    pub round: Round,
+    /// Why each round after the first was asked for.
+    pub reasons: Vec<Reason>,
+    pub web: Option<Web>,
+    pub fallback: Option<Fallback>,
+    pub record: Record,
+}
+
+/// A reason to ask again. Each has its function in [`again`](super::again), but for a search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    MissingRoute,
+    Refused,
+    Swallowed,
+    Forced,
+    Retry,
+    Searched,
+}
+
+/// An earlier round's answer, which the client gets if asking again brings no call.
+pub struct Fallback {
+    pub text: String,
+    pub finish: Option<Finish>,
+    /// The text that the client has seen ends in the middle of a line.
+    pub follows_words: bool,
+}
+
+impl Reason {
+    /// The name in logs and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MissingRoute => "route",
+            Self::Refused => "refused",
+            Self::Swallowed => "swallowed",
+            Self::Forced => "forced",
+            Self::Retry => "retry",
+            Self::Searched => "web",
+        }
+    }
+}
+
+impl State {
+    pub fn has_rounds_left(&self) -> bool {
+        self.reasons.len() + 1 < MAX_ROUNDS
+    }
+
+    /// Whether an answer may be followed by another. With several choices, each would need its own.
+    pub fn may_ask_again(&self) -> bool {
+        self.has_rounds_left() && self.context.asked.extra_choices == 0
+    }
+
+    pub fn rounds_for(&self, reason: Reason) -> usize {
+        self.reasons.iter().filter(|earlier| **earlier == reason).count()
+    }
+
+    pub fn go_on(&mut self, reason: Reason, round: Round) {
+        self.reasons.push(reason);
+        self.record.reasons.push(reason.name());
+        self.round = round;
+    }
+
+    /// Whether the model is shown respelt markers, which it may copy.
+    pub fn respells(&self) -> bool {
+        self.round.writes_prompt() || self.web.is_some()
+    }
+}

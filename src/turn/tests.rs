@@ -1,0 +1,92 @@
+//! Whole turns as transcripts, with no socket and no clock.
+
+use super::*;
+use crate::backend::{Lesson, Profile, Recall};
+use crate::config::Config;
+use crate::wire::{Chat, Messages, Wire};
+
+fn turn(wire: &'static dyn Wire, request: &str) -> Turn {
+    let settings = |model: &str| (Config::default().policy(model), Recall::default());
+    Turn::new(wire, request.into(), Seed { random: 7, time: 1000 }, settings).ok().unwrap()
+}
+
+/// Plays the inputs, and writes down each action and all output.
+fn transcript(turn: &mut Turn, inputs: Vec<Input>) -> String {
+    let mut lines = String::new();
+    for input in inputs {
+        let mut out = Vec::new();
+        let action = match turn.advance(input, &mut out) {
+            Action::Probe => "probe".into(),
+            Action::Send { wire, body } => format!("send {} {}", wire.path(), String::from_utf8_lossy(&body)),
+            Action::ReadChunk => "read a chunk".into(),
+            Action::ReadBody => "read the body".into(),
+            Action::Search(_) => "search".into(),
+            Action::Finish(_) => "finish".into(),
+        };
+        let output = String::from_utf8(out).unwrap();
+        lines.extend(
+            output.lines().filter_map(|line| line.strip_prefix("data: ")).flat_map(|data| ["< ", data, "\n"]),
+        );
+        lines.extend([&action, "\n"]);
+    }
+    lines
+}
+
+fn head(status: u16, content_type: &str) -> Input {
+    Input::Head(Head { status, content_type: content_type.into(), ..Head::default() })
+}
+
+fn chunk(delta: &str, finish: &str) -> Input {
+    Input::Chunk(
+        format!("data: {{\"choices\":[{{\"index\":0,\"delta\":{delta},\"finish_reason\":{finish}}}]}}\n\n")
+            .into(),
+    )
+}
+
+#[test]
+fn a_messages_turn_on_a_chat_backend() {
+    let request = r#"{"model":"m","stream":true,"messages":[{"role":"user","content":"Hi"}],"tools":[{"name":"t","input_schema":{}}]}"#;
+    let mut turn = turn(&Messages, request);
+    let inputs = vec![
+        Input::Start,
+        Input::Profile(Profile::default()),
+        head(404, "text/plain"),
+        Input::Body("Not Found".into()),
+        head(200, "text/event-stream"),
+        chunk(r#"{"content":"<tool_call>{\"name\":\"t\",\"arguments\":{}}"}"#, "null"),
+        chunk("{}", r#""stop""#),
+        Input::End,
+    ];
+    let expected = format!(
+        r#"probe
+send /v1/messages {request}
+read the body
+send /v1/chat/completions {{"model":"m","messages":[{{"role":"user","content":"Hi"}}],"tools":[{{"type":"function","function":{{"name":"t","parameters":{{}},"description":""}}}}],"stream":true,"stream_options":{{"include_usage":true}}}}
+read a chunk
+read a chunk
+< {{"type":"message_start","message":{{"id":"msg_YbOH6iRXjHU34Dvn1t","type":"message","role":"assistant","model":"m","content":[],"stop_reason":null,"stop_sequence":null,"usage":{{"input_tokens":0,"output_tokens":0}}}}}}
+< {{"type":"content_block_start","index":0,"content_block":{{"type":"tool_use","id":"67lUEc5VN","name":"t","input":{{}}}}}}
+< {{"type":"content_block_delta","index":0,"delta":{{"type":"input_json_delta","partial_json":"{{}}"}}}}
+read a chunk
+< {{"type":"content_block_stop","index":0}}
+< {{"type":"message_delta","delta":{{"stop_reason":"tool_use","stop_sequence":null}},"usage":{{"output_tokens":0}}}}
+< {{"type":"message_stop"}}
+finish
+"#
+    );
+    assert_eq!(transcript(&mut turn, inputs), expected);
+    assert_eq!(turn.take_lessons(), [Lesson::RouteMissing("/v1/messages")]);
+}
+
+#[test]
+fn a_repeated_finish_reason_gives_one_ending() {
+    let inputs = vec![
+        Input::Start,
+        head(200, "text/event-stream"),
+        chunk(r#"{"role":"assistant","content":"Hi"}"#, r#""stop""#),
+        chunk(r#"{"content":""}"#, r#""stop""#),
+        Input::End,
+    ];
+    let lines = transcript(&mut turn(&Chat, r#"{"stream":true,"messages":[]}"#), inputs);
+    assert!(lines.matches(r#""stop""#).count() == 1 && lines.ends_with("< [DONE]\nfinish\n"), "{lines}");
+}

@@ -1,0 +1,136 @@
+//! Reads chat requests. Ollama's are close enough to share the reading of messages.
+
+use super::spelling::{LOCAL_SAMPLERS, OPENAI_SAMPLERS};
+use crate::json::{Json, Object, object};
+use crate::model::{
+    BuiltinTool, Extra, Image, Message, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
+    ToolKind, ToolResult,
+};
+use crate::wire::fields::{self, read_tool};
+
+const KNOWN: &[&str] = &[
+    "model",
+    "messages",
+    "stream",
+    "stream_options",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "functions",
+    "function_call",
+    "n",
+    "response_format",
+    "web_search_options",
+    "max_tokens",
+    "max_completion_tokens",
+    "stop",
+    "reasoning_effort",
+];
+
+pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+    let mut tools: Vec<_> = body.get("tools").items().filter_map(read_tool).collect();
+    let is_legacy = tools.is_empty() && body.get("functions").items().next().is_some();
+    if is_legacy {
+        tools = body.get("functions").items().filter_map(read_tool).collect();
+    }
+    let search = |options| SearchRequest { search: Some(fields::read_terms(options)), fetch: None };
+    Outline {
+        model: body.get("model").text(),
+        is_streamed: body.get("stream").is_true(),
+        tools,
+        tool_choice: fields::read_choice(body.get(if is_legacy { "function_call" } else { "tool_choice" })),
+        wants_one_call: is_legacy || body.get("parallel_tool_calls").is_false(),
+        extra_choices: body.get("n").number().unwrap_or(1).saturating_sub(1),
+        format: fields::read_format(body.get("response_format")),
+        search: body.get("web_search_options").present().map(search),
+        max_tokens: body.get("max_completion_tokens").or(body.get("max_tokens")).number(),
+        is_legacy,
+        wants_usage: body.get("stream_options").get("include_usage").is_true(),
+        ..Outline::default()
+    }
+}
+
+pub fn read<'a>(body: &'a Object) -> Request<'a> {
+    let outline = outline(body);
+    let mut extras =
+        fields::read_extras(body, &[KNOWN, OPENAI_SAMPLERS, LOCAL_SAMPLERS], &["logprobs", "audio"]);
+    extras.extend((outline.extra_choices > 0).then_some(Extra { name: "n", is_essential: true }));
+    let search = BuiltinTool { name: "web_search_options", is_web: true, source: Json::NULL };
+    Request {
+        messages: body.get("messages").items().map(message).collect(),
+        sampling: fields::subset(body, &[OPENAI_SAMPLERS, LOCAL_SAMPLERS].concat()),
+        stop: fields::read_stop(body.get("stop")),
+        thinking: fields::read_thinking(body.get("reasoning_effort")),
+        builtin_tools: outline.search.is_some().then_some(search).into_iter().collect(),
+        extras,
+        outline,
+        source: Some(body),
+        ..Request::default()
+    }
+}
+
+pub fn message(source: Json) -> Message {
+    let [
+        role,
+        content,
+        calls,
+        legacy_call,
+        id,
+        name,
+        tool_name,
+        images,
+        reasoning,
+        other_reasoning,
+        thinking,
+    ] = source.pick([
+        "role",
+        "content",
+        "tool_calls",
+        "function_call",
+        "tool_call_id",
+        "name",
+        "tool_name",
+        "images",
+        "reasoning_content",
+        "reasoning",
+        "thinking",
+    ]);
+    let role = fields::read_role(role);
+    let mut parts = fields::read_openai_parts(content);
+    parts.extend(images.items().map(bare_image));
+    if role == Role::Tool {
+        let result =
+            ToolResult { id: id.text(), name: tool_name.or(name).text(), content: parts, is_error: false };
+        parts = vec![Part::Result(result)];
+    }
+    if let Some(text) =
+        [reasoning, other_reasoning, thinking].into_iter().find(|text| !text.word().is_empty())
+    {
+        parts.insert(0, Part::Reasoning(Text::read(text, Json::NULL)));
+    }
+    parts.extend(calls.items().chain(legacy_call.present()).map(past_call));
+    Message::read(role, parts, source)
+}
+
+/// Ollama's images are base64 with no type, which their first bytes show.
+fn bare_image(source: Json) -> Part {
+    let data = source.text();
+    if data.starts_with("data:") {
+        return Part::Image(Image::from_url(data, Json::NULL));
+    }
+    let starts = [("/9j/", "image/jpeg"), ("R0lG", "image/gif"), ("UklG", "image/webp")];
+    let media_type =
+        starts.into_iter().find(|(start, _)| data.starts_with(start)).map_or("image/png", |(_, name)| name);
+    Part::Image(Image { media_type: Some(media_type.into()), data, source: Json::NULL })
+}
+
+fn past_call(call: Json) -> Part {
+    let [id, function, custom] = call.pick(["id", "function", "custom"]);
+    let [name, arguments, input] = function.or(custom).or(call).pick(["name", "arguments", "input"]);
+    let (kind, arguments) = if function.is_null() && !custom.is_null() {
+        (ToolKind::Custom, object! { "input": input }.to_string().into())
+    } else {
+        (ToolKind::Function, arguments.text_or_raw())
+    };
+    Part::Call(PastCall { id: id.text(), name: name.text(), namespace: None, kind, arguments })
+}

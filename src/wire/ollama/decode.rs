@@ -1,0 +1,51 @@
+//! Reads Ollama's lines. An unstreamed reply is its last line, with everything in it.
+
+use super::spelling::read_usage;
+use crate::json::Json;
+use crate::model::{CallDelta, Delta, Event, Finish};
+use crate::wire::chat::spelling::{read_call, read_finish};
+use crate::wire::protocol::{Decoded, Decoder};
+use crate::wire::shape::Token;
+
+#[derive(Default)]
+pub struct OllamaDecoder {
+    calls: usize,
+}
+
+impl Decoder for OllamaDecoder {
+    fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>> {
+        let keys = ["message", "done", "done_reason", "error", "created_at", "logprobs"];
+        let [message, done, reason, error, counter, logprobs] = data.pick_whole(keys)?;
+        if !error.is_null() {
+            return Some(Decoded::Error(data));
+        }
+        message.or(done).present()?;
+        let [text, thinking, calls, images] = message.pick(["content", "thinking", "tool_calls", "images"]);
+        if !done.is_true() && calls.or(images).or(logprobs).is_null() {
+            if thinking.is_null() && text.is_string() {
+                return Some(Decoded::Token(Token { text, counter, is_reasoning: false }));
+            }
+            if thinking.is_string() && text.word().is_empty() {
+                return Some(Decoded::Token(Token { text: thinking, counter, is_reasoning: true }));
+            }
+        }
+        let mut delta = Delta { text: text.text(), reasoning: thinking.text(), ..Delta::default() };
+        for (head, arguments) in calls.items().map(read_call) {
+            delta.calls.push(CallDelta { index: self.calls, head: Some(head), arguments });
+            self.calls += 1;
+        }
+        if !done.is_true() {
+            return Some(Decoded::Event(Event::of(delta)));
+        }
+        // This wire has no reason that marks calls.
+        delta.finish = match read_finish(reason) {
+            Some(Finish::Stop) if self.calls > 0 => Some(Finish::Calls),
+            finish => finish,
+        };
+        Some(Decoded::Event(Event { is_last: true, usage: read_usage(data), ..Event::of(delta) }))
+    }
+
+    fn whole<'a>(&mut self, body: Json<'a>) -> Option<Decoded<'a>> {
+        self.frame(body)
+    }
+}

@@ -1,0 +1,54 @@
+//! Ollama's routes for finding a model, answered in the place of a backend that lacks them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::spelling::timestamp;
+use crate::json::{Json, Object, Raw, array, object};
+
+/// Clients refuse an old Ollama. This is the release whose routes the proxy is tested against.
+pub const VERSION: &str = r#"{"version":"0.24.0"}"#;
+/// Clients look the window up under the name of the model's architecture, which we do not know.
+const ARCHITECTURE: &str = "general";
+
+/// `models` are names, each with the time at which it was made.
+pub fn tags<'a>(models: impl Iterator<Item = (&'a str, u64)>) -> String {
+    let entry = |(name, created): (&str, u64)| {
+        // Ollama's own command line slices the digest, so it must have the usual length.
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        let digest = format!("{:016x}", hasher.finish()).repeat(4);
+        object! {
+            "name": name, "model": name, "modified_at": &*timestamp(created), "size": 0_u64, "digest": &*digest,
+            "details": details(),
+        }
+    };
+    object! { "models": array(models.map(entry)) }.to_string()
+}
+
+pub fn show(name: &str, window: Option<u64>, has_vision: bool) -> String {
+    let info = object! { "general.architecture": ARCHITECTURE, "general.basename": name };
+    let capabilities = ["completion", "tools"].into_iter().chain(has_vision.then_some("vision"));
+    object! {
+        "modelfile": "", "parameters": "", "template": "", "details": details(),
+        "model_info": info.maybe("general.context_length", window), "capabilities": array(capabilities),
+    }
+    .to_string()
+}
+
+/// A backend's own answer to `/api/show` with `tools` among its capabilities, if that was missing.
+pub fn with_tools(show: Json) -> Option<String> {
+    let capabilities = show.get("capabilities");
+    let has = |name| capabilities.items().any(|capability| capability.is(name));
+    if has("tools") || !has("completion") {
+        return None;
+    }
+    let capabilities = array(capabilities.items().map(Raw::from).chain(["tools".into()]));
+    Some(Object::parse(show)?.with("capabilities", capabilities).to_string())
+}
+
+fn details() -> Object<'static> {
+    object! {
+        "parent_model": "", "format": "", "family": "", "families": Json::NULL, "parameter_size": "",
+        "quantization_level": "",
+    }
+}

@@ -1,0 +1,109 @@
+//! Reads and writes Ollama's requests.
+
+use super::spelling::{self, KEEP_ALIVE};
+use crate::json::{Json, Object, Raw, array, object};
+use crate::model::{
+    Dialect, Format, Message, Need, Outline, Part, PastCall, Request, Thinking, ThinkingControl, Unsupported,
+};
+use crate::wire::chat::{read_request, write_request};
+use crate::wire::fields;
+use crate::wire::protocol::Written;
+
+const KNOWN: &[&str] = &["model", "messages", "stream", "tools", "format", "options", "think", KEEP_ALIVE];
+
+pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+    let [max_tokens, context_tokens] = body.get("options").pick(["num_predict", "num_ctx"]).map(Json::number);
+    let format = body.get("format");
+    Outline {
+        model: body.get("model").text(),
+        is_streamed: !body.get("stream").is_false(),
+        tools: body.get("tools").items().filter_map(fields::read_tool).collect(),
+        format: if format.is_object() {
+            Some(Format::of(format))
+        } else {
+            format.is("json").then_some(Format::Json)
+        },
+        max_tokens: max_tokens.filter(|limit| *limit > 0),
+        context_tokens,
+        ..Outline::default()
+    }
+}
+
+pub fn read<'a>(body: &'a Object) -> Request<'a> {
+    let options = body.get("options");
+    let given =
+        options.members().filter(|(name, value)| !value.is_null() && !["num_predict", "stop"].contains(name));
+    let sampling = given.take(256).fold(Object::default(), |all, (name, value)| all.with(name, value));
+    Request {
+        outline: outline(body),
+        messages: body.get("messages").items().map(read_request::message).collect(),
+        sampling: sampling.maybe(KEEP_ALIVE, body.get(KEEP_ALIVE).present()),
+        stop: fields::read_stop(options.get("stop")),
+        thinking: fields::read_thinking(body.get("think")),
+        extras: fields::read_extras(body, &[KNOWN], &["logprobs"]),
+        source: Some(body),
+        ..Request::default()
+    }
+}
+
+pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
+    let messages = request.messages.iter().map(message).collect::<Result<Vec<_>, _>>()?;
+    let body = fields::request_base(request).with("messages", array(messages));
+    let mut body = fields::write_tools(body, request, write_request::function);
+    body = body.maybe("format", request.new_format().map(spelling::format));
+    if request.source.is_some() {
+        return Ok(Written { body: body.to_string(), left_out: Vec::new() });
+    }
+
+    let (options, mut left_out) = spelling::options(request);
+    let options =
+        options.maybe("stop", (!request.stop.is_empty()).then(|| array(request.stop.iter().copied())));
+    if request.outline.tool_choice.need == Need::None {
+        body = body.without(&["tools"]);
+    }
+    match (request.thinking, dialect.thinking) {
+        (None, _) => {}
+        (Some(Thinking::Off), _) => body.set("think", false),
+        (Some(_), ThinkingControl::None) => left_out.push("thinking".into()),
+        (Some(thinking), ThinkingControl::Levels) => {
+            body.set("think", thinking.level().map_or(true.into(), Raw::from))
+        }
+        (Some(_), _) => body.set("think", true),
+    }
+    let body = body.with("options", options).with("stream", request.outline.is_streamed);
+    Ok(Written { body: body.to_string(), left_out })
+}
+
+fn message<'a>(message: &'a Message) -> Result<Raw<'a>, Unsupported> {
+    if message.is_intact {
+        return Ok(message.source.into());
+    }
+    if let Some(result) = message.results().next() {
+        let written = object! { "role": "tool", "tool_name": &*result.name, "tool_call_id": &*result.id };
+        let written = written.with("content", write_request::result_text(result, ""));
+        return Ok(written.maybe("images", images(&result.content)?).into());
+    }
+    let call = |call: &PastCall| -> Raw {
+        let function = object! { "name": &*call.function_name(), "arguments": call.arguments_object() };
+        object! { "id": &*call.id, "function": function }.into()
+    };
+    let reasoning = message.reasoning();
+    let written = fields::message_base(message)
+        .with("content", fields::write_text(&message.parts))
+        .maybe("thinking", (!reasoning.is_empty()).then_some(&*reasoning))
+        .maybe("tool_calls", message.calls().next().map(|_| array(message.calls().map(call))))
+        .maybe("images", images(&message.parts)?);
+    Ok(written.into())
+}
+
+fn images(parts: &[Part]) -> Result<Option<Raw<'static>>, Unsupported> {
+    let mut images = Vec::new();
+    for part in parts {
+        match part {
+            Part::Image(image) if image.media_type.is_some() => images.push(&*image.data),
+            Part::Image(_) => return Err(Unsupported("an image given by its URL".into())),
+            _ => {}
+        }
+    }
+    Ok((!images.is_empty()).then(|| array(images)))
+}

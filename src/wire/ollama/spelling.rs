@@ -1,0 +1,39 @@
+//! The words and small objects that Ollama's routes share.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::json::{Json, Object, Raw, object};
+use crate::model::{Error, Format, Request, Usage};
+use crate::wire::fields::split_sampling;
+
+/// It travels among the sampling settings, but stands beside `options` in a request.
+pub const KEEP_ALIVE: &str = "keep_alive";
+
+pub fn read_usage(line: Json) -> Option<Usage> {
+    let [input, output] = line.pick(["prompt_eval_count", "eval_count"]).map(Json::number);
+    Usage { input, output, ..Usage::default() }.present()
+}
+
+pub fn format(format: Format) -> Raw {
+    match format {
+        Format::Json => "json".into(),
+        Format::Schema { schema, .. } => schema.into(),
+    }
+}
+
+/// A request's `options` but for its stop sequences, and the settings that have no place in them.
+pub fn options<'a>(request: &'a Request) -> (Object<'a>, Vec<String>) {
+    let (options, left_out) = split_sampling(&request.sampling, |name| name != "logit_bias");
+    let penalty = request.sampling.get("repetition_penalty").present();
+    let options = options.without(&[KEEP_ALIVE, "repetition_penalty"]).maybe("repeat_penalty", penalty);
+    (options.maybe("num_predict", request.outline.max_tokens), left_out)
+}
+
+pub fn timestamp(seconds: u64) -> String {
+    // The formatter stops at the year 9999.
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds.min(1 << 37))).to_string()
+}
+
+pub fn error(error: &Error) -> String {
+    object! { "error": &*error.message }.to_string()
+}
