@@ -23,6 +23,10 @@ spec:
           resources:
             requests: {cpu: "2", memory: 12Gi}
             limits: {memory: 16Gi}
+          # Both containers get SIGTERM at once, and Ollama then drops the streams that the proxy is draining.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "25"]}
           volumeMounts:
             - {name: models, mountPath: /root/.ollama}
         - name: proxy
