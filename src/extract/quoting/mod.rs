@@ -316,7 +316,12 @@ impl Quoting {
             b'<' => quoted_from = self.at_tag(*cursor, position, context)?,
             _ => {}
         }
-        self.skip(cursor, context);
+        // A step is quoted or not as a whole, so the one that opens a quotation takes none of it.
+        if self.zone == Zone::Open {
+            self.skip(cursor, context)
+        } else {
+            skip_one(cursor)
+        }
         Ok(quoted_from)
     }
 
@@ -371,7 +376,7 @@ impl Quoting {
             JsonStep::Ended => self.zone = Zone::Open,
             JsonStep::Broken => {
                 self.zone = Zone::BrokenJson;
-                self.skip(cursor, context);
+                skip_one(cursor);
             }
             JsonStep::NotJson => {
                 (self.zone, self.line.position) = (Zone::Open, position);
@@ -405,7 +410,7 @@ impl Quoting {
     fn skip(&self, cursor: &mut Cursor, context: Context) {
         if self.doubts.sentence.is_some() {
             // Any character may be the sentence's end.
-            cursor.at += cursor.rest().ceil_char_boundary(1);
+            skip_one(cursor);
         } else {
             skip_plain(cursor, [b'|', b'~', context.stop_at]);
         }
@@ -420,6 +425,10 @@ pub fn backtick_follows(cursor: Cursor) -> Read<bool> {
         None if near.len() < LONGEST_INLINE_CODE && cursor.ending.is_none() => Err(Stop::More),
         None => Ok(false),
     }
+}
+
+fn skip_one(cursor: &mut Cursor) {
+    cursor.at += cursor.rest().ceil_char_boundary(1);
 }
 
 /// Skips one character, and then all that cannot start a marker or change the quoting.
