@@ -26,8 +26,10 @@ fn is_about_a_resource(body: &str) -> bool {
     let [error, message, detail] = Json::new(body).pick(["error", "message", "detail"]);
     let said = error.or(message).or(detail).present().map_or(body, Json::raw).to_ascii_lowercase();
     // The route's own name may be quoted.
-    let words = said.replace("/responses", "").replace("/models", "");
-    ["model", "response", "conversation"].iter().any(|resource| words.contains(resource))
+    let words = said.replace("/models", "");
+    let resources =
+        ["model", "resp_", "response with", "previous response", "previous_response", "conversation"];
+    resources.iter().any(|resource| words.contains(resource))
 }
 
 #[cfg(test)]
@@ -39,6 +41,7 @@ mod tests {
         for (status, body, is_missing) in [
             (404, "404 page not found", true),
             (404, r#"{"error":{"message":"Unknown request URL: POST /openai/v1/responses"}}"#, true),
+            (501, r#"{"error":{"message":"Responses API is not implemented"}}"#, true),
             (405, "<html>Try our models</html>", true),
             (
                 200,

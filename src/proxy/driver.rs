@@ -26,6 +26,8 @@ use crate::turn::{Action, Conclusion, Head, Input};
 
 /// Well under the shortest idle limit of any known client, which is two minutes.
 const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A connection serves again only if its answer is read to the end, which follows the last event at once.
+const DRAIN: Duration = Duration::from_millis(500);
 
 pub struct Driver {
     exchange: Arc<Exchange>,
@@ -40,6 +42,8 @@ pub struct Driver {
     timer: Pin<Box<Sleep>>,
     last_read: Instant,
     last_write: Option<Instant>,
+    /// The reply is complete, and the timer bounds the wait for the answer's end.
+    is_draining: bool,
 }
 
 enum Stage {
@@ -72,7 +76,17 @@ impl Driver {
         let timer = Box::pin(tokio::time::sleep(HEARTBEAT.min(exchange.proxy.config.limits.silence_timeout)));
         let stage = Stage::Working(Box::pin(advance(exchange.clone(), Input::Start, None, None)));
         let (heads, out) = Default::default();
-        Self { exchange, stage, heads, out, stream: None, timer, last_read: Instant::now(), last_write: None }
+        Self {
+            exchange,
+            stage,
+            heads,
+            out,
+            stream: None,
+            timer,
+            last_read: Instant::now(),
+            last_write: None,
+            is_draining: false,
+        }
     }
 
     /// Drives the turn until it has ended, or has begun a stream.
@@ -149,11 +163,19 @@ impl Driver {
     fn give(&mut self, input: Input) {
         match self.exchange.advance(input, &mut self.out) {
             Action::ReadChunk => {}
+            Action::Drain if self.is_draining => {}
+            Action::Drain => {
+                self.is_draining = true;
+                self.timer.as_mut().reset(self.last_read + DRAIN);
+            }
             action => self.stage = Stage::of(&self.exchange, action, None),
         }
     }
 
     fn tick(&mut self) {
+        if self.is_draining {
+            return self.give(Input::End);
+        }
         let (now, silence) = (Instant::now(), self.exchange.proxy.config.limits.silence_timeout);
         if matches!(self.stage, Stage::Reading(_)) && now >= self.last_read + silence {
             self.give(Input::Failed(error::silent(silence)));
@@ -177,7 +199,7 @@ impl Stage {
                 let body = body.filter(|_| matches!(conclusion, Conclusion::Unread));
                 Self::Done(Some(conclusion), body)
             }
-            (Action::ReadChunk, Some(body)) => Self::Reading(body),
+            (Action::ReadChunk | Action::Drain, Some(body)) => Self::Reading(body),
             (Action::ReadBody, Some(body)) => Self::Working(Box::pin(async move {
                 let limits = &exchange.proxy.config.limits;
                 let input = match read_all(body, limits.reply_bytes, limits.silence_timeout).await {
@@ -189,7 +211,7 @@ impl Stage {
                 };
                 advance(exchange, input, None, None).await
             })),
-            (Action::ReadChunk | Action::ReadBody, None) => {
+            (Action::ReadChunk | Action::Drain | Action::ReadBody, None) => {
                 Self::Working(Box::pin(advance(exchange, Input::End, None, None)))
             }
             (Action::Probe, _) => Self::Working(Box::pin(async move {

@@ -21,6 +21,8 @@ pub struct Answer {
     keeps_frames: bool,
     has_events: bool,
     has_passed_bytes: bool,
+    /// Bytes of the next event were not UTF-8.
+    is_damaged: bool,
     status: Status,
 }
 
@@ -46,11 +48,13 @@ pub enum End {
 enum Slot {
     #[default]
     Unseen,
-    Open(Box<Choice>),
-    Ended,
+    /// With the finish reason that it has had already, if a call has come after that.
+    Open(Box<Choice>, Option<Finish>),
+    Ended(Option<Finish>),
 }
 
 const CUT_SHORT: &str = "the backend's stream ended before the reply did; its model runner may have crashed";
+const LOST_PIECE: &str = "a piece of the backend's call could not be read";
 
 impl Answer {
     pub fn new(keeps_frames: bool) -> Self {
@@ -59,6 +63,7 @@ impl Answer {
             keeps_frames,
             has_events: false,
             has_passed_bytes: false,
+            is_damaged: false,
             status: Status::Reading,
         }
     }
@@ -86,9 +91,23 @@ impl Answer {
                 sink.state.record.unreadable_frames += 1;
                 // The lost text may have opened a fence, or been part of a value.
                 self.give_up(|_| true, sink);
+                if !sink.outbox.calls(0).is_empty() {
+                    self.lose_piece(sink);
+                }
                 self.pass(bytes, sink);
             }
-            Read::Damaged => self.give_up(Choice::is_holding, sink),
+            Read::Damaged => {
+                self.is_damaged = true;
+                self.give_up(Choice::is_holding, sink);
+            }
+        }
+    }
+
+    /// The other pieces might join into a valid call with another value. A client that gets the backend's
+    /// own frames sees the fault for itself.
+    fn lose_piece(&mut self, sink: &Sink) {
+        if !self.keeps_frames && matches!(self.status, Status::Reading) && !sink.outbox.has_ended() {
+            self.status = Status::Failed(Error::backend(502, LOST_PIECE), String::new());
         }
     }
 
@@ -101,7 +120,7 @@ impl Answer {
 
     fn give_up(&mut self, is_affected: fn(&Choice) -> bool, sink: &mut Sink) {
         for (index, slot) in self.choices.iter_mut().enumerate() {
-            if let Slot::Open(choice) = slot
+            if let Slot::Open(choice, _) = slot
                 && is_affected(choice)
             {
                 show(index, choice.give_up(), sink);
@@ -109,28 +128,34 @@ impl Answer {
         }
     }
 
-    fn choice(&mut self, index: usize, state: &State) -> Option<&mut Choice> {
-        if (self.choices.len()..MAX_CHOICES).contains(&index) {
-            self.choices.resize_with(index + 1, Slot::default);
+    /// Some backends give a finish reason with each call, so a call opens a choice that has ended again.
+    fn choice(&mut self, delta: &Delta, state: &State) -> Option<&mut Choice> {
+        if (self.choices.len()..MAX_CHOICES).contains(&delta.choice) {
+            self.choices.resize_with(delta.choice + 1, Slot::default);
         }
-        let slot = self.choices.get_mut(index)?;
-        if let Slot::Unseen = slot {
-            *slot = Slot::Open(Choice::new(state).into());
+        let slot = self.choices.get_mut(delta.choice)?;
+        match *slot {
+            Slot::Unseen => *slot = Slot::Open(Choice::new(state).into(), None),
+            Slot::Ended(finish) if !delta.calls.is_empty() => {
+                *slot = Slot::Open(Choice::new(state).into(), finish)
+            }
+            _ => {}
         }
-        if let Slot::Open(choice) = slot { Some(choice) } else { None }
+        if let Slot::Open(choice, _) = slot { Some(choice) } else { None }
     }
 
-    fn close(&mut self, index: usize) -> Option<Box<Choice>> {
-        if let Slot::Open(choice) = std::mem::replace(self.choices.get_mut(index)?, Slot::Ended) {
-            Some(choice)
-        } else {
-            None
+    /// Ends a choice, and returns it with its finish reason.
+    fn close(&mut self, index: usize, finish: Option<Finish>) -> Option<(Box<Choice>, Option<Finish>)> {
+        let slot = self.choices.get_mut(index)?;
+        match std::mem::replace(slot, Slot::Ended(finish)) {
+            Slot::Open(choice, earlier) => Some((choice, finish.or(earlier))),
+            _ => None,
         }
     }
 
     fn is_finished(&self, state: &State) -> bool {
         self.choices.len() as u64 > state.context.asked.extra_choices
-            && self.choices.iter().all(|slot| matches!(slot, Slot::Ended))
+            && self.choices.iter().all(|slot| matches!(slot, Slot::Ended(_)))
     }
 
     fn event(&mut self, mut event: Event, sink: &mut Sink) {
@@ -141,6 +166,9 @@ impl Answer {
             sink.state.record.input_tokens = sink.state.round.wire.input_tokens(total);
             sink.state.record.output_tokens = total.output;
         }
+        if std::mem::take(&mut self.is_damaged) && event.deltas.iter().any(|delta| !delta.calls.is_empty()) {
+            self.lose_piece(sink);
+        }
         if !matches!(self.status, Status::Reading) {
             return;
         }
@@ -149,6 +177,10 @@ impl Answer {
         }
         if !self.keeps_frames {
             event.frame = None;
+        }
+        if sink.state.round.is_translated(&sink.state.context) {
+            let pieces = event.deltas.iter_mut().flat_map(|delta| &mut delta.calls);
+            pieces.filter_map(|piece| piece.head.as_mut()).for_each(|head| head.source.clear());
         }
         if event.is_last {
             self.speak_of_open_choices(&mut event);
@@ -171,7 +203,7 @@ impl Answer {
     /// A terminator ends every choice, with a finish reason or without.
     fn speak_of_open_choices(&self, event: &mut Event) {
         for choice in 0..self.choices.len().max(1) {
-            let has_ended = matches!(self.choices.get(choice), Some(Slot::Ended));
+            let has_ended = matches!(self.choices.get(choice), Some(Slot::Ended(_)));
             if !has_ended && event.deltas.iter().all(|delta| delta.choice != choice) {
                 event.deltas.push(Delta { choice, ..Delta::default() });
             }
@@ -180,13 +212,9 @@ impl Answer {
 
     /// Edits a delta of `event` to what the client may see of it, and says whether that changed it.
     fn edit(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
-        let Some(choice) = self.choice(delta.choice, sink.state) else {
+        let Some(choice) = self.choice(delta, sink.state) else {
             // Some backends repeat the finish reason in their usage chunk.
-            let is_repeat = delta.choice < MAX_CHOICES && (delta.finish.is_some() || !delta.calls.is_empty());
-            if is_repeat {
-                (delta.finish, delta.calls) = (None, Vec::new());
-            }
-            return is_repeat;
+            return delta.choice < MAX_CHOICES && delta.finish.take().is_some();
         };
         if event.frame.is_none() && !delta.refusal.is_empty() {
             delta.text += std::mem::take(&mut delta.refusal);
@@ -220,8 +248,8 @@ impl Answer {
 
     /// Has a choice judged, and puts the verdict into its last delta.
     fn finish(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
-        let Some(choice) = self.close(delta.choice) else { return false };
-        let ending = match delta.finish {
+        let Some((choice, finish)) = self.close(delta.choice, delta.finish) else { return false };
+        let ending = match finish {
             Some(Finish::Stop | Finish::Calls) => Ending::Stop,
             // A terminator without a finish reason may be a cut.
             Some(Finish::Length) | None => Ending::Length,
@@ -229,7 +257,7 @@ impl Answer {
         };
         let natives = sink.outbox.calls(delta.choice);
         let settled = choice.settle(ending, !natives.is_empty(), sink.state);
-        let verdict = judge::judge(sink.state, settled, natives, delta.finish);
+        let verdict = judge::judge(sink.state, settled, natives, finish);
         sink.outbox.settle(delta.choice, verdict.calls, event, sink.out);
         let (given, has_text) = (delta.finish.take(), !verdict.text.is_empty());
         if has_text {
@@ -277,7 +305,7 @@ impl Answer {
     /// Shows the text that is still held, as no call can be made of it now.
     pub fn abandon(&mut self, sink: &mut Sink) {
         for index in 0..self.choices.len() {
-            let Some(choice) = self.close(index) else { continue };
+            let Some((choice, _)) = self.close(index, None) else { continue };
             let extraction = choice.settle(Ending::Broken, false, sink.state).extraction;
             judge::count(&mut sink.state.record, &extraction);
             sink.state.record.dropped.add("broken_stream", sink.outbox.calls(index).held().count());

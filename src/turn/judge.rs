@@ -15,6 +15,7 @@ use crate::{json, prompt};
 
 /// An empty reply would pass for a success, which is the failure that this program exists to end.
 const NO_ANSWER: &str = "[toolcall-proxy: the model kept searching past web.max_rounds, and gave no answer]";
+const BROKEN_CALL: &str = "the backend's call has no name, or arguments that are not a JSON object";
 /// A call that is longer than this streams on, so that a file shows as it is written.
 const HELD_ARGUMENTS: usize = 2 << 10;
 
@@ -44,8 +45,11 @@ struct Found {
 ///
 /// `is_framed` says that the client can get them as they came, and `is_midway` that more pieces may follow.
 pub fn may_release(state: &State, calls: &Calls, is_framed: bool, is_midway: bool) -> bool {
-    let is_closed =
-        |call: &Call| call.head.kind == ToolKind::Custom || call.arguments.trim_end().ends_with('}');
+    let is_closed = |call: &Call| {
+        call.head.kind == ToolKind::Custom
+            || call.arguments.trim_end().ends_with('}')
+            || is_framed && call.arguments.is_empty()
+    };
     if calls.held().next().is_none() || checks_natives(state) || !calls.sent().all(is_closed) {
         return false;
     }
@@ -83,10 +87,15 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
     let ends_in_cut = !has_stopped && extraction.rejections.iter().any(is_cut)
         || finish == Some(Finish::Length) && !natives.is_empty();
     let sent = natives.sent().count();
-    state.record.calls.add("native", sent);
+    state.record.calls.add("native", sent.saturating_sub(natives.judged));
+    let has_sent_half = !natives.is_abridged && natives.sent().any(|call| !is_whole(call));
+    if has_sent_half && state.round.is_translated(&state.context) && !ends_in_cut && finish.is_some() {
+        return Verdict { text: extraction.text, calls: Vec::new(), next: Next::Fail(BROKEN_CALL) };
+    }
 
     let mut found = held_calls(state, natives, finish);
-    let lost_its_calls = found.is_empty() && natives.held().any(|call| has_stopped && !is_whole(call));
+    let lost_its_calls = found.is_empty()
+        && natives.held().any(|call| has_stopped && (!is_whole(call) || call.head.name.is_empty()));
     found.extend(text_calls(&mut state.record, &mut extraction, natives));
     let mut text = std::mem::take(&mut extraction.text);
     let had_calls = !found.is_empty();
@@ -109,10 +118,9 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
         let verdict = without_calls(state, text, &miss, has_text, finish);
         // A turn that drops its only call and says that all is well ends an agent without a word.
         return match verdict.next {
-            Next::Finish(_) if lost_its_calls && !state.round.requires_call(&state.context) => Verdict {
-                next: Next::Fail("the backend's call has arguments that are not a JSON object"),
-                ..verdict
-            },
+            Next::Finish(_) if lost_its_calls && !state.round.requires_call(&state.context) => {
+                Verdict { next: Next::Fail(BROKEN_CALL), ..verdict }
+            }
             _ => verdict,
         };
     }
@@ -161,6 +169,7 @@ fn held_calls(state: &mut State, natives: &Calls, finish: Option<Finish>) -> Vec
             _ if natives.is_too_large => Some("too_large"),
             Some(Finish::Filtered | Finish::Aborted) => Some("broken_stream"),
             _ if !is_whole(&call) && may_be_cut => Some("cut_off"),
+            _ if call.head.name.is_empty() => Some("malformed"),
             _ if !is_whole(&call) && !can_deliver_broken(state, &call) => Some("malformed"),
             _ if !state.context.asked.tool_choice.allows(&declared_name(state, &call)) => Some("not_allowed"),
             _ => None,

@@ -32,6 +32,8 @@ pub enum Action {
     },
     /// Read the next piece of the answer: [`Input::Chunk`], [`Input::End`] or [`Input::Failed`].
     ReadChunk,
+    /// The same, but the reply is complete, so the answer's end is not worth a long wait.
+    Drain,
     /// Read the whole answer: [`Input::Body`] or [`Input::Failed`].
     ReadBody,
     /// Run these: [`Input::Found`].
@@ -312,6 +314,7 @@ impl Turn {
             // A client may leave as soon as it has seen the ending.
             if sink.outbox.has_ended() {
                 self.conclude();
+                return Action::Drain;
             }
             return Action::ReadChunk;
         };
@@ -345,7 +348,7 @@ impl Turn {
             Read::Unreadable(_) if body.trim_ascii().windows(3).any(|joint| joint == b"}\n{") => {
                 self.begin_stream();
                 match self.read_chunk(&body, out) {
-                    Action::ReadChunk => self.end_stream(None, out),
+                    Action::ReadChunk | Action::Drain => self.end_stream(None, out),
                     action => action,
                 }
             }

@@ -13,9 +13,13 @@ pub struct Calls {
     bytes: usize,
     /// How many the client has been sent.
     sent: usize,
+    /// How many of them have had their verdict, which may come more than once.
+    pub judged: usize,
     ids: HashSet<String>,
     /// Pieces were left out for want of room.
     pub is_too_large: bool,
+    /// The arguments kept here are not all that the client has been sent.
+    pub is_abridged: bool,
     /// The pieces of two calls were mixed, so that their frames cannot be replayed one call after another.
     pub is_interleaved: bool,
 }
@@ -49,10 +53,18 @@ impl Calls {
             entry.call.head = head.clone();
             entry.call.head.id = id;
         }
+        // Some backends open a call with empty arguments, and then give the real ones.
+        if entry.progress == Progress::Held
+            && entry.call.arguments == "{}"
+            && piece.arguments.starts_with('{')
+        {
+            entry.call.arguments.clear();
+        }
         if self.bytes <= limit {
             entry.call.arguments.push_str(&piece.arguments);
         } else {
             self.is_too_large |= entry.progress == Progress::Held;
+            self.is_abridged = true;
         }
     }
 
@@ -111,6 +123,7 @@ impl Calls {
     /// Adds whole calls that are to go out with the next event.
     pub fn add_due(&mut self, calls: Vec<Call>) {
         self.entries.extend(calls.into_iter().map(|call| Entry { call, progress: Progress::Due }));
+        self.judged = self.sent + self.entries.iter().filter(|entry| entry.progress == Progress::Due).count();
     }
 
     /// Numbers the calls that are due, and gives a fresh id to each that has none, or an earlier call's.

@@ -33,6 +33,7 @@ pub struct Outbox {
 struct Lane {
     calls: Calls,
     waiting_text: String,
+    waiting_reasoning: String,
     /// Text was the last thing sent.
     in_text: bool,
     has_calls: bool,
@@ -278,6 +279,9 @@ impl Outbox {
 impl Lane {
     /// Holds text that would be a blank block, or would cut into a call. Says whether that changed the delta.
     fn place_text(&mut self, delta: &mut Delta, is_over: bool, is_framed: bool) -> bool {
+        if self.has_calls && !is_framed {
+            self.place_reasoning(delta, is_over);
+        }
         self.in_text &= delta.reasoning.is_empty() && delta.searches.is_empty();
         let would_cut_call = self.has_calls && !is_framed && delta.calls.is_empty();
         let must_wait = !self.in_text && (would_cut_call || delta.text.trim().is_empty());
@@ -297,6 +301,14 @@ impl Lane {
         }
         self.in_text &= delta.calls.is_empty();
         is_edited
+    }
+
+    /// Reasoning would end the call that the client is getting, so it waits for the choice's end.
+    fn place_reasoning(&mut self, delta: &mut Delta, is_over: bool) {
+        self.waiting_reasoning.push_str(&take(&mut delta.reasoning));
+        if is_over || self.waiting_reasoning.len() >= MAX_WAITING_TEXT {
+            delta.reasoning = take(&mut self.waiting_reasoning).into();
+        }
     }
 
     /// Blank text is dropped beside calls: some templates leave out a past call whose message has content.

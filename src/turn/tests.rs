@@ -18,7 +18,7 @@ fn transcript(turn: &mut Turn, inputs: Vec<Input>) -> String {
         let action = match turn.advance(input, &mut out) {
             Action::Probe => "probe".into(),
             Action::Send { wire, body } => format!("send {} {}", wire.path(), String::from_utf8_lossy(&body)),
-            Action::ReadChunk => "read a chunk".into(),
+            Action::ReadChunk | Action::Drain => "read a chunk".into(),
             Action::ReadBody => "read the body".into(),
             Action::Search(_) => "search".into(),
             Action::Finish(_) => "finish".into(),

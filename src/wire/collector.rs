@@ -18,7 +18,8 @@ impl Collector {
 
 impl Encoder for Collector {
     fn write(&mut self, event: &Event, out: &mut Vec<u8>) {
-        let is_all = event.is_last && self.reply.answers.is_empty() && !self.info.is_rewritten;
+        let has_wrong_echo = self.info.is_rewritten && self.wire.echoes_request();
+        let is_all = event.is_last && self.reply.answers.is_empty() && !has_wrong_echo;
         if let Some(bytes) = event.original().filter(|_| is_all) {
             return out.extend_from_slice(bytes);
         }

@@ -54,6 +54,11 @@ pub trait Wire: BackendWire {
     /// Whether a call's arguments are text here, so that even broken ones can be delivered.
     fn takes_any_arguments(&self) -> bool;
 
+    /// Whether a reply repeats parts of the request.
+    fn echoes_request(&self) -> bool {
+        false
+    }
+
     /// Whether a stream can give a call's arguments in pieces.
     fn streams_arguments(&self) -> bool {
         true

@@ -2,35 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::spelling::{DONE, is_text, read_call, read_finish, read_usage};
+use super::pieces::{Piece, Pieces};
+use super::spelling::{DONE, is_text, read_finish, read_usage};
 use crate::json::Json;
-use crate::model::{CallDelta, Delta, Event, MAX_CHOICES};
+use crate::model::{Delta, Event, MAX_CHOICES};
 use crate::wire::protocol::{Decoded, Decoder};
 use crate::wire::shape::Token;
 
-/// How many calls back a piece is still matched to its call.
-const REMEMBERED_CALLS: usize = 256;
-
 #[derive(Default)]
 pub struct ChatDecoder {
-    calls: BTreeMap<usize, Calls>,
-}
-
-/// The calls that one choice has begun.
-#[derive(Default)]
-struct Calls {
-    /// The latest of them.
-    begun: Vec<Begun>,
-    count: usize,
-}
-
-struct Begun {
-    index: usize,
-    given_index: Option<u64>,
-    id: String,
-    has_name: bool,
-    /// Its arguments so far end as an object does.
-    may_be_complete: bool,
+    calls: BTreeMap<usize, Pieces>,
+    /// A piece of the frame that is being read was left out.
+    has_left_out: bool,
 }
 
 impl Decoder for ChatDecoder {
@@ -65,8 +48,12 @@ impl ChatDecoder {
             let only_token = self.read_message(message, key == "message", &mut delta);
             let is_plain = logprobs.or(usage).is_null() && delta.finish.is_none() && choice + position == 0;
             token = if is_plain { only_token } else { None };
+            if delta.finish.is_some() {
+                self.calls.entry(choice.min(MAX_CHOICES)).or_default().has_finished = true;
+            }
             event.deltas.push(delta);
         }
+        event.is_edited = std::mem::take(&mut self.has_left_out);
         Some(token.map_or(Decoded::Event(event), Decoded::Token))
     }
 
@@ -102,7 +89,13 @@ impl ChatDecoder {
             let begun = self.calls.entry(delta.choice.min(MAX_CHOICES)).or_default();
             // llama-cpp-python sends a forced call both ways.
             let pieces = calls.items().chain(legacy_call.present().filter(|_| calls.is_null()));
-            delta.calls = pieces.map(|piece| begun.read(piece, is_whole)).collect();
+            for piece in pieces {
+                match begun.read(piece, is_whole) {
+                    Piece::New(piece) => delta.calls.push(piece),
+                    Piece::Empty => {}
+                    Piece::Repeat => self.has_left_out = true,
+                }
+            }
         }
         if fields == 1 { token } else { None }
     }
@@ -114,37 +107,4 @@ fn read_part<'a>(part: Json<'a>, delta: &mut Delta<'a>) {
     delta.text += text.text();
     delta.reasoning += thinking.text();
     thinking.items().for_each(|inner| delta.reasoning += inner.get("text").text());
-}
-
-impl Calls {
-    /// Finds the call that a piece belongs to. Backends leave out indexes, give every call the same
-    /// one, and repeat the id and name on every piece.
-    fn read<'a>(&mut self, piece: Json<'a>, is_whole: bool) -> CallDelta<'a> {
-        let (head, arguments) = read_call(piece);
-        let given_index = piece.get("index").number();
-        let (has_name, starts_object) = (!head.name.is_empty(), arguments.trim_start().starts_with('{'));
-        let continues = |call: &&mut Begun| {
-            let is_other_id = !head.id.is_empty() && !call.id.is_empty() && head.id != call.id;
-            let starts_over =
-                has_name && call.has_name && (is_other_id || call.may_be_complete && starts_object);
-            let is_same_place = match given_index {
-                Some(_) => call.given_index == given_index,
-                None => !is_other_id,
-            };
-            is_same_place && !starts_over
-        };
-        let ends_object = arguments.trim_end().ends_with('}');
-        if !is_whole && let Some(call) = self.begun.iter_mut().rev().find(continues) {
-            call.may_be_complete = if arguments.is_empty() { call.may_be_complete } else { ends_object };
-            let is_named_late = has_name && !std::mem::replace(&mut call.has_name, true);
-            return CallDelta { index: call.index, head: is_named_late.then_some(head), arguments };
-        }
-        if self.begun.len() == REMEMBERED_CALLS {
-            self.begun.remove(0);
-        }
-        let (index, id) = (self.count, head.id.clone());
-        self.begun.push(Begun { index, given_index, id, has_name, may_be_complete: ends_object });
-        self.count += 1;
-        CallDelta { index, head: Some(head), arguments }
-    }
 }

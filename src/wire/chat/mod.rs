@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod pieces;
 pub(super) mod read_request;
 mod reply;
 pub(super) mod spelling;

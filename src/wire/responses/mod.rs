@@ -62,6 +62,10 @@ impl Wire for Responses {
         chat::spelling::error(error)
     }
 
+    fn echoes_request(&self) -> bool {
+        true
+    }
+
     fn takes_any_arguments(&self) -> bool {
         true
     }
