@@ -1,6 +1,6 @@
 import pytest
 from clients import CALL, SAY
-from rig import backends, servers
+from rig import backends, granite, servers
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +35,27 @@ def llama_server_without_jinja(weights):
 
 @pytest.fixture(scope="session")
 def llama_cpp_python(weights):
-    with backends.llama_cpp_python(weights) as server:
+    with backends.llama_cpp_python(weights, "--chat_format", "chatml") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def granite_on_ollama():
+    with backends.ollama() as server:
+        granite.add_to_ollama(server, "tools")
+        granite.add_to_ollama(server, "plain")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def granite_on_llama_server():
+    with granite.llama_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def granite_on_llama_cpp_python():
+    with granite.llama_cpp_python() as server:
         yield server
 
 

@@ -1,4 +1,4 @@
-"""Real backends running SmolLM2."""
+"""Real backends, and SmolLM2 to run on them."""
 
 import contextlib
 import re
@@ -62,11 +62,16 @@ def ollama() -> Iterator[Server]:
 
 
 def create(server: Server, name: str, source: Path, template: str, *flags: str, more: str = "") -> str:
-    """Adds a model to Ollama, and returns its Modelfile."""
+    """Adds SmolLM2 to Ollama, and returns its Modelfile."""
     parameters = "".join(f"PARAMETER {parameter}\n" for parameter in PARAMETERS)
+    return add_model(server, name, source, f'TEMPLATE """{template}"""\n{parameters}{more}', *flags)
+
+
+def add_model(server: Server, name: str, source: Path, instructions: str, *flags: str) -> str:
+    """Adds a model to Ollama, and returns its Modelfile. `instructions` are the lines after FROM."""
     with tempfile.TemporaryDirectory() as folder:
         modelfile, env = Path(folder, "Modelfile"), {"OLLAMA_HOST": server.url, "HOME": folder}
-        modelfile.write_text(f'FROM {source}\nTEMPLATE """{template}"""\n{parameters}{more}')
+        modelfile.write_text(f"FROM {source}\n{instructions}")
         run(install.ollama(), "create", name, "-f", modelfile, *flags, env=env)
         return run(install.ollama(), "show", name, "--modelfile", env=env)
 
@@ -89,13 +94,13 @@ def gguf(size: str) -> Path:
     return path
 
 
-def llama_server(model: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
-    port, options = free_port(), "-a smollm2 --host 127.0.0.1 -c 4096 -np 1 -t 1 --temp 0 --offline --no-ui -cram 0"
-    command: list[str | Path] = [install.llama_cpp() / "llama-server", "-m", model, "--port", str(port)]
+def llama_server(model: Path, *flags: str, name: str = "smollm2") -> contextlib.AbstractContextManager[Server]:
+    port, options = free_port(), "--host 127.0.0.1 -c 4096 -np 1 -t 1 --temp 0 --offline --no-ui -cram 0"
+    command: list[str | Path] = [install.llama_cpp() / "llama-server", "-m", model, "-a", name, "--port", str(port)]
     return start([*command, *options.split(), *flags], port, "/health", ONE_THREAD)
 
 
-def llama_cpp_python(model: Path) -> contextlib.AbstractContextManager[Server]:
-    port, options = free_port(), "--host 127.0.0.1 --n_threads 1 --n_threads_batch 1 --chat_format chatml"
+def llama_cpp_python(model: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
+    port, options = free_port(), "--host 127.0.0.1 --n_threads 1 --n_threads_batch 1"
     command: list[str | Path] = [install.llama_cpp_python(), "-m", "llama_cpp.server", "--model", model]
-    return start([*command, "--port", str(port), *options.split()], port, "/v1/models", ONE_THREAD)
+    return start([*command, "--port", str(port), *options.split(), *flags], port, "/v1/models", ONE_THREAD)
