@@ -73,12 +73,12 @@ class Ollama(Client):
 class Messages(Client):
     def ask(self, tools=(), limit=60, builtin=()):
         api = anthropic.Anthropic(base_url=self.url, api_key="unused", max_retries=0).messages
-        tools = [*({"name": tool["name"], "input_schema": tool["parameters"]} for tool in tools), *builtin]
+        tools = [{"input_schema" if key == "parameters" else key: tool[key] for key in tool} for tool in tools]
         more = {
             "model": self.model,
             "messages": self.history,
             "max_tokens": limit,
-            "tools": tools,
+            "tools": [*tools, *builtin],
             "extra_body": {"temperature": 0},
         }
         if self.stream:
@@ -110,7 +110,7 @@ class Responses(Client):
                 self.reply = stream.get_final_response()
         else:
             self.reply = api.create(**more)
-        self.text, self.input_tokens = self.reply.output_text, self.reply.usage.input_tokens
+        self.text, self.input_tokens = self.reply.output_text, self.reply.usage and self.reply.usage.input_tokens
         self.history += [item.model_dump(exclude_none=True) for item in self.reply.output]
         self.calls = [item for item in self.reply.output if item.type in ("function_call", "custom_tool_call")]
         return [
