@@ -2,13 +2,19 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 from rig import install
 
 HERMES = "hermes-agent==0.19.0"
-NPM = ["@openai/codex@0.177.3", "opencode-ai@1.19.5", "@qwen-code/qwen-code@0.24.4"]
+NPM = [
+    "@anthropic-ai/claude-code@2.1.358",
+    "@openai/codex@0.177.3",
+    "opencode-ai@1.19.5",
+    "@qwen-code/qwen-code@0.24.4",
+]
 FOLDER = install.CACHE / "agents"
 PROMPT = "Make the file."
 
@@ -39,15 +45,23 @@ def hermes(home, url):
     return [FOLDER / "hermes/bin/hermes", "-z", PROMPT], {}
 
 
-def codex(home, url):
+def claude(home, url):
+    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": "unused", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    env |= {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "65536", "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "8192"}
+    home.mkdir()
+    return ["claude", "--print", PROMPT, "--allowedTools", "Bash"], env
+
+
+def codex(home, url, model="local", more=""):
     settings = f"""
-        model = "local"
+        model = "{model}"
         model_provider = "proxy"
         check_for_update_on_startup = false
         analytics.enabled = false
         [model_providers.proxy]
         name = "proxy"
         base_url = "{url}/v1"
+        {more}
     """
     write(home / ".codex/config.toml", settings)
     return ["codex", "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", PROMPT], {}
@@ -70,9 +84,26 @@ def qwen(home, url):
     return ["qwen", "--auth-type", "openai", "--yolo", PROMPT], env
 
 
+def run(set_up, url, folder):
+    """Runs an agent to its end in `folder`/scratch, with a home of its own. Returns what it printed."""
+    home, scratch = folder / "home", folder / "scratch"
+    scratch.mkdir()
+    command, env = set_up(home, url)
+    env |= {"HOME": str(home), "PATH": path(), "PWD": str(scratch), "DO_NOT_TRACK": "1"}
+    done = subprocess.run(
+        command, cwd=scratch, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout
+
+
+# The result is not in the command, so finding it shows that the command ran.
+COMMAND, RESULT = "touch made.txt && echo result-$((6 * 7))", "result-42"
+
 # The set-up, the wire, and the agent's shell tool with the key of its command.
 AGENTS = {
     "hermes": (hermes, "chat", "terminal", "command"),
+    "claude": (claude, "messages", "Bash", "command"),
     "codex": (codex, "responses", "exec_command", "cmd"),
     "opencode-chat": (opencode("@ai-sdk/openai-compatible"), "chat", "bash", "command"),
     "opencode-messages": (opencode("@ai-sdk/anthropic"), "messages", "bash", "command"),
