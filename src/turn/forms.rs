@@ -26,6 +26,12 @@ impl ClientForms {
             let form = Form { namespace: namespace.clone(), name: tool.name.to_string(), kind: tool.kind };
             forms.insert(tool.function_name().into_owned(), form);
         }
+        if !forms.is_empty() {
+            // A call by a plain function's own name is a call to that function.
+            for tool in tools.iter().filter(|tool| !tool.is_special()) {
+                forms.remove(&*tool.name);
+            }
+        }
         Self(forms)
     }
 
@@ -37,11 +43,11 @@ impl ClientForms {
     pub fn apply(&self, function_name: &str, call: &mut Call) {
         let Some(form) = self.0.get(function_name) else { return };
         if form.kind == ToolKind::Custom && call.head.kind != ToolKind::Custom {
-            // A lone string is the text under whatever key. Anything else passes whole, so nothing is lost.
-            let values: Vec<_> = Json::new(&call.arguments).members().map(|(_, value)| value).collect();
-            if let [text] = values[..]
-                && text.is_string()
-            {
+            // The text is `input`, or a lone string under any key. Anything else passes whole, so it is not lost.
+            let arguments = Json::new(&call.arguments);
+            let values: Vec<_> = arguments.members().map(|(_, value)| value).collect();
+            let text = if let [lone] = values[..] { lone } else { arguments.get("input") };
+            if text.is_string() {
                 call.arguments = text.text().into_owned();
             }
         }
