@@ -9,7 +9,9 @@ use crate::wire::shape::Token;
 
 #[derive(Default)]
 pub struct OllamaDecoder {
-    calls: usize,
+    pub calls: usize,
+    /// The limit that shows a reply with no reason to have been cut.
+    pub max_tokens: Option<u64>,
 }
 
 impl Decoder for OllamaDecoder {
@@ -37,12 +39,16 @@ impl Decoder for OllamaDecoder {
         if !done.is_true() {
             return Some(Decoded::Event(Event::of(delta)));
         }
-        // This wire has no reason that marks calls.
-        delta.finish = match read_finish(reason) {
-            Some(Finish::Stop) if self.calls > 0 => Some(Finish::Calls),
-            finish => finish,
+        let usage = read_usage(data);
+        let written = usage.and_then(|usage| usage.output);
+        let is_cut = written.zip(self.max_tokens).is_some_and(|(written, limit)| written >= limit);
+        // Old servers and imitators give no reason, and this wire has none that marks calls.
+        delta.finish = match read_finish(reason).unwrap_or(if is_cut { Finish::Length } else { Finish::Stop })
+        {
+            Finish::Stop if self.calls > 0 => Some(Finish::Calls),
+            finish => Some(finish),
         };
-        Some(Decoded::Event(Event { is_last: true, usage: read_usage(data), ..Event::of(delta) }))
+        Some(Decoded::Event(Event { is_last: true, usage, ..Event::of(delta) }))
     }
 
     fn whole<'a>(&mut self, body: Json<'a>) -> Option<Decoded<'a>> {
