@@ -29,6 +29,7 @@ pub enum Route {
     Version,
     Tags,
     Show,
+    Running,
     CountTokens,
 }
 
@@ -36,10 +37,13 @@ impl Route {
     pub fn of(proxy: &Proxy, request: &Request) -> Option<Self> {
         match (request.method(), request.uri().path()) {
             _ if proxy.config.api == Api::Same => None,
-            (&Method::GET, "/api/version") => Some(Self::Version),
-            (&Method::GET, "/api/tags") => Some(Self::Tags),
+            (&Method::GET | &Method::HEAD, "/api/version") => Some(Self::Version),
+            (&Method::GET | &Method::HEAD, "/api/tags") => Some(Self::Tags),
+            (&Method::GET, "/api/ps") => Some(Self::Running),
             (&Method::POST, "/api/show") => Some(Self::Show),
-            (&Method::POST, "/v1/messages/count_tokens") => Some(Self::CountTokens),
+            (&Method::POST, "/v1/messages/count_tokens" | "/messages/count_tokens") => {
+                Some(Self::CountTokens)
+            }
             _ => None,
         }
     }
@@ -69,12 +73,13 @@ pub async fn serve(
     }
     let own = match route {
         Route::CountTokens => offload(size, move || count_tokens(&body)).await??,
-        Route::Version | Route::Tags | Route::Show => {
-            match from_model_list(proxy, route, &head, &model).await? {
-                Some(own) => own,
-                None => return Ok(answer.map(Body::from)),
-            }
-        }
+        Route::Version => discovery::VERSION.into(),
+        // Which models are loaded is unknown, and clients take an empty list for an idle server.
+        Route::Running => discovery::tags(std::iter::empty()),
+        Route::Tags | Route::Show => match from_model_list(proxy, route, &head, &model).await? {
+            Some(own) => own,
+            None => return Ok(answer.map(Body::from)),
+        },
     };
     Ok(([(CONTENT_TYPE, headers::JSON)], own).into_response())
 }
@@ -122,16 +127,13 @@ async fn from_model_list(
     head: &Parts,
     model: &str,
 ) -> Result<Option<String>, Error> {
-    if route == Route::Version {
-        return Ok(Some(discovery::VERSION.into()));
-    }
     let (status, list) =
         proxy.client.fetch(Probe::Models.path(), head.headers.clone(), None, LIST_TIMEOUT).await?;
     let mut models: Vec<_> =
         backend::listed_models(Json::new(&list)).map(|one| (one.name, one.created)).collect();
     let fixed = proxy.config.policy("").tools.model;
-    if models.is_empty() {
-        models.extend(fixed.as_deref().map(|name| (name.to_owned().into(), 0)));
+    if let Some(name) = fixed.as_deref().filter(|name| backend::model_in(Json::new(&list), name).is_none()) {
+        models.insert(0, (name.to_owned().into(), 0));
     }
     if models.is_empty() && status != StatusCode::OK {
         return match backend::classify(status.as_u16(), list.as_bytes()) {
