@@ -53,6 +53,8 @@ pub struct Image<'a> {
     /// Set if `data` is base64 and not a URL.
     pub media_type: Option<String>,
     pub data: Cow<'a, str>,
+    /// How closely the model is to look, unless that is left to the backend: `low` or `high`.
+    pub detail: Option<&'static str>,
     pub source: Json<'a>,
 }
 
@@ -183,10 +185,13 @@ impl<'a> Image<'a> {
     pub fn from_url(url: Cow<'a, str>, source: Json<'a>) -> Self {
         let parts = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
         match parts {
-            Some((media_type, data)) => {
-                Self { media_type: Some(media_type.into()), data: data.to_owned().into(), source }
-            }
-            None => Self { media_type: None, data: url, source },
+            Some((media_type, data)) => Self {
+                media_type: Some(media_type.into()),
+                data: data.to_owned().into(),
+                detail: None,
+                source,
+            },
+            None => Self { media_type: None, data: url, detail: None, source },
         }
     }
 
@@ -233,7 +238,7 @@ pub fn text_of<'p>(parts: &'p [Part]) -> Cow<'p, str> {
     all
 }
 
-/// The call that each result answers: by id, else by name, else by order.
+/// The call that each result answers: by id, or where either has none, by name and else by order.
 pub fn match_results(calls: &[PastCall], results: &[ToolResult]) -> Vec<Option<usize>> {
     type Key = for<'k> fn([&'k str; 2]) -> Option<&'k str>;
     let keys: [Key; 3] = [
@@ -242,14 +247,20 @@ pub fn match_results(calls: &[PastCall], results: &[ToolResult]) -> Vec<Option<u
         |_| Some(""),
     ];
     let (mut matches, mut is_taken) = (vec![None; results.len()], vec![false; calls.len()]);
-    for key in keys {
+    for (pass, key) in keys.into_iter().enumerate() {
+        // Each call is listed for the results with no id, and again if it can take a result that has one.
         let mut free: HashMap<_, VecDeque<_>> = HashMap::new();
-        for (position, call) in calls.iter().enumerate().filter(|(position, _)| !is_taken[*position]) {
-            free.entry(key([&call.id, &call.name])).or_default().push_back(position);
+        for (position, call) in calls.iter().enumerate() {
+            let Some(key) = key([&call.id, &call.name]) else { continue };
+            free.entry((key, false)).or_default().push_back(position);
+            if pass == 0 || call.id.is_empty() {
+                free.entry((key, true)).or_default().push_back(position);
+            }
         }
-        free.remove(&None);
         for (found, result) in matches.iter_mut().zip(results).filter(|(found, _)| found.is_none()) {
-            *found = free.get_mut(&key([&result.id, &result.name])).and_then(VecDeque::pop_front);
+            let key = key([&result.id, &result.name]).map(|key| (key, !result.id.is_empty()));
+            let Some(listed) = key.and_then(|key| free.get_mut(&key)) else { continue };
+            *found = std::iter::from_fn(|| listed.pop_front()).find(|position| !is_taken[*position]);
             found.iter().for_each(|position| is_taken[*position] = true);
         }
     }

@@ -1,11 +1,12 @@
 //! Frees a request from the wire that it was written in.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::mem::take;
 
 use super::message::{Message, Part, PastCall, Role, ToolResult, match_results};
 use super::request::{Request, Unsupported};
-use super::tool::{Need, Tool, ToolKind};
+use super::tool::{Need, Tool, ToolChoice, ToolKind};
 use crate::json::Json;
 
 impl<'a> Request<'a> {
@@ -29,14 +30,18 @@ impl<'a> Request<'a> {
 
     fn make_tools_portable(&mut self, left_out: &mut Vec<String>) -> Result<(), Unsupported> {
         let outline = &mut self.outline;
+        outline.check_function_names()?;
         let vendors =
             outline.tools.extract_if(.., |tool| tool.kind == ToolKind::Vendor).map(|tool| tool.name);
         let builtins = self.builtin_tools.drain(..).map(|tool| tool.name.into());
         let lost: Vec<_> = vendors.chain(builtins).map(Cow::into_owned).collect();
         let choice = &outline.tool_choice;
-        let can_comply = outline.tools.iter().any(|tool| choice.allows(&tool.function_name()));
-        if let Some(name) = lost.first().filter(|_| choice.need == Need::Required && !can_comply) {
-            return Err(Unsupported(name.clone()));
+        if !choice.allows_any(&outline.tools) {
+            let chosen = choice.only.iter().flatten().next().map(|name| format!("tool_choice: {name}"));
+            match (choice.need, chosen.as_ref().or(lost.first())) {
+                (Need::Required, Some(name)) => return Err(Unsupported(name.clone())),
+                _ => left_out.extend(chosen),
+            }
         }
         left_out.extend(lost);
         outline.tools.iter_mut().for_each(|tool| tool.source = Json::NULL);
@@ -62,6 +67,10 @@ impl<'a> Request<'a> {
     pub fn remove_tools(&mut self) -> Vec<Tool<'a>> {
         self.builtin_tools.retain(|tool| tool.source.is_null());
         self.drop_tool_lists();
+        // Whoever takes the tools also sees to a choice among them.
+        if self.outline.tool_choice.allows_any(&self.outline.tools) {
+            self.outline.tool_choice = ToolChoice::default();
+        }
         take(&mut self.outline.tools)
     }
 
@@ -86,55 +95,99 @@ fn forget_sources(parts: &mut Vec<Part>, left_out: &mut Vec<String>) -> Result<(
     Ok(())
 }
 
-/// Makes one message of each assistant turn, and one of each result, straight after its call.
+/// A message, and the results that are to follow it.
+struct Turn<'a> {
+    message: Message<'a>,
+    results: Vec<ToolResult<'a>>,
+}
+
+#[derive(Default)]
+struct Turns<'a> {
+    turns: Vec<Turn<'a>>,
+    /// The latest turn that has a call with each id.
+    callers: HashMap<Cow<'a, str>, usize>,
+    /// The latest assistant turn, if it has calls.
+    open: Option<usize>,
+}
+
+/// Makes one message of each assistant turn, and one of each result, straight after its call's turn.
 fn in_turns(messages: Vec<Message>) -> Vec<Message> {
-    let (mut turns, mut results) = (Vec::<Message>::new(), Vec::new());
-    // What the client put between a call and its results, which must not stand there.
-    let mut deferred = Vec::new();
+    let mut turns = Turns::default();
     for mut message in messages {
         let had_results = message.results().next().is_some();
         for part in take(&mut message.parts) {
             match part {
-                Part::Result(result) => results.push(result),
+                Part::Result(result) => turns.add_result(result),
+                // Its text was encrypted, and alone it would make an empty turn.
+                Part::Reasoning(text) if text.is_empty() => {}
                 other => message.parts.push(other),
             }
         }
-        if message.parts.is_empty() && (had_results || message.role == Role::Other) {
-            continue;
-        }
-        if !matches!(message.role, Role::Assistant | Role::Other) {
-            deferred.push(message);
-            continue;
-        }
-        add_results(&mut turns, take(&mut results));
-        turns.append(&mut deferred);
-        match turns.last_mut().filter(|last| last.role == Role::Assistant) {
-            Some(last) => last.parts.append(&mut message.parts),
-            None => turns.push(Message::new(Role::Assistant, message.parts)),
+        match message.role {
+            role if message.parts.is_empty() && (had_results || role == Role::Other) => {}
+            Role::Assistant | Role::Other => turns.add_reply(message.parts),
+            _ => turns.push(message),
         }
     }
-    add_results(&mut turns, results);
-    turns.append(&mut deferred);
-    turns
+    let mut written = Vec::new();
+    turns.turns.into_iter().for_each(|turn| turn.write(&mut written));
+    written
 }
 
-/// Adds the results of the last turn's calls, and gives each pair an id and a name.
-fn add_results<'a>(turns: &mut Vec<Message<'a>>, results: Vec<ToolResult<'a>>) {
-    let position = turns.len();
-    let mut calls = Vec::new();
-    for part in turns.last_mut().into_iter().flat_map(|turn| &mut turn.parts) {
-        if let Part::Call(call) = part {
-            // The same history must give the same ids.
-            if call.id.is_empty() {
-                call.id = format!("c{position:05}{:03}", calls.len()).into();
+impl<'a> Turns<'a> {
+    fn push(&mut self, message: Message<'a>) {
+        self.turns.push(Turn { message, results: Vec::new() });
+    }
+
+    fn add_reply(&mut self, mut parts: Vec<Part<'a>>) {
+        let goes_on = |last: &Turn| last.message.role == Role::Assistant && last.results.is_empty();
+        if !self.turns.last().is_some_and(goes_on) {
+            self.push(Message::new(Role::Assistant, Vec::new()));
+            self.open = None;
+        }
+        let position = self.turns.len() - 1;
+        for part in &parts {
+            if let Part::Call(call) = part {
+                self.callers.insert(call.id.clone(), position);
+                self.open = Some(position);
             }
-            calls.push(call.clone());
+        }
+        self.turns[position].message.parts.append(&mut parts);
+    }
+
+    fn add_result(&mut self, result: ToolResult<'a>) {
+        let caller = self.callers.get(&result.id).filter(|_| !result.id.is_empty()).copied();
+        match caller.or(self.open) {
+            Some(position) => self.turns[position].results.push(result),
+            None => self.push(Message::new(Role::Tool, vec![Part::Result(result)])),
         }
     }
-    for (call, mut result) in match_results(&calls, &results).into_iter().zip(results) {
-        if let Some(call) = call.map(|position| &calls[position]) {
-            (result.id, result.name) = (call.id.clone(), call.function_name().into_owned().into());
+}
+
+impl<'a> Turn<'a> {
+    /// Writes the message and then its results, and gives each pair an id and a name.
+    fn write(mut self, written: &mut Vec<Message<'a>>) {
+        let mut calls: Vec<_> = self.message.calls().cloned().collect();
+        let mut matched: Vec<_> =
+            match_results(&calls, &self.results).into_iter().zip(self.results).collect();
+        // Most templates show no ids, so a model has only the order to go by.
+        matched.sort_by_key(|(call, _)| call.unwrap_or(usize::MAX));
+
+        let own_calls = self.message.parts.iter_mut().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        });
+        for (index, call) in own_calls.enumerate().filter(|(_, call)| call.id.is_empty()) {
+            // The same history must give the same ids.
+            call.id = format!("c{:05}{index:03}", written.len() + 1).into();
+            calls[index].id = call.id.clone();
         }
-        turns.push(Message::new(Role::Tool, vec![Part::Result(result)]));
+        written.push(self.message);
+        for (call, mut result) in matched {
+            if let Some(call) = call.map(|position| &calls[position]) {
+                (result.id, result.name) = (call.id.clone(), call.function_name().into_owned().into());
+            }
+            written.push(Message::new(Role::Tool, vec![Part::Result(result)]));
+        }
     }
 }

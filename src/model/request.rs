@@ -27,6 +27,8 @@ pub struct Outline<'a> {
     pub wants_usage: bool,
     /// The conversation has calls to tools other than plain functions.
     pub has_special_calls: bool,
+    /// A name that two different tools would share as functions.
+    pub shared_name: Option<String>,
     /// The field that points at a conversation which the backend is to have stored.
     pub stored_history: Option<&'static str>,
     /// The system text starts with Claude Code's billing line.
@@ -148,6 +150,20 @@ impl Thinking {
             Self::Medium => Some("medium"),
             Self::High => Some("high"),
         }
+    }
+}
+
+impl Outline<'_> {
+    /// Whether the tools can be shown as functions, and each call be given back to the right one.
+    pub fn check_function_names(&self) -> Result<(), Unsupported> {
+        self.shared_name.as_ref().map_or(Ok(()), |name| Err(Unsupported(format!("two tools named {name}"))))
+    }
+}
+
+impl<'a> Extra<'a> {
+    /// One that the answer does not depend on.
+    pub fn minor(name: &'a str) -> Self {
+        Self { name, is_essential: false }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Declared tools, and what a request says about calling them.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::json::{Json, Object, object};
@@ -114,6 +115,30 @@ pub fn function_name<'a>(namespace: Option<&str>, name: &'a str) -> Cow<'a, str>
 }
 
 impl ToolChoice {
+    /// Has a name that lacks its namespace, or has it before a dot, stand for the one tool that it can mean.
+    pub fn resolved(mut self, tools: &[Tool]) -> Self {
+        let Some(only) = &mut self.only else { return self };
+        let declared: HashSet<_> = tools.iter().map(Tool::function_name).collect();
+        let mut meanings: HashMap<_, Vec<_>> = HashMap::new();
+        for tool in tools {
+            let Some(namespace) = &tool.namespace else { continue };
+            let dotted = (namespace.len() <= 4 * MAX_NAME).then(|| format!("{namespace}.{}", tool.name));
+            for alias in dotted.into_iter().chain([tool.name.to_string()]) {
+                meanings.entry(alias).or_default().push(tool);
+            }
+        }
+        for name in only.iter_mut().filter(|name| !declared.contains(name.as_str())) {
+            if let Some([tool]) = meanings.get(name).map(Vec::as_slice) {
+                *name = tool.function_name().into_owned();
+            }
+        }
+        self
+    }
+
+    pub fn allows_any(&self, tools: &[Tool]) -> bool {
+        tools.iter().any(|tool| self.allows(&tool.function_name()))
+    }
+
     pub fn allows(&self, name: &str) -> bool {
         self.need != Need::None && self.only.as_ref().is_none_or(|only| only.iter().any(|one| one == name))
     }

@@ -9,6 +9,19 @@ use crate::model::{
     ToolChoice, ToolKind, text_of,
 };
 
+/// The fields with which local servers hold a reply to a grammar.
+const CONSTRAINTS: &[&str] = &[
+    "grammar",
+    "json_schema",
+    "guided_json",
+    "guided_regex",
+    "guided_choice",
+    "guided_grammar",
+    "structured_outputs",
+    "regex",
+    "ebnf",
+];
+
 /// Reads a tool in any wire's spelling. One that the service runs has no name, and gives `None`.
 pub fn read_tool(source: Json<'_>) -> Option<Tool<'_>> {
     let tool = |name, kind, fields| Some(Tool { name, namespace: None, kind, fields, source });
@@ -93,6 +106,12 @@ pub fn read_thinking(effort: Json) -> Option<Thinking> {
     })
 }
 
+/// Reads a count, which some clients write as `100.0`.
+pub fn read_count(count: Json) -> Option<u64> {
+    let float = || count.raw().parse::<f64>().ok().filter(|count| *count >= 0.0);
+    count.number().or_else(|| float().map(|count| count as u64))
+}
+
 pub fn read_stop(stop: Json) -> Vec<Json> {
     if stop.is_string() { vec![stop] } else { stop.items().collect() }
 }
@@ -129,10 +148,16 @@ pub fn read_parts<'a>(content: Json<'a>, mut other: impl FnMut(&str, Json<'a>) -
 /// Reads the content of either of OpenAI's wires.
 pub fn read_openai_parts<'a>(content: Json<'a>) -> Vec<Part<'a>> {
     read_parts(content, |kind, block| {
-        let [image, refusal] = block.pick(["image_url", "refusal"]);
+        let [image, detail, refusal] = block.pick(["image_url", "detail", "refusal"]);
         match (kind, image.get("url").or(image)) {
             ("image_url" | "input_image", url) if url.is_string() => {
-                Part::Image(Image::from_url(url.text(), block))
+                let detail = match image.get("detail").or(detail).word() {
+                    "low" => Some("low"),
+                    // Chat has nothing above `high`.
+                    "high" | "original" => Some("high"),
+                    _ => None,
+                };
+                Part::Image(Image { detail, ..Image::from_url(url.text(), block) })
             }
             ("refusal", _) => Part::Text(Text::read(refusal, block)),
             _ => opaque(block),
@@ -153,9 +178,25 @@ pub fn subset<'a>(body: &'a Object, keys: &[&'a str]) -> Object<'a> {
 /// The fields that say something and are not `known`.
 pub fn read_extras<'a>(body: &'a Object, known: &[&[&str]], essential: &[&str]) -> Vec<Extra<'a>> {
     let is_known = |name: &str| known.iter().copied().flatten().any(|key| key.eq_ignore_ascii_case(name));
-    let says_nothing = |value: Json| matches!(value.raw(), "null" | "false" | "0" | "\"\"" | "[]" | "{}");
     let extras = body.members().filter(|(name, value)| !is_known(name) && !says_nothing(*value));
-    extras.map(|(name, _)| Extra { name, is_essential: essential.contains(&name) }).collect()
+    let is_essential = |name| essential.contains(&name) || CONSTRAINTS.contains(&name);
+    extras.map(|(name, _)| Extra { name, is_essential: is_essential(name) }).collect()
+}
+
+/// The same for the members of one field.
+pub fn inner_extras<'a>(field: Json<'a>, known: &[&str]) -> Vec<Extra<'a>> {
+    let extras = field.members().filter(|(name, value)| !known.contains(name) && !says_nothing(*value));
+    extras.map(|(name, _)| Extra::minor(name)).collect()
+}
+
+/// What [`read_format`] does not read.
+pub fn format_extra(format: Json) -> Option<Extra<'static>> {
+    let description = format.get("json_schema").or(format).get("description");
+    (!says_nothing(description)).then_some(Extra::minor("format.description"))
+}
+
+pub fn says_nothing(value: Json) -> bool {
+    matches!(value.raw(), "null" | "false" | "0" | "\"\"" | "[]" | "{}")
 }
 
 /// The source's other fields, under the message's present role.
@@ -206,7 +247,13 @@ pub fn request_base<'a>(request: &Request<'a>) -> Object<'a> {
 
 /// Sets the tools, or removes every field about them if there are none. `spell` writes one with no source.
 pub fn write_tools<'a>(body: Object<'a>, request: &Request, spell: impl Fn(&Tool) -> String) -> Object<'a> {
-    let choice = request.new_choice();
+    // A call that no tool can satisfy is for the backend to refuse, and it needs the tools for that.
+    let can_be_met = |choice: &&ToolChoice| {
+        choice.need != Need::Required
+            || choice.allows_any(&request.outline.tools)
+            || !request.builtin_tools.is_empty()
+    };
+    let choice = request.new_choice().filter(can_be_met);
     // Where a wire cannot list the allowed tools, sending only those says the same.
     let is_sent = |tool: &&Tool| match choice {
         Some(choice) if choice.only.is_some() => choice.allows(&tool.function_name()),
@@ -223,10 +270,14 @@ pub fn write_tools<'a>(body: Object<'a>, request: &Request, spell: impl Fn(&Tool
         last_source = tool.source;
     }
     tools.extend(request.builtin_tools.iter().filter_map(|tool| tool.source.present()).map(Raw::from));
-    if tools.is_empty() && request.outline.tools.is_empty() {
-        return body.without(&["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"]);
+    if !tools.is_empty() {
+        body.with("tools", array(tools))
+    } else if request.outline.tools.iter().any(|tool| is_sent(&tool)) {
+        // They are all declared in the conversation.
+        body.without(&["tools"])
+    } else {
+        body.without(&["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"])
     }
-    body.with("tools", array(tools))
 }
 
 /// Whether these tools are declared in the conversation, and so go to the backend with it.

@@ -14,6 +14,7 @@ mod redaction;
 mod replies;
 mod rig;
 mod rounds;
+mod translated_requests;
 mod translation;
 mod web;
 

@@ -40,10 +40,10 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         tools,
         tool_choice: fields::read_choice(body.get(if is_legacy { "function_call" } else { "tool_choice" })),
         wants_one_call: is_legacy || body.get("parallel_tool_calls").is_false(),
-        extra_choices: body.get("n").number().unwrap_or(1).saturating_sub(1),
+        extra_choices: fields::read_count(body.get("n")).unwrap_or(1).saturating_sub(1),
         format: fields::read_format(body.get("response_format")),
         search: body.get("web_search_options").present().map(search),
-        max_tokens: body.get("max_completion_tokens").or(body.get("max_tokens")).number(),
+        max_tokens: fields::read_count(body.get("max_completion_tokens").or(body.get("max_tokens"))),
         is_legacy,
         wants_usage: body.get("stream_options").get("include_usage").is_true(),
         ..Outline::default()
@@ -55,9 +55,14 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
     let mut extras =
         fields::read_extras(body, &[KNOWN, OPENAI_SAMPLERS, LOCAL_SAMPLERS], &["logprobs", "audio"]);
     extras.extend((outline.extra_choices > 0).then_some(Extra { name: "n", is_essential: true }));
+    extras.extend(fields::format_extra(body.get("response_format")));
+    let messages: Vec<_> = body.get("messages").items().map(message).collect();
+    // A result's name is its tool's, which is carried.
+    let is_named = |one: &Message| one.role != Role::Tool && !fields::says_nothing(one.source.get("name"));
+    extras.extend(messages.iter().any(is_named).then_some(Extra::minor("message.name")));
     let search = BuiltinTool { name: "web_search_options", is_web: true, source: Json::NULL };
     Request {
-        messages: body.get("messages").items().map(message).collect(),
+        messages,
         sampling: fields::subset(body, &[OPENAI_SAMPLERS, LOCAL_SAMPLERS].concat()),
         stop: fields::read_stop(body.get("stop")),
         thinking: fields::read_thinking(body.get("reasoning_effort")),
@@ -121,7 +126,7 @@ fn bare_image(source: Json) -> Part {
     let starts = [("/9j/", "image/jpeg"), ("R0lG", "image/gif"), ("UklG", "image/webp")];
     let media_type =
         starts.into_iter().find(|(start, _)| data.starts_with(start)).map_or("image/png", |(_, name)| name);
-    Part::Image(Image { media_type: Some(media_type.into()), data, source: Json::NULL })
+    Part::Image(Image { media_type: Some(media_type.into()), data, detail: None, source: Json::NULL })
 }
 
 fn past_call(call: Json) -> Part {

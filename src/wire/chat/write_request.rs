@@ -136,7 +136,8 @@ fn call(call: &PastCall) -> Object<'static> {
 fn block<'a>(part: &'a Part) -> Option<Raw<'a>> {
     match part {
         Part::Image(image) if image.source.is_null() => {
-            Some(object! { "type": "image_url", "image_url": object! { "url": &*image.url() } }.into())
+            let url = object! { "url": &*image.url() }.maybe("detail", image.detail);
+            Some(object! { "type": "image_url", "image_url": url }.into())
         }
         other => fields::write_block(other, "text"),
     }

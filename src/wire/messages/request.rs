@@ -4,7 +4,7 @@ use super::search;
 use crate::json::{Json, Object, Raw, array, object};
 use crate::model::{
     BuiltinTool, Image, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
-    Thinking, ToolChoice, ToolResult, Unsupported,
+    Thinking, ToolChoice, ToolResult, Unsupported, text_of,
 };
 use crate::wire::fields::{self, is_web_search};
 use crate::wire::protocol::Written;
@@ -46,7 +46,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         wants_one_call: choice.get("disable_parallel_tool_use").is_true(),
         format: fields::read_format(body.get("output_config").get("format").or(body.get("output_format"))),
         search: (!web.is_empty()).then(|| SearchRequest { search: terms(true), fetch: terms(false) }),
-        max_tokens: body.get("max_tokens").number(),
+        max_tokens: fields::read_count(body.get("max_tokens")),
         has_billing_line: first_text.word().starts_with(BILLING_LINE),
         ..Outline::default()
     }
@@ -66,6 +66,14 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         }
         other => other,
     };
+    let config = body.get("output_config");
+    // Effort is carried as a level of thinking, and must not switch thinking on.
+    let is_thinking = thinking.is_some_and(|thinking| thinking != Thinking::Off);
+    let mut extras = fields::read_extras(body, &[KNOWN, SAMPLERS], &["mcp_servers", "container"]);
+    extras.extend(fields::inner_extras(body.get("thinking"), &["type"]));
+    extras
+        .extend(fields::inner_extras(config, if is_thinking { &["format", "effort"] } else { &["format"] }));
+    extras.extend(fields::format_extra(config.get("format").or(body.get("output_format"))));
     Request {
         outline: outline(body),
         messages: system.into_iter().chain(body.get("messages").items().map(message)).collect(),
@@ -73,7 +81,7 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         stop: fields::read_stop(body.get("stop_sequences")),
         thinking,
         builtin_tools: body.get("tools").items().filter(is_builtin).map(builtin).collect(),
-        extras: fields::read_extras(body, &[KNOWN, SAMPLERS], &["mcp_servers", "container"]),
+        extras,
         source: Some(body),
         ..Request::default()
     }
@@ -137,10 +145,13 @@ fn read_block<'a>(kind: &str, block: Json<'a>) -> Part<'a> {
         ("image", "base64") => Part::Image(Image {
             media_type: Some(media_type.text().into()),
             data: data.text(),
+            detail: None,
             source: block,
         }),
         ("image", "url") => Part::Image(Image::from_url(url.text(), block)),
-        ("document", "text") => Part::Text(Text::read(data, block)),
+        ("document", "text") => document(block, data),
+        ("document", "content") => document(block, source.get("content")),
+        ("search_result", _) => document(block, block.get("content")),
         ("tool_reference", _) => Part::Text(Text::read(tool_name, block)),
         ("thinking", _) => Part::Reasoning(Text::read(thinking, block)),
         ("redacted_thinking", _) => {
@@ -148,6 +159,26 @@ fn read_block<'a>(kind: &str, block: Json<'a>) -> Part<'a> {
         }
         _ => fields::opaque(block),
     }
+}
+
+/// A document or search result as text, under what the block says about it.
+fn document<'a>(block: Json<'a>, content: Json<'a>) -> Part<'a> {
+    let parts = fields::read_parts(content, |_, inner| fields::opaque(inner));
+    if !parts.iter().all(|part| matches!(part, Part::Text(_))) {
+        return fields::opaque(block);
+    }
+    let mut lines = String::new();
+    for (label, value) in
+        ["Title", "Source", "Context"].into_iter().zip(block.pick(["title", "source", "context"]))
+    {
+        if !value.word().is_empty() {
+            lines.extend([label, ": ", &value.text(), "\n"]);
+        }
+    }
+    let gap = if lines.is_empty() { "" } else { "\n" };
+    let mut text = Text::new(&[&lines, gap, &text_of(&parts)].concat());
+    text.source = block;
+    Part::Text(text)
 }
 
 /// Only a client of this wire is sent to this route, so the request has its source.

@@ -1,7 +1,7 @@
 //! Reads and writes Ollama's requests.
 
 use super::spelling::{self, KEEP_ALIVE};
-use crate::json::{Json, Object, Raw, array, object};
+use crate::json::{Object, Raw, array, object};
 use crate::model::{
     Dialect, Format, Message, Need, Outline, Part, PastCall, Request, Thinking, ThinkingControl, Unsupported,
 };
@@ -12,7 +12,8 @@ use crate::wire::protocol::Written;
 const KNOWN: &[&str] = &["model", "messages", "stream", "tools", "format", "options", "think", KEEP_ALIVE];
 
 pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
-    let [max_tokens, context_tokens] = body.get("options").pick(["num_predict", "num_ctx"]).map(Json::number);
+    let [max_tokens, context_tokens] =
+        body.get("options").pick(["num_predict", "num_ctx"]).map(fields::read_count);
     let format = body.get("format");
     Outline {
         model: body.get("model").text(),
@@ -56,6 +57,9 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
     }
 
     let (options, mut left_out) = spelling::options(request);
+    if request.messages.iter().any(|message| has_image_detail(&message.parts)) {
+        left_out.push("image.detail".into());
+    }
     let options =
         options.maybe("stop", (!request.stop.is_empty()).then(|| array(request.stop.iter().copied())));
     if request.outline.tool_choice.need == Need::None {
@@ -94,6 +98,14 @@ fn message<'a>(message: &'a Message) -> Result<Raw<'a>, Unsupported> {
         .maybe("tool_calls", message.calls().next().map(|_| array(message.calls().map(call))))
         .maybe("images", images(&message.parts)?);
     Ok(written.into())
+}
+
+fn has_image_detail(parts: &[Part]) -> bool {
+    parts.iter().any(|part| match part {
+        Part::Image(image) => image.detail.is_some(),
+        Part::Result(result) => has_image_detail(&result.content),
+        _ => false,
+    })
 }
 
 fn images(parts: &[Part]) -> Result<Option<Raw<'static>>, Unsupported> {

@@ -1,10 +1,12 @@
 //! Reads and writes Responses requests.
 
+use std::collections::{HashMap, HashSet};
+
 use super::items;
 use crate::json::{Json, Object, Raw, array, object};
 use crate::model::{
-    BuiltinTool, Format, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
-    Thinking, Tool, ToolChoice, ToolKind, ToolResult, Unsupported,
+    BuiltinTool, Extra, Format, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest,
+    Text, Thinking, Tool, ToolChoice, ToolKind, ToolResult, Unsupported,
 };
 use crate::wire::fields::{self, is_input_item, is_web_search};
 use crate::wire::protocol::Written;
@@ -36,28 +38,42 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
             tools.extend(listed.items().flat_map(|entry| read_tools(entry, item)));
         }
     }
+    let shared_name = shared_name(&tools);
     if has_special_calls {
         // Each search may list a tool again.
-        let mut seen = std::collections::HashSet::new();
-        tools.retain(|tool| seen.insert(tool.function_name().into_owned()));
+        let mut seen = HashSet::new();
+        tools.retain(|tool| seen.insert((tool.function_name().into_owned(), tool.name.clone())));
     }
     let searches = body.get("tools").items().filter(|tool| is_web_search(*tool)).map(fields::read_terms);
     Outline {
         model: body.get("model").text(),
         is_streamed: body.get("stream").is_true(),
+        tool_choice: fields::read_choice(body.get("tool_choice")).resolved(&tools),
         tools,
-        tool_choice: fields::read_choice(body.get("tool_choice")),
+        shared_name,
         wants_one_call: body.get("parallel_tool_calls").is_false(),
         format: fields::read_format(body.get("text").get("format")),
         // Of several, the first that forbids live pages wins.
         search: searches
             .min_by_key(|terms| !terms.is_offline)
             .map(|terms| SearchRequest { search: Some(terms), fetch: None }),
-        max_tokens: body.get("max_output_tokens").number(),
+        max_tokens: fields::read_count(body.get("max_output_tokens")),
         has_special_calls,
         stored_history: STORED_HISTORY.into_iter().find(|key| !body.get(key).is_null()),
         ..Outline::default()
     }
+}
+
+fn shared_name(tools: &[Tool]) -> Option<String> {
+    tools.iter().find(|tool| tool.is_special())?;
+    let mut seen = HashMap::new();
+    let differ = |one: &Tool, other: &Tool| {
+        (&one.name, one.kind, &one.namespace) != (&other.name, other.kind, &other.namespace)
+    };
+    let mut tools = tools.iter();
+    let second =
+        tools.find(|tool| seen.insert(tool.function_name(), *tool).is_some_and(|first| differ(first, tool)));
+    second.map(|tool| tool.function_name().into_owned())
 }
 
 /// The tools of one entry in a list. `source` is what declares them.
@@ -92,10 +108,39 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
             .filter(|tool| read_tools(*tool, *tool).is_empty())
             .map(builtin)
             .collect(),
-        extras: fields::read_extras(body, &[KNOWN, SAMPLERS], ESSENTIAL),
+        extras: extras(body),
         source: Some(body),
         ..Request::default()
     }
+}
+
+fn extras<'a>(body: &'a Object) -> Vec<Extra<'a>> {
+    let mut extras = fields::read_extras(body, &[KNOWN, SAMPLERS], ESSENTIAL);
+    extras.extend(fields::inner_extras(body.get("text"), &["format"]));
+    extras.extend(fields::inner_extras(body.get("reasoning"), &["effort", "summary"]));
+    extras.extend(fields::format_extra(body.get("text").get("format")));
+
+    let is_described =
+        |entry: Json| entry.get("type").is("namespace") && !fields::says_nothing(entry.get("description"));
+    let mut has_description = body.get("tools").items().any(is_described);
+    let mut has_hidden_reasoning = false;
+    for item in body.get("input").items() {
+        let [tools, encrypted] = item.pick(["tools", "encrypted_content"]);
+        has_description |= tools.items().any(is_described);
+        has_hidden_reasoning |= !fields::says_nothing(encrypted) && past_reasoning(item).is_empty();
+    }
+    // Carried, it would be repeated in each of the namespace's tools.
+    extras.extend(has_description.then_some(Extra::minor("namespace.description")));
+    extras.extend(has_hidden_reasoning.then_some(Extra::minor("encrypted_content")));
+    extras
+}
+
+/// The text of a reasoning item, with each of its parts as a paragraph.
+fn past_reasoning(item: Json) -> String {
+    let [content, summary] = item.pick(["content", "summary"]);
+    let parts = if content.items().next().is_some() { content } else { summary };
+    let texts = parts.items().map(|part| part.get("text").text()).filter(|text| !text.is_empty());
+    texts.collect::<Vec<_>>().join("\n\n")
 }
 
 fn item(source: Json) -> Message {
@@ -135,7 +180,7 @@ fn item(source: Json) -> Message {
         }
         "web_search_call" => (Role::Assistant, Part::Search(items::read_search(source).into())),
         "reasoning" => {
-            let mut text = Text::new(&items::reasoning_text(source));
+            let mut text = Text::new(&past_reasoning(source));
             text.source = source;
             (Role::Other, Part::Reasoning(text))
         }
@@ -150,9 +195,13 @@ fn item(source: Json) -> Message {
 /// Only a client of this wire is sent to this route, so the request has its source.
 pub fn write(request: &Request) -> Result<Written, Unsupported> {
     let source = request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
+    // With no source left, the tools are shown as functions or in the prompt.
+    if request.outline.tools.iter().all(|tool| tool.source.is_null()) {
+        request.outline.check_function_names()?;
+    }
     let function = |tool: &Tool| tool.as_function("parameters").with("type", "function").to_string();
     let mut body = fields::write_tools(fields::request_base(request), request, function);
-    if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
+    if let Some(choice) = request.new_choice().filter(|_| body.has("tools") || body.has("tool_choice")) {
         body = body.without(&["tool_choice"]).maybe("tool_choice", tool_choice(choice));
     }
     if let Some(Format::Schema { schema, .. }) = request.new_format() {
