@@ -30,8 +30,8 @@ impl BackendWire for Ollama {
         request::write(request, dialect)
     }
 
-    fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
-        Box::<decode::OllamaDecoder>::default()
+    fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {
+        Box::new(decode::OllamaDecoder { max_tokens, ..Default::default() })
     }
 }
 
