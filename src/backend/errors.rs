@@ -2,39 +2,116 @@
 
 use super::registry::SERVERS;
 use super::server::Fault;
+use super::{overflow, templates};
 use crate::json::Json;
+
+/// An error says what is wrong at its start. After that it may quote the request, which can say anything.
+const MAX_SAID: usize = 2000;
+/// What llama-server puts before a reply of which it could read nothing.
+const BEFORE_REPLY: &str = "at pos 0: ";
+const FILTERS: [&str; 5] =
+    ["content_filter", "content filter", "content_policy", "content policy", "content management"];
+const ABSENCES: [&str; 6] =
+    ["not found", "not_found", "does not exist", "not loaded", "invalid model", "unknown model"];
 
 /// Every server's words are looked for, since a gateway may stand in front of any of them.
 pub fn classify(status: u16, body: &[u8]) -> Fault {
     let body = String::from_utf8_lossy(body);
-    let mut known = SERVERS.iter().flat_map(|server| server.errors);
-    match (status, known.find(|(words, _)| body.contains(words)).map(|(_, fault)| *fault)) {
-        (200 | 404, Some(Fault::MissingRoute)) => Fault::MissingRoute,
-        (400 | 422 | 500, Some(fault)) if fault != Fault::MissingRoute => fault,
-        (404 | 405 | 501, _) if !is_about_a_resource(&body) => Fault::MissingRoute,
-        (400 | 422, _) if body.contains("response_format") || body.contains("schema") => Fault::ReplySchema,
+    let error = error_in(&body);
+    let said = said(error, &body);
+    let has_any = |words: &[&str]| words.iter().any(|word| said.contains(word));
+    let mut known = SERVERS.iter().flat_map(|server| server.errors).chain(templates::ERRORS);
+    let known = known.find(|(words, _)| said.contains(words)).map(|(_, fault)| *fault);
+    match (status, known, overflow::read(&said, error)) {
+        (200 | 404, Some(Fault::MissingRoute), _) => Fault::MissingRoute,
+        (400 | 422 | 500, Some(fault), _) if fault != Fault::MissingRoute => fault,
+        (200 | 400 | 413 | 422 | 500, _, Some(overflow)) => Fault::Overflow(overflow),
+        (404 | 405 | 501, ..) if !is_about_a_resource(&body, &said) => Fault::MissingRoute,
+        (..400 | 401..=404 | 408 | 413 | 429 | 501.., ..) => Fault::Final,
+        _ if has_any(&FILTERS) || said.contains("model") && has_any(&ABSENCES) => Fault::Final,
+        (400 | 422, ..) if has_any(&["response_format", "schema"]) => Fault::ReplySchema,
         _ => Fault::Other,
     }
 }
 
-/// Whether what was not found is a model or a stored response, on a route that does exist.
-fn is_about_a_resource(body: &str) -> bool {
-    // A web server's own page may say anything.
-    if body.trim_start().starts_with('<') {
-        return false;
+/// The model's whole reply, where a parser's error holds it.
+pub fn quoted_reply(body: &[u8]) -> Option<String> {
+    let body = String::from_utf8_lossy(body);
+    let error = error_in(&body);
+    let [generation, message] = error.pick(["failed_generation", "message"]);
+    match generation.present() {
+        Some(generation) => Some(generation.text().into()),
+        None => message.or(error).text().split_once(BEFORE_REPLY).map(|(_, reply)| reply.to_owned()),
     }
-    let [error, message, detail] = Json::new(body).pick(["error", "message", "detail"]);
-    let said = error.or(message).or(detail).present().map_or(body, Json::raw).to_ascii_lowercase();
-    // The route's own name may be quoted.
-    let words = said.replace("/models", "");
+}
+
+fn error_in(body: &str) -> Json<'_> {
+    Json::new(body).get("error").or(Json::new(body))
+}
+
+/// An error's code, type, parameter and message, in lower case.
+fn said(error: Json, body: &str) -> String {
+    let [code, kind, param, message, detail] = error.pick(["code", "type", "param", "message", "detail"]);
+    let message = match message.or(detail).present() {
+        Some(message) => message.text_or_raw(),
+        None if error.is_string() => error.text(),
+        None => body.into(),
+    };
+    let message = &message[..message.floor_char_boundary(MAX_SAID)];
+    [code.word(), kind.word(), param.word(), message].join(" ").to_ascii_lowercase()
+}
+
+/// Whether what was not found is a model or a stored response, on a route that does exist.
+fn is_about_a_resource(body: &str, said: &str) -> bool {
+    // A web server's own page may say anything, and the route's own name may be quoted.
+    let (is_page, words) = (body.trim_start().starts_with('<'), said.replace("/models", ""));
     let resources =
         ["model", "resp_", "response with", "previous response", "previous_response", "conversation"];
-    resources.iter().any(|resource| words.contains(resource))
+    !is_page && resources.iter().any(|resource| words.contains(resource))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Overflow;
+
+    fn classified(status: u16, message: &str) -> Fault {
+        classify(status, serde_json::json!({"error": {"message": message}}).to_string().as_bytes())
+    }
+
+    #[test]
+    fn an_overflow_is_known_in_any_words_with_its_numbers() {
+        for (message, tokens, window) in [
+            ("Your 9,100 tokens do not fit a context window of 8,192.", Some(9100), Some(8192)),
+            (
+                "maximum context length is 4096 tokens; you asked for 9500 (9000 + 500)",
+                Some(9500),
+                Some(4096),
+            ),
+            ("Prompt too long: 700 > 512", Some(700), Some(512)),
+            ("The conversation has too many tokens.", None, None),
+            ("the input length exceeds the context length", None, None),
+        ] {
+            assert_eq!(classified(400, message), Fault::Overflow(Overflow { tokens, window }), "{message}");
+        }
+    }
+
+    #[test]
+    fn only_a_refusal_of_the_request_is_worth_another_try() {
+        for (status, message, fault) in [
+            (400, "input[3].call_id: string too long", Fault::Other),
+            (500, "context deadline exceeded", Fault::Other),
+            (400, "max_tokens is too large: at most 4096", Fault::Other),
+            (413, "Too many prompt tokens per minute", Fault::Final),
+            (429, "The prompt exceeds the context window", Fault::Final),
+            (400, "The model `x` does not exist", Fault::Final),
+            (400, "Blocked by the content filter", Fault::Final),
+            (503, "roles must alternate", Fault::Final),
+            (500, "Failed to parse input at pos 0: the prompt is too long", Fault::Parser),
+        ] {
+            assert_eq!(classified(status, message), fault, "{message}");
+        }
+    }
 
     #[test]
     fn a_missing_route_is_told_from_a_missing_model() {

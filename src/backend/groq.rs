@@ -1,7 +1,7 @@
 //! Groq, a hosted service.
 
 use super::models::by_entry;
-use super::server::{Probe, Quirks, Server};
+use super::server::{Fault, Probe, Quirks, Server};
 use crate::model::Dialect;
 
 pub static SERVER: Server = Server {
@@ -14,7 +14,9 @@ pub static SERVER: Server = Server {
     quirks: Quirks {
         dialect: Dialect { reasoning_keys: &["reasoning"], ..Dialect::OPENAI },
         takes_only_functions: true,
+        always_parses: true,
         ..Quirks::NONE
     },
+    errors: &[("tool_use_failed", Fault::Parser)],
     ..Server::GENERIC
 };

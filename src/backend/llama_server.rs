@@ -2,6 +2,7 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::rung::Rung;
 use super::server::{Evidence, Fault, Probe, Profile, Quirks, Recognition, Server};
 use crate::model::{Dialect, ThinkingControl};
 
@@ -14,7 +15,14 @@ pub static SERVER: Server = Server {
         ignores_named_choice: true,
         ..Quirks::SELF_HOSTED
     },
-    errors: &[("param requires --jinja", Fault::NoTools)],
+    errors: &[
+        ("failed to parse input at pos", Fault::Parser),
+        ("output that does not match the expected", Fault::Parser),
+        ("param requires --jinja", Fault::Needs(Rung::Prompt)),
+        ("failed to parse tool call arguments", Fault::Needs(Rung::PlainMessages)),
+        ("schema conversion failed", Fault::Needs(Rung::PlainTools)),
+        ("failed to parse grammar", Fault::Needs(Rung::PlainTools)),
+    ],
     closes_after_stream: Some("llama.cpp"),
     window_setting: "-c 32768",
     ..Server::GENERIC

@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::rung::Rungs;
+
 const MAX_KEYS: usize = 256;
 /// Long enough that a wasted request is rare, and short enough that an upgrade is soon noticed.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+/// Forgetting a window costs two reloads: one down, and one up again.
+const WINDOW_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// Something that a turn has found out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +17,14 @@ pub enum Lesson {
     RouteServed(&'static str),
     /// Chat has served in this route's place.
     RouteMissing(&'static str),
-    /// The model's tools were refused, and prompt mode has served.
-    ToolsRefused,
+    /// A request has been served, after climbing these rungs, if any. The suspected ones may not have
+    /// been what helped, so they count only if two turns running need them.
+    Taken {
+        needed: Rungs,
+        suspected: Rungs,
+    },
+    /// The model has been loaded with this raised window, or no longer can be.
+    Window(Option<u64>),
 }
 
 /// What is remembered for one route and model.
@@ -22,20 +32,25 @@ pub enum Lesson {
 pub struct Recall {
     /// Whether the route has lately been served, or been found missing.
     pub is_route_served: Option<bool>,
-    pub refuses_tools: bool,
+    pub rungs: Rungs,
+    /// The window that the proxy has raised.
+    pub window: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Memory {
     routes: Expiring<bool>,
-    refusals: Expiring<()>,
+    rungs: Expiring<Rungs>,
+    suspected: Expiring<Rungs>,
+    windows: Expiring<u64>,
 }
 
 impl Memory {
     pub fn recall(&self, route: &str, model: &str, now: Instant) -> Recall {
         Recall {
             is_route_served: self.routes.get(route, now),
-            refuses_tools: self.refusals.get(model, now).is_some(),
+            rungs: self.rungs.get(model, now).unwrap_or_default(),
+            window: self.windows.get(model, now),
         }
     }
 
@@ -44,7 +59,18 @@ impl Memory {
         match lesson {
             Lesson::RouteServed(route) => self.routes.insert(route, true, until),
             Lesson::RouteMissing(route) => self.routes.insert(route, false, until),
-            Lesson::ToolsRefused => self.refusals.insert(model, (), until),
+            Lesson::Taken { needed, suspected } => {
+                let again = self.suspected.remove(model, now).unwrap_or_default().intersection(suspected);
+                if !suspected.is_empty() {
+                    self.suspected.insert(model, suspected, until);
+                }
+                if !needed.union(again).is_empty() {
+                    let known = self.rungs.get(model, now).unwrap_or_default();
+                    self.rungs.insert(model, known.union(needed).union(again), until);
+                }
+            }
+            Lesson::Window(Some(tokens)) => self.windows.insert(model, tokens, now + WINDOW_KEPT_FOR),
+            Lesson::Window(None) => drop(self.windows.remove(model, now)),
         }
     }
 }
@@ -61,6 +87,10 @@ impl<T> Default for Expiring<T> {
 impl<T: Clone> Expiring<T> {
     pub fn get(&self, key: &str, now: Instant) -> Option<T> {
         self.0.get(key).filter(|(_, until)| now < *until).map(|(value, _)| value.clone())
+    }
+
+    pub fn remove(&mut self, key: &str, now: Instant) -> Option<T> {
+        self.0.remove(key).filter(|(_, until)| now < *until).map(|(value, _)| value)
     }
 
     pub fn insert(&mut self, key: &str, value: T, until: Instant) {
@@ -90,7 +120,18 @@ mod tests {
             [Some(false), None]
         );
 
-        (0..500).for_each(|number| memory.learn(Lesson::ToolsRefused, &number.to_string(), at(number)));
-        assert!(memory.refusals.0.len() <= MAX_KEYS && memory.recall("/a", "499", at(500)).refuses_tools);
+        (0..500).for_each(|number| memory.learn(Lesson::Window(Some(9)), &number.to_string(), at(number)));
+        assert!(memory.windows.0.len() <= MAX_KEYS && memory.recall("/a", "499", at(500)).window == Some(9));
+    }
+
+    #[test]
+    fn a_suspected_rung_is_kept_once_two_turns_running_need_it() {
+        let (mut memory, now, none) = (Memory::default(), Instant::now(), Rungs::default());
+        let plain = none.with(crate::backend::Rung::PlainMessages);
+        let recalled = [plain, none, plain, plain].map(|suspected| {
+            memory.learn(Lesson::Taken { needed: none, suspected }, "m", now);
+            memory.recall("/a", "m", now).rungs
+        });
+        assert_eq!(recalled, [none, none, none, plain]);
     }
 }

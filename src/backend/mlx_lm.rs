@@ -6,7 +6,7 @@ use super::server::{Evidence, Probe, Quirks, Recognition, Server};
 pub static SERVER: Server = Server {
     name: "mlx-lm",
     signs: &[(Probe::Models, recognise)],
-    quirks: Quirks { needs_max_tokens: true, ..Quirks::SELF_HOSTED },
+    quirks: Quirks { needs_max_tokens: true, always_parses: true, ..Quirks::SELF_HOSTED },
     ..Server::GENERIC
 };
 

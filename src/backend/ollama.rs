@@ -1,7 +1,8 @@
 //! Ollama.
 
 use super::models::is_same_model;
-use super::server::{Evidence, Fault, Probe, Profile, Quirks, Recognition, Server};
+use super::rung::Rung;
+use super::server::{Evidence, Fault, Loaded, Probe, Profile, Quirks, Recognition, Server};
 use crate::json::Json;
 use crate::model::{Dialect, ThinkingControl};
 
@@ -22,7 +23,21 @@ pub static SERVER: Server = Server {
         cuts_prompts: true,
         ..Quirks::SELF_HOSTED
     },
-    errors: &[("does not support tools", Fault::NoTools)],
+    errors: &[
+        ("does not support tools", Fault::Needs(Rung::Prompt)),
+        ("invalid message content type", Fault::Needs(Rung::PlainMessages)),
+        ("invalid tool call arguments", Fault::Needs(Rung::PlainMessages)),
+        ("error parsing tool call", Fault::Parser),
+        ("xml syntax error", Fault::Parser),
+        ("failed to parse json:", Fault::Parser),
+        ("failed to parse xml", Fault::Parser),
+        ("requires more system memory", Fault::Unloadable),
+        ("out of memory", Fault::Unloadable),
+        ("failed to load", Fault::Unloadable),
+        ("unable to allocate", Fault::Unloadable),
+        ("memory layout cannot be allocated", Fault::Unloadable),
+        ("process has terminated", Fault::Unloadable),
+    ],
     own_routes: Some("/api/"),
     window_setting: "OLLAMA_CONTEXT_LENGTH=32768",
     default_penalty,
@@ -35,7 +50,7 @@ fn recognise(evidence: &Evidence) -> Option<Recognition> {
         evidence.body.pick(keys);
     capabilities.or(template).or(modelfile).present()?;
     let has = |name| capabilities.items().any(|capability| capability.is(name));
-    let parameters = parameters.text();
+    let (parameters, info) = (parameters.text(), evidence.body.get("model_info"));
     let parameter = |name: &str| parameters.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let thinking = match has("thinking") {
         true if details.get("family").is("gptoss") => ThinkingControl::Levels,
@@ -46,6 +61,11 @@ fn recognise(evidence: &Evidence) -> Option<Recognition> {
         lacks_tools: capabilities.is_array() && !has("tools"),
         system: Some(system.text()).filter(|system| !system.is_empty()).map(Into::into),
         window: parameter("num_ctx").and_then(|size| size.parse().ok()),
+        model_length: info
+            .get(&format!("{}.context_length", info.get("general.architecture").word()))
+            .number(),
+        has_own_parser: modelfile.text().lines().any(|line| line.starts_with("PARSER "))
+            || details.get("family").is("gptoss"),
         thinking: Some(thinking),
         has_vision: has("vision"),
         is_remote: !remote_host.word().is_empty()
@@ -63,9 +83,23 @@ fn default_penalty(version: &str) -> Option<f64> {
     Some(if (numbers.next(), numbers.next()) >= (Some(0), Some(33)) { 1.0 } else { 1.1 })
 }
 
-/// The window that the model is loaded with, from the answer to `/api/ps`.
-pub fn loaded_window(running: Json, model: &str) -> Option<u64> {
-    let entry =
-        running.get("models").items().find(|entry| is_same_model(&entry.get("name").text(), model))?;
-    entry.get("context_length").number()
+/// Lists the models that are loaded.
+pub const RUNNING_MODELS: &str = "/api/ps";
+
+/// What the answer to [`RUNNING_MODELS`] says of a model.
+pub fn loaded(running: Json, model: &str) -> Loaded {
+    let models = running.get("models");
+    match models.items().find(|entry| is_same_model(&entry.get("name").text(), model)) {
+        // An old version, which gives no window, cannot be told not to cut either.
+        Some(entry) => entry.get("context_length").number().map_or(Loaded::Unknown, Loaded::Window),
+        None if models.is_array() => Loaded::Unlisted,
+        None => Loaded::Unknown,
+    }
+}
+
+/// Whether a prompt of `bytes`, of which `tokens` were read, shows the signs of a cut. Ollama cuts to the
+/// window, and since 0.30.11 to a few tokens more than half of it.
+pub fn looks_cut(bytes: usize, tokens: u64, window: u64) -> bool {
+    let just_over_half = window / 2..=window / 2 + (window / 64).min(16);
+    tokens >= window || bytes as u64 / 2 > window && just_over_half.contains(&tokens)
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::rung::Rung;
 use crate::json::Json;
-use crate::model::{Dialect, ThinkingControl};
+use crate::model::{Dialect, Overflow, ThinkingControl};
 
 pub struct Server {
     /// The name that `doctor` prints.
@@ -11,7 +12,7 @@ pub struct Server {
     /// How it answers the routes that tell servers apart.
     pub signs: &'static [(Probe, Sign)],
     pub quirks: Quirks,
-    /// Words in its errors, and what they mean.
+    /// Words in its errors, in lower case, and what they mean.
     pub errors: &'static [(&'static str, Fault)],
     /// The prefix of the routes that are its own invention.
     pub own_routes: Option<&'static str>,
@@ -39,6 +40,8 @@ pub struct Quirks {
     pub ignores_stored_history: bool,
     /// Its parser gives an empty reply for a call that it cannot read.
     pub swallows_calls: bool,
+    /// Its parser reads calls even in the reply to a request without tools.
+    pub always_parses: bool,
     /// It cuts a long prompt to its window without a word.
     pub cuts_prompts: bool,
     /// It does not read a past turn's reasoning under the key that most clients use.
@@ -77,11 +80,27 @@ pub enum Recognition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     MissingRoute,
-    /// It takes no tools for this model.
-    NoTools,
-    /// It does not take the schema that the reply was to fit.
+    /// It refuses something that this rung takes away.
+    Needs(Rung),
+    /// It may be the schema that the reply was to fit that it does not take.
     ReplySchema,
+    /// Its parser could not read what the model wrote.
+    Parser,
+    Overflow(Overflow),
+    /// It could not load the model.
+    Unloadable,
+    /// It has nothing to do with the request's shape, so no other shape is tried.
+    Final,
     Other,
+}
+
+/// What a server that loads models on demand says of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loaded {
+    /// It has no such list.
+    Unknown,
+    Unlisted,
+    Window(u64),
 }
 
 /// What is known of the backend, for one model.
@@ -94,6 +113,11 @@ pub struct Profile {
     pub system: Option<Arc<str>>,
     /// The tokens that a prompt and its reply may take.
     pub window: Option<u64>,
+    pub loaded: Loaded,
+    /// The largest window that the model was made for.
+    pub model_length: Option<u64>,
+    /// The server has a parser of its own for this model, which runs with or without tools.
+    pub has_own_parser: bool,
     /// How this model's reasoning is switched, where that differs from model to model.
     pub thinking: Option<ThinkingControl>,
     pub has_vision: bool,
@@ -127,6 +151,7 @@ impl Quirks {
         ignores_parallel_off: false,
         ignores_stored_history: false,
         swallows_calls: false,
+        always_parses: false,
         cuts_prompts: false,
         renames_reasoning: false,
         needs_max_tokens: false,
@@ -149,6 +174,12 @@ impl Probe {
     }
 }
 
+impl Loaded {
+    pub fn window(self) -> Option<u64> {
+        if let Self::Window(tokens) = self { Some(tokens) } else { None }
+    }
+}
+
 impl Profile {
     pub fn of(server: &'static Server) -> Self {
         Self {
@@ -156,6 +187,9 @@ impl Profile {
             lacks_tools: false,
             system: None,
             window: None,
+            loaded: Loaded::Unknown,
+            model_length: None,
+            has_own_parser: false,
             thinking: None,
             has_vision: false,
             is_remote: false,
@@ -166,6 +200,11 @@ impl Profile {
 
     pub fn is_recognised(&self) -> bool {
         !self.server.signs.is_empty()
+    }
+
+    /// Whether prompt mode leaves the backend's parser on.
+    pub fn always_parses(&self) -> bool {
+        self.has_own_parser || self.server.quirks.always_parses
     }
 
     pub fn known(self) -> Option<Recognition> {

@@ -1,6 +1,7 @@
 //! vLLM.
 
 use super::models::by_entry;
+use super::rung::Rung;
 use super::server::{Fault, Probe, Quirks, Server};
 use crate::model::{Dialect, ThinkingControl};
 
@@ -21,8 +22,8 @@ pub static SERVER: Server = Server {
         ..Quirks::SELF_HOSTED
     },
     errors: &[
-        ("requires --enable-auto-tool-choice", Fault::NoTools),
-        ("requires --tool-call-parser", Fault::NoTools),
+        ("requires --enable-auto-tool-choice", Fault::Needs(Rung::Prompt)),
+        ("requires --tool-call-parser", Fault::Needs(Rung::Prompt)),
     ],
     window_setting: "--max-model-len 32768",
     ..Server::GENERIC

@@ -88,6 +88,22 @@ impl Upstream {
         self.login.iter().chain(&self.query_keys)
     }
 
+    /// Whether it is on this machine or a private network, as far as its address or name shows.
+    pub fn is_nearby(&self) -> bool {
+        match self.address.map(|address| address.ip().to_canonical()) {
+            // Tailscale and other private networks use 100.64.0.0/10.
+            Some(IpAddr::V4(ip)) => {
+                ip.is_loopback() || ip.is_private() || matches!(ip.octets(), [100, 64..128, ..])
+            }
+            Some(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unique_local(),
+            None => {
+                let host = self.origin.split([':', '/']).nth(3).unwrap_or_default();
+                !host.contains('.')
+                    || [".local", ".internal", ".lan", ".svc"].iter().any(|end| host.ends_with(end))
+            }
+        }
+    }
+
     pub fn is_https(&self) -> bool {
         self.origin.starts_with("https:")
     }

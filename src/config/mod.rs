@@ -27,6 +27,7 @@ pub struct Config {
     pub threads: usize,
     pub upstream: Upstream,
     pub api: Api,
+    pub max_context: usize,
     pub api_key: Option<Secret>,
     pub models: Models,
     pub access: Access,
@@ -56,6 +57,8 @@ pub struct Limits {
     pub header_timeout: Duration,
     pub body_timeout: Duration,
     pub connect_timeout: Duration,
+    /// `None` waits for the backend's headers however long they take.
+    pub header_wait: Option<Duration>,
     pub silence_timeout: Duration,
     pub shutdown_timeout: Duration,
 }
@@ -75,6 +78,7 @@ impl Default for Config {
             threads: 1,
             upstream: Upstream::local(11434),
             api: Api::Auto,
+            max_context: 32768,
             api_key: None,
             models: Models::default(),
             access: Access::default(),
@@ -87,6 +91,7 @@ impl Default for Config {
                 header_timeout: Duration::from_secs(75),
                 body_timeout: Duration::from_secs(60),
                 connect_timeout: Duration::from_secs(10),
+                header_wait: Some(Duration::from_secs(10)),
                 silence_timeout: Duration::from_secs(2 * 3600),
                 shutdown_timeout: Duration::from_secs(25),
             },
@@ -165,6 +170,8 @@ impl Config {
             tools,
             web,
             api: self.api,
+            max_context: self.max_context as u64,
+            is_nearby: self.upstream.is_nearby(),
             frame_bytes: self.limits.frame_bytes,
             reply_bytes: self.limits.reply_bytes,
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::keys::{self, Setter, keys};
 use super::value::Input;
 use crate::extract::{UnknownNames, Untagged};
-use crate::turn::{Mode, ToolPolicy};
+use crate::turn::{Mode, Retries, ToolPolicy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Models {
@@ -28,7 +28,7 @@ pub struct Overrides {
     unknown_names: Option<UnknownNames>,
     passes_without_tools: Option<bool>,
     untagged: Option<Untagged>,
-    retries: Option<usize>,
+    retries: Option<Retries>,
     prompt: Option<Arc<str>>,
     after_results: Option<Arc<str>>,
 }
@@ -44,7 +44,7 @@ pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
     "unknown_names": tools.unknown_names => Some(input.choice(&UNKNOWN_NAMES)?),
     "without_tools": tools.passes_without_tools => Some(input.choice(&[("convert", false), ("pass", true)])?),
     "untagged": tools.untagged => Some(input.choice(&UNTAGGED)?),
-    "retries": tools.retries => Some(input.count(0..=5)?),
+    "retries": tools.retries => Some(retries(input)?),
     "prompt": tools.prompt => Some(prompt(input)?),
     "after_results": tools.after_results => Some(lines(input)?),
 };
@@ -57,6 +57,13 @@ pub fn set(overrides: &mut Overrides, key: &str, input: &Input) -> Result<(), St
     let known =
         || TOOL_KEYS.iter().map(|(key, _)| *key).chain(["match", "model"]).map(str::to_owned).collect();
     keys::find(TOOL_KEYS, key).ok_or_else(|| keys::unknown(key, known()))?(overrides, input)
+}
+
+fn retries(input: &Input) -> Result<Retries, String> {
+    if input.text()?.eq_ignore_ascii_case("auto") {
+        return Ok(Retries::Auto);
+    }
+    input.count(0..=5).map(Retries::Count).map_err(|why| why + ", or \"auto\"")
 }
 
 fn lines(input: &Input) -> Result<Arc<str>, String> {

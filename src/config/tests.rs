@@ -140,7 +140,7 @@ fn the_first_matching_entry_beats_tools_which_beats_the_built_in_tuning() {
     let text = "[tools]\nretries = 1\n[[models]]\nmatch = 'Qwen*:*b'\nretries = 2\n[[models]]\nmatch = ['qwen*', 'phi']\nretries = 3";
     let config = load(text, &[], &[]).unwrap();
     let retries = ["qwen3:8B", "qwen3", "phi:latest", "phi4"].map(|model| config.policy(model).tools.retries);
-    assert_eq!(retries, [2, 3, 3, 1]);
+    assert_eq!(retries, [2, 3, 3, 1].map(crate::turn::Retries::Count));
 
     let wording = |text, model| load(text, &[], &[]).unwrap().policy(model).tools.wording;
     assert!(

@@ -110,13 +110,22 @@ impl Input {
     }
 
     pub fn duration(&self) -> Parsed<Duration> {
+        self.duration_or_zero()?.ok_or_else(|| not_a_duration(self.text().unwrap_or_default()))
+    }
+
+    /// Zero gives `None`.
+    pub fn duration_or_zero(&self) -> Parsed<Option<Duration>> {
         const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
         let text = self.text()?;
         let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let duration = seconds.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok());
-        let duration = duration.filter(|duration| !duration.is_zero()).map(|duration| duration.min(YEAR));
-        duration.ok_or_else(|| format!("{text:?} is not a length of time, such as \"30s\" or \"10m\""))
+        let duration = duration.ok_or_else(|| not_a_duration(text))?;
+        Ok((!duration.is_zero()).then(|| duration.min(YEAR)))
     }
+}
+
+fn not_a_duration(text: &str) -> String {
+    format!("{text:?} is not a length of time, such as \"30s\" or \"10m\"")
 }
 
 pub fn nearest<T: AsRef<str>>(word: &str, choices: impl IntoIterator<Item = T>) -> Option<T> {

@@ -7,6 +7,23 @@ pub struct Error {
     /// The HTTP status, for a client that has been sent none yet.
     pub status: u16,
     pub message: String,
+    pub code: Option<Code>,
+}
+
+/// What a client's program can tell an error by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// The backend's own, such as `insufficient_quota`.
+    Given(String),
+    /// Agents shorten their history on this error, but only in the words of their own wire.
+    Overflow(Overflow),
+}
+
+/// The sizes of a prompt and of the window that it did not fit, as far as they are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overflow {
+    pub tokens: Option<u64>,
+    pub window: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,21 +46,25 @@ pub enum ErrorKind {
 impl Error {
     /// The client's request is at fault.
     pub fn client(status: u16, message: impl Into<String>) -> Self {
-        Self { side: Side::Client, kind: ErrorKind::Refused, status, message: message.into() }
+        Self { side: Side::Client, kind: ErrorKind::Refused, status, message: message.into(), code: None }
     }
 
     /// The backend failed after it had taken the request.
     pub fn backend(status: u16, message: impl Into<String>) -> Self {
-        Self { side: Side::Backend, kind: ErrorKind::Broken, status, message: message.into() }
+        Self { side: Side::Backend, kind: ErrorKind::Broken, status, message: message.into(), code: None }
     }
 
     /// The proxy or its settings are at fault.
     pub fn proxy(status: u16, message: impl Into<String>) -> Self {
-        Self { side: Side::Proxy, kind: ErrorKind::Refused, status, message: message.into() }
+        Self { side: Side::Proxy, kind: ErrorKind::Refused, status, message: message.into(), code: None }
     }
 
     pub fn of_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
+    }
+
+    pub fn overflow(&self) -> Option<Overflow> {
+        if let Some(Code::Overflow(overflow)) = self.code { Some(overflow) } else { None }
     }
 
     pub fn is_safe_to_retry(&self) -> bool {

@@ -14,10 +14,11 @@ mod request;
 mod search;
 mod tool;
 
-pub use error::{Error, ErrorKind};
+pub use error::{Code, Error, ErrorKind, Overflow};
 pub use event::{Call, CallDelta, CallHead, Delta, Event, Finish, Frame, MAX_CHOICES, Usage};
 pub use ids::Ids;
 pub use message::{Image, Message, Opaque, Part, PastCall, Role, Text, ToolResult, match_results, text_of};
+pub use portable::in_turns;
 pub use reply::{Answer, Reply};
 pub use request::{
     BuiltinTool, Dialect, Extra, Format, Outline, RawPrompt, Request, SchemaSpelling, Thinking,

@@ -111,7 +111,7 @@ struct Turns<'a> {
 }
 
 /// Makes one message of each assistant turn, and one of each result, straight after its call's turn.
-fn in_turns(messages: Vec<Message>) -> Vec<Message> {
+pub fn in_turns(messages: Vec<Message>) -> Vec<Message> {
     let mut turns = Turns::default();
     for mut message in messages {
         let had_results = message.results().next().is_some();

@@ -25,6 +25,8 @@ If you need no function, answer in plain text.";
 pub const CALL_NOW: &str = "A function call is required here. Reply with only a JSON object that has the \
     function's name under \"name\" and its arguments under \"arguments\".";
 
+pub const CALL_AGAIN: &str = "Your function call could not be read, so it was not run. Write only the call \
+                              again, complete, in exactly the format that you were shown.";
 pub const ANSWER_NOW: &str = "No more searching is possible. Answer now, from the results that you have.";
 
 /// The words that can be set for a model.

@@ -73,7 +73,9 @@ pub struct Opening {
 
 impl Driver {
     pub fn new(exchange: Arc<Exchange>) -> Self {
-        let timer = Box::pin(tokio::time::sleep(HEARTBEAT.min(exchange.proxy.config.limits.silence_timeout)));
+        let limits = &exchange.proxy.config.limits;
+        let first_tick = HEARTBEAT.min(limits.silence_timeout).min(limits.header_wait.unwrap_or(HEARTBEAT));
+        let timer = Box::pin(tokio::time::sleep(first_tick));
         let stage = Stage::Working(Box::pin(advance(exchange.clone(), Input::Start, None, None)));
         let (heads, out) = Default::default();
         Self {
@@ -184,6 +186,12 @@ impl Driver {
         if now >= due {
             self.exchange.idle_turn().iter_mut().for_each(|turn| turn.heartbeat(&mut self.out));
             due = now + if self.out.is_empty() { Duration::from_secs(1) } else { HEARTBEAT };
+        }
+        if let Some(wait) = self.exchange.proxy.config.limits.header_wait.filter(|_| self.stream.is_none()) {
+            match self.exchange.started + wait {
+                begin if now < begin => due = due.min(begin),
+                _ => self.exchange.idle_turn().iter_mut().for_each(|turn| turn.begin_early(&mut self.out)),
+            }
         }
         let last_read = if matches!(self.stage, Stage::Reading(_)) { self.last_read } else { now };
         self.timer.as_mut().reset(due.min(last_read + silence));

@@ -36,8 +36,8 @@ pub fn broken(cause: &(dyn std::error::Error + 'static)) -> Error {
 pub fn respond(error: &Error, wire: &dyn Wire, metrics: &Metrics) -> Response {
     let status = StatusCode::from_u16(error.status).unwrap_or(StatusCode::BAD_GATEWAY);
     metrics.count_error(status);
-    let body =
-        wire.write_error(&Error { message: format!("toolcall-proxy: {}", error.message), ..error.clone() });
+    let speaker = if error.overflow().is_some() { "" } else { "toolcall-proxy: " };
+    let body = wire.write_error(&Error { message: [speaker, &error.message].concat(), ..error.clone() });
     let mut response = (status, [(CONTENT_TYPE, "application/json")], body).into_response();
     if status == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

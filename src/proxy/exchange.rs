@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::client::ReplyBody;
 use super::state::{Proxy, Ticket};
 use super::{error, headers, log};
-use crate::backend::Profile;
+use crate::backend::{Lesson, Profile};
 use crate::model::Error;
 use crate::turn::{Action, Input, Turn};
 use crate::wire::BackendWire;
@@ -73,6 +73,9 @@ impl Exchange {
         let mut turn = self.turn();
         let action = turn.advance(input, out);
         for lesson in turn.take_lessons() {
+            if let Lesson::Window(Some(tokens)) = lesson {
+                log::raised_window(&self.ticket.id, &turn.record().model, tokens);
+            }
             self.proxy.memory().learn(lesson, &turn.record().model, std::time::Instant::now());
         }
         action
@@ -118,7 +121,7 @@ impl Drop for Exchange {
         let turn = self.turn();
         self.proxy.metrics.count_turn(turn.record());
         log::turn(&self.proxy, &self.ticket.id, turn.record(), self.started.elapsed());
-        log::check_context(&self.proxy, &self.ticket.id, &turn, &self.headers);
+        log::check_context(&self.proxy, &self.ticket.id, &turn, &self.headers, self.request_bytes);
     }
 }
 

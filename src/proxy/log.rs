@@ -8,6 +8,7 @@ use http::HeaderMap;
 use tracing::Level;
 
 use super::state::Proxy;
+use crate::backend;
 use crate::extract::Reason;
 use crate::turn::{Outcome, Record, Turn};
 
@@ -45,6 +46,8 @@ pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
                 why = first,
                 dropped = record.dropped.summary(),
                 replays = (!record.reasons.is_empty()).then(|| record.reasons.join(",")),
+                refusal = record.refusal.as_deref().map(redact),
+                warnings = record.warnings.summary(),
                 changes = record.changes.summary(),
                 left_out = (!record.left_out.is_empty()).then(|| record.left_out.join(",")),
                 unreadable_frames = (record.unreadable_frames > 0).then_some(record.unreadable_frames),
@@ -65,7 +68,8 @@ pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
     let is_lost = |reason: &str| !["duplicate", "replaced", "invented_result"].contains(&reason);
     let has_loss = record.dropped.0.iter().any(|(reason, _)| is_lost(reason))
         || record.rejections.0.iter().any(|(reason, _)| !is_routine(reason))
-        || record.unreadable_frames > 0;
+        || record.unreadable_frames > 0
+        || !record.warnings.0.is_empty();
     if has_loss || status.is_some() || error.is_some() { line!(Level::WARN) } else { line!(Level::INFO) }
 }
 
@@ -81,14 +85,25 @@ fn missing_route(id: &str, path: &str) {
     tracing::warn!(id, path, fix, "the backend does not serve this route");
 }
 
-/// Ollama cuts an overlong prompt without a word. The only sign is a token count equal to the context.
-pub fn check_context(proxy: &Proxy, id: &str, turn: &Turn, headers: &HeaderMap) {
+pub fn raised_window(id: &str, model: &str, context: u64) {
+    let setting = "upstream.max_context";
+    tracing::warn!(
+        id,
+        model,
+        context,
+        setting,
+        "a prompt did not fit, so Ollama has loaded the model with a larger window"
+    );
+}
+
+/// Ollama cuts an overlong prompt without a word. The only sign is the count of tokens.
+pub fn check_context(proxy: &Proxy, id: &str, turn: &Turn, headers: &HeaderMap, bytes: usize) {
     let (Some(tokens @ 1..), Some((known, may_ask))) = (turn.record().input_tokens, turn.silent_window())
     else {
         return;
     };
     let warn = move |id: &str, model: &str, context: Option<u64>| {
-        if context.is_some_and(|context| tokens >= context) {
+        if context.is_some_and(|context| backend::looks_cut(bytes, tokens, context)) {
             let fix = "raise OLLAMA_CONTEXT_LENGTH or num_ctx";
             tracing::warn!(
                 id,
@@ -101,8 +116,9 @@ pub fn check_context(proxy: &Proxy, id: &str, turn: &Turn, headers: &HeaderMap) 
     };
     let model = &turn.record().model;
     warn(id, model, known);
-    // Context sizes are round numbers, so only such a count is worth a question.
-    let is_round = tokens.is_multiple_of(256) || tokens.is_multiple_of(100);
+    // Context sizes are round numbers, so only a count at or just over one is worth a question.
+    let is_round =
+        tokens > 256 && tokens % 256 <= 16 || tokens.is_multiple_of(256) || tokens.is_multiple_of(100);
     if let Some(runtime) =
         tokio::runtime::Handle::try_current().ok().filter(|_| is_round && known.is_none() && may_ask)
     {

@@ -24,6 +24,7 @@ pub struct Metrics {
     dropped: Counters<1>,
     replays: Counters<1>,
     changes: Counters<1>,
+    warnings: Counters<1>,
     translations: Counters<2>,
     web: Counters<3>,
     errors: Counters<1, u16>,
@@ -63,6 +64,7 @@ impl Metrics {
             dropped: add(&mut registry, "dropped", "Calls and invented results that the client did not get"),
             replays: add(&mut registry, "replays", "Backend rounds after a turn's first"),
             changes: add(&mut registry, "changes", "Changes made to requests"),
+            warnings: add(&mut registry, "warnings", "Overflows, and other faults that a turn warned of"),
             translations: add(
                 &mut registry,
                 "translations",
@@ -93,6 +95,7 @@ impl Metrics {
         for (family, label, Tally(counts)) in [
             (&self.calls, "format", &record.calls),
             (&self.changes, "change", &record.changes),
+            (&self.warnings, "warning", &record.warnings),
             (&self.repairs, "repair", &record.repairs),
             (&self.rejections, "reason", &record.rejections),
             (&self.dropped, "reason", &record.dropped),

@@ -12,7 +12,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 
 use super::client::Client;
 use super::headers::{self, API_KEY};
-use crate::backend::{self, Evidence, Expiring, Fault, Probe, Profile, Recognition, SERVERS};
+use crate::backend::{self, Evidence, Expiring, Fault, Loaded, Probe, Profile, Recognition, SERVERS};
 use crate::json::{Json, object};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -67,6 +67,14 @@ impl Probes {
     pub async fn profile(&self, model: &str, headers: &HeaderMap) -> Profile {
         let known = lock(&self.state).answers.get(model, Instant::now());
         match known {
+            // The last request has probably loaded it.
+            Some(mut profile) if profile.loaded == Loaded::Unlisted => {
+                if let Some(tokens) = self.loaded_window(model.to_owned(), headers).await {
+                    profile.loaded = Loaded::Window(tokens);
+                    lock(&self.state).answers.insert(model, profile.clone(), Instant::now() + KNOWN_FOR);
+                }
+                profile
+            }
             Some(profile) => profile,
             None => self.join(model, headers).await,
         }
@@ -108,10 +116,7 @@ impl Probes {
         headers: &HeaderMap,
     ) -> impl Future<Output = Option<u64>> + use<> {
         let mut prober = self.prober(headers);
-        async move {
-            let running = prober.ask("/api/ps", None, TIMEOUT).await.ok()??;
-            backend::loaded_window(Json::new(&running), &model)
-        }
+        async move { prober.loaded(&model).await.window() }
     }
 }
 
@@ -157,11 +162,21 @@ impl Prober {
                 let answer = self.ask(target, None, LOAD_TIMEOUT).await?;
                 found = answer.and_then(|body| self.recognise(probe, &body, model));
             }
-            if let Some(Recognition::Known(profile)) = found {
+            if let Some(Recognition::Known(mut profile)) = found {
+                if profile.server.quirks.cuts_prompts && !profile.is_remote {
+                    profile.loaded = self.loaded(model).await;
+                }
                 return Ok(profile);
             }
         }
         if self.doubt == Doubt::None { Ok(Profile::default()) } else { Err(self.doubt) }
+    }
+
+    async fn loaded(&mut self, model: &str) -> Loaded {
+        match self.ask(backend::RUNNING_MODELS, None, TIMEOUT).await {
+            Ok(Some(running)) => backend::loaded(Json::new(&running), model),
+            _ => Loaded::Unknown,
+        }
     }
 
     fn recognise(&self, probe: Probe, body: &str, model: &str) -> Option<Recognition> {

@@ -3,7 +3,7 @@
 use super::policy::{Api, Mode};
 use super::round::{Goal, Round, ToolsSent};
 use super::state::{Reason, State};
-use crate::backend::Fault;
+use crate::backend::{Fault, Rung};
 use crate::extract;
 use crate::model::{Message, Role};
 use crate::prompt;
@@ -24,12 +24,25 @@ pub struct Miss<'a> {
 type Rule<T> = fn(&State, &T) -> Option<Round>;
 
 pub fn after_error(state: &State, fault: Fault) -> Option<(Reason, Round)> {
-    let rules: [(Reason, Rule<Fault>); 3] = [
-        (Reason::MissingRoute, missing_route),
-        (Reason::Forced, refused_schema),
-        (Reason::Refused, refused_tools),
-    ];
-    if state.has_rounds_left() { first_that_applies(&rules, state, &fault) } else { None }
+    let rules: [(Reason, Rule<Fault>); 2] =
+        [(Reason::MissingRoute, missing_route), (Reason::Forced, refused_schema)];
+    first_that_applies(&rules, state, &fault)
+}
+
+pub fn may_retry_parser(state: &State) -> bool {
+    state.context.retries() > 0 && state.rounds_for(Reason::Parser) == 0 && state.context.may_call()
+}
+
+/// Prompt mode turns most backends' parsers off. Where it does not, the model is told to take more care.
+pub fn after_parser_error(state: &State) -> Round {
+    let plain = in_prompt(state).filter(|_| !state.context.profile.always_parses());
+    match plain {
+        Some(round) if state.shown.trim().is_empty() => round,
+        _ => {
+            let round = plain.as_ref().unwrap_or(&state.round);
+            corrected(round, Goal::Correction, &state.shown, prompt::CALL_AGAIN)
+        }
+    }
 }
 
 pub fn after_miss(state: &State, miss: &Miss) -> Option<(Reason, Round)> {
@@ -56,22 +69,19 @@ fn missing_route(state: &State, fault: &Fault) -> Option<Round> {
         && context.policy.api == Api::Auto
         && round.wire.name() != Chat.name()
         && context.recall.is_route_served != Some(true);
-    applies.then(|| Round { wire: &Chat, ..round.clone() })
+    applies.then(|| Round { wire: &Chat, window: None, ..round.clone() })
 }
 
 fn refused_schema(state: &State, fault: &Fault) -> Option<Round> {
-    let applies = *fault == Fault::ReplySchema && state.round.goal == Goal::Call { under_schema: true };
+    let is_about_a_schema = matches!(fault, Fault::ReplySchema | Fault::Needs(Rung::PlainTools));
+    let applies = is_about_a_schema && state.round.goal == Goal::Call { under_schema: true };
     applies.then(|| Round { goal: Goal::Call { under_schema: false }, ..state.round.clone() })
-}
-
-fn refused_tools(state: &State, fault: &Fault) -> Option<Round> {
-    if *fault == Fault::NoTools { in_prompt(state) } else { None }
 }
 
 fn unreadable_call(state: &State, miss: &Miss) -> Option<Round> {
     let applies = miss.has_stopped
         && state.rounds_for(Reason::Forced) == 0
-        && state.rounds_for(Reason::Retry) < state.context.policy.tools.retries;
+        && state.rounds_for(Reason::Retry) < state.context.retries();
     let advice = prompt::correction(miss.unreadable.filter(|_| applies)?);
     Some(corrected(&state.round, Goal::Correction, miss.said, &advice))
 }

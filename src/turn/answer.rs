@@ -6,7 +6,7 @@ use super::outbox::Outbox;
 use super::state::State;
 use crate::extract::Ending;
 use crate::model::{Delta, Error, Event, Finish, MAX_CHOICES};
-use crate::wire::{self, Read};
+use crate::wire::Read;
 
 /// What an answer works on.
 pub struct Sink<'a> {
@@ -20,6 +20,8 @@ pub struct Answer {
     /// The backend's frames are in the form that the client reads.
     keeps_frames: bool,
     has_events: bool,
+    /// The model has written something.
+    has_output: bool,
     has_passed_bytes: bool,
     /// Bytes of the next event were not UTF-8.
     is_damaged: bool,
@@ -30,8 +32,9 @@ enum Status {
     Reading,
     /// The reply does not end with this answer, whose rest only gives its token counts.
     Judged(Next),
-    /// The backend has reported an error, in these words of the client's wire.
-    Failed(Error, String),
+    /// The backend has reported an error, in this JSON.
+    Reported(String),
+    Failed(Error),
 }
 
 /// How an answer ended.
@@ -39,7 +42,8 @@ pub enum End {
     /// The client's reply is complete.
     Finished,
     Judged(Next),
-    Failed(Error, String),
+    Reported(String),
+    Failed(Error),
     /// It was not in the wire's form, and has passed as it came.
     Passed,
 }
@@ -62,6 +66,7 @@ impl Answer {
             choices: Vec::new(),
             keeps_frames,
             has_events: false,
+            has_output: false,
             has_passed_bytes: false,
             is_damaged: false,
             status: Status::Reading,
@@ -69,7 +74,15 @@ impl Answer {
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.status, Status::Failed(..))
+        matches!(self.status, Status::Reported(_) | Status::Failed(_))
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.has_output || self.has_passed_bytes
+    }
+
+    pub fn keeps_frames(&self) -> bool {
+        self.keeps_frames
     }
 
     /// Whether its bytes are passing unread, so that nothing of ours can be put between them.
@@ -81,9 +94,7 @@ impl Answer {
         match read {
             Read::Event(event) => self.event(event, sink),
             Read::Error(report) if matches!(self.status, Status::Reading) && !sink.outbox.has_ended() => {
-                let message = wire::error_message(report);
-                let source = if self.keeps_frames { report.raw().to_owned() } else { String::new() };
-                self.status = Status::Failed(Error::backend(502, message), source);
+                self.status = Status::Reported(report.raw().to_owned());
             }
             Read::Error(_) => {}
             Read::Aside(bytes) => self.pass(bytes, sink),
@@ -107,7 +118,7 @@ impl Answer {
     /// own frames sees the fault for itself.
     fn lose_piece(&mut self, sink: &Sink) {
         if !self.keeps_frames && matches!(self.status, Status::Reading) && !sink.outbox.has_ended() {
-            self.status = Status::Failed(Error::backend(502, LOST_PIECE), String::new());
+            self.status = Status::Failed(Error::backend(502, LOST_PIECE));
         }
     }
 
@@ -219,6 +230,7 @@ impl Answer {
         if event.frame.is_none() && !delta.refusal.is_empty() {
             delta.text += std::mem::take(&mut delta.refusal);
         }
+        let has_output = !(delta.text.is_empty() && delta.reasoning.is_empty() && delta.calls.is_empty());
         choice.push_reasoning(&delta.reasoning);
         let withholds_text = choice.withholds_text();
         let shown = choice.push(&delta.text);
@@ -226,6 +238,7 @@ impl Answer {
         if is_edited {
             delta.text = shown.to_owned().into();
         }
+        self.has_output |= has_output;
         let is_over = event.is_last || delta.finish.is_some();
         if !delta.calls.is_empty() {
             sink.outbox.hold(delta);
@@ -281,7 +294,8 @@ impl Answer {
         let is_unreadable = !self.has_events && (self.has_passed_bytes || !rest.trim_ascii().is_empty());
         match (std::mem::replace(&mut self.status, Status::Reading), error) {
             (Status::Judged(next), _) => End::Judged(next),
-            (Status::Failed(error, source), _) => End::Failed(error, source),
+            (Status::Reported(report), _) => End::Reported(report),
+            (Status::Failed(error), _) => End::Failed(error),
             _ if sink.outbox.has_ended() => {
                 self.pass(rest, sink);
                 End::Finished
@@ -290,16 +304,19 @@ impl Answer {
                 sink.outbox.send(Event::last(), sink.out);
                 End::Finished
             }
-            (_, Some(error)) => End::Failed(error, String::new()),
+            (_, Some(error)) => End::Failed(error),
             _ if is_unreadable && self.keeps_frames && sink.state.reasons.is_empty() => {
                 self.pass(rest, sink);
                 End::Passed
             }
-            _ if is_unreadable => {
-                End::Failed(Error::backend(502, "the backend's reply could not be read"), String::new())
-            }
-            _ => End::Failed(Error::backend(502, CUT_SHORT), String::new()),
+            _ if is_unreadable => End::Failed(Error::backend(502, "the backend's reply could not be read")),
+            _ => End::Failed(Error::backend(502, CUT_SHORT)),
         }
+    }
+
+    /// Forgets what is held, since another round takes this one's place. Returns the text that was shown.
+    pub fn discard(&mut self) -> String {
+        self.close(0, None).map(|(choice, _)| choice.into_shown()).unwrap_or_default()
     }
 
     /// Shows the text that is still held, as no call can be made of it now.

@@ -46,7 +46,7 @@ impl Choice {
         let (context, round) = (&state.context, &state.round);
         let keeping = if round.requires_call(context) || round.goal == Goal::Correction {
             Keeping::All
-        } else if context.policy.tools.retries > 0 || state.web.is_some() {
+        } else if context.retries() > 0 || state.web.is_some() {
             Keeping::Copy
         } else {
             Keeping::Nothing
@@ -101,6 +101,11 @@ impl Choice {
         let released = self.restorer.as_mut().map_or(released.into(), |restorer| restorer.push(released));
         let held = if self.keeping == Keeping::All { std::mem::take(&mut self.said) } else { String::new() };
         held + &released
+    }
+
+    /// The text that the client has seen, if a copy was kept.
+    pub fn into_shown(self) -> String {
+        if self.keeping == Keeping::Copy { self.said } else { String::new() }
     }
 
     pub fn settle(self, ending: Ending, has_native_calls: bool, state: &State) -> Settled {

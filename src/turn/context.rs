@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::forms::ClientForms;
-use super::policy::{Mode, Policy};
+use super::policy::{Mode, Policy, Retries};
 use crate::backend::{Profile, Recall};
 use crate::extract::{self, Rules, Tools};
 use crate::json::Object;
@@ -67,9 +67,7 @@ impl Context {
             options: policy.tools.options,
             allowed: if choice.need == Need::None { Some(Vec::new()) } else { choice.only.clone() },
             wants_json: outline.format.is_some(),
-            hold_failures: policy.tools.retries > 0
-                && outline.extra_choices == 0
-                && choice.need != Need::None,
+            hold_failures: false,
         };
         let has_past_tools = || {
             let is_about_tools =
@@ -92,7 +90,27 @@ impl Context {
             involves_tools: !rules.tools.is_empty() || policy.tools.mode != Mode::Native && has_past_tools(),
         };
         let (body, rules, forms) = (body.clone(), Arc::new(rules), ClientForms::new(&outline.tools));
-        Self { wire, body, policy, recall, profile: Profile::default(), asked, rules, forms }
+        let mut context =
+            Self { wire, body, policy, recall, profile: Profile::default(), asked, rules, forms };
+        context.set_profile(Profile::default());
+        context
+    }
+
+    pub fn set_profile(&mut self, profile: Profile) {
+        self.profile = profile;
+        // An attempt that may be replaced is not shown.
+        let may_retry = self.retries() > 0 && self.asked.extra_choices == 0 && self.may_call();
+        Arc::make_mut(&mut self.rules).hold_failures = may_retry;
+    }
+
+    /// How often the model may be asked again for a call that could not be read.
+    pub fn retries(&self) -> usize {
+        let profile = &self.profile;
+        let is_free = self.policy.is_nearby && profile.server.quirks.is_self_hosted && !profile.is_remote;
+        match self.policy.tools.retries {
+            Retries::Count(count) => count,
+            Retries::Auto => usize::from(is_free && self.has_tools()),
+        }
     }
 
     /// The model that the backend is asked for.

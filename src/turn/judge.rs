@@ -16,6 +16,7 @@ use crate::{json, prompt};
 /// An empty reply would pass for a success, which is the failure that this program exists to end.
 const NO_ANSWER: &str = "[toolcall-proxy: the model kept searching past web.max_rounds, and gave no answer]";
 const BROKEN_CALL: &str = "the backend's call has no name, or arguments that are not a JSON object";
+const NO_CALL: &str = "the backend's reply ends as a call, and has none; its parser may have dropped it";
 /// A call that is longer than this streams on, so that a file shows as it is written.
 const HELD_ARGUMENTS: usize = 2 << 10;
 
@@ -98,6 +99,7 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
         && natives.held().any(|call| has_stopped && (!is_whole(call) || call.head.name.is_empty()));
     found.extend(text_calls(&mut state.record, &mut extraction, natives));
     let mut text = std::mem::take(&mut extraction.text);
+    skip_shown(&mut text, &std::mem::take(&mut state.shown));
     let had_calls = !found.is_empty();
     if let Some(tasks) = start_searches(state, &mut found, &said) {
         // The next round's text continues this one's.
@@ -112,14 +114,20 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
             extraction.rejections.iter().map(|one| one.reason).find(|reason| reason.is_unreadable());
         let is_empty = !has_text && text.trim().is_empty() && natives.is_empty();
         let miss = Miss { said: &said, has_stopped, is_empty, unreadable };
+        let is_translated = state.round.is_translated(&state.context);
+        let names_no_call = finish == Some(Finish::Calls) && natives.is_empty() && !had_calls;
+        state.record.warnings.add("call_missing", names_no_call.into());
         // The calls that the reason speaks of are not the client's.
-        let finish =
-            if finish == Some(Finish::Calls) && !natives.is_empty() { Some(Finish::Stop) } else { finish };
+        let is_untrue = finish == Some(Finish::Calls) && (!natives.is_empty() || is_translated);
+        let finish = if is_untrue { Some(Finish::Stop) } else { finish };
         let verdict = without_calls(state, text, &miss, has_text, finish);
         // A turn that drops its only call and says that all is well ends an agent without a word.
         return match verdict.next {
             Next::Finish(_) if lost_its_calls && !state.round.requires_call(&state.context) => {
                 Verdict { next: Next::Fail(BROKEN_CALL), ..verdict }
+            }
+            Next::Finish(_) if names_no_call && is_empty && is_translated && verdict.text.is_empty() => {
+                Verdict { next: Next::Fail(NO_CALL), ..verdict }
             }
             _ => verdict,
         };
@@ -277,6 +285,17 @@ fn is_whole(call: &Call) -> bool {
 fn discard_fallback(state: &mut State) -> Option<Fallback> {
     state.record.dropped.add("replaced", state.fallback.is_some().into());
     state.fallback.take()
+}
+
+/// A model that is asked again often starts with the words that the client has had from it.
+fn skip_shown(text: &mut String, shown: &str) {
+    if shown.trim().is_empty() || text.trim().is_empty() {
+        return;
+    }
+    *text = match text.trim_start().strip_prefix(shown.trim()) {
+        Some(rest) => rest.to_owned(),
+        None => [separator(shown), text].concat(),
+    };
 }
 
 fn separator(before: &str) -> &'static str {

@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::answer::{self, Answer, End, Sink};
+use super::answer::{Answer, End, Sink};
 use super::choice::Choice;
 use super::context::{Context, Seed};
 use super::judge::Next;
 use super::outbox::Outbox;
 use super::policy::{Api, Policy};
 use super::record::{Outcome, Record};
+use super::recover::Refusal;
 use super::round::{Goal, Round};
 use super::state::{Reason, State};
 use super::web::{Found, Task, Web};
-use super::{again, request};
-use crate::backend::{self, Fault, Lesson, Profile, Recall};
+use super::{request, window};
+use crate::backend::{Lesson, Profile, Recall};
 use crate::extract::{Ending, Extraction};
 use crate::json::{Json, Object};
-use crate::model::{Delta, Error, ErrorKind, Event, Finish, Ids, Terms};
-use crate::wire::{self, BackendWire, Collector, Read, Reader, Wire};
+use crate::model::{Delta, Error, Event, Ids, Terms};
+use crate::wire::{BackendWire, Collector, Read, Reader, Wire};
 
 /// What the driver is to do next. Each names the inputs that answer it.
 pub enum Action {
@@ -79,32 +80,28 @@ pub enum Conclusion {
     Error(Error),
 }
 
-/// An answer that is an error.
-struct Refusal {
-    answer: usize,
-    wire: &'static dyn BackendWire,
-    status: u16,
-    body: Vec<u8>,
-    fault: Fault,
-}
-
 pub struct Turn {
-    state: State,
+    pub(super) state: State,
     ids: Ids,
     time: u64,
-    is_probed: bool,
+    pub(super) is_probed: bool,
+    pub(super) has_asked_window: bool,
     /// The backend did not get the last request as the client wrote it.
     is_rewritten: bool,
+    /// The driver has been told how the turn ends.
+    is_over: bool,
     /// How many answers have begun, and the last one's status.
-    answers: usize,
-    status: u16,
+    pub(super) answers: usize,
+    pub(super) status: u16,
     /// The error that the client gets if asking in another way is no use.
-    first_refusal: Option<Refusal>,
+    pub(super) first_refusal: Option<Box<Refusal>>,
+    /// An error that waits for a probe.
+    pub(super) pending_refusal: Option<Box<Refusal>>,
     /// Set while a streamed answer is being read.
     stream: Option<Box<(Reader, Answer)>>,
     /// Set once the reply has begun.
-    outbox: Option<Outbox>,
-    lessons: Vec<Lesson>,
+    pub(super) outbox: Option<Outbox>,
+    pub(super) lessons: Vec<Lesson>,
 }
 
 impl Turn {
@@ -128,14 +125,17 @@ impl Turn {
         let model = model[..model.floor_char_boundary(256)].to_owned();
         let record = Record { wire: wire.name(), model, mode: round.mode_name(), ..Record::default() };
         Ok(Self {
-            state: State { context, round, reasons: Vec::new(), web, fallback: None, record },
+            state: State::new(context, round, web, record),
             ids: Ids::from_seed(seed.random),
             time: seed.time,
             is_probed: false,
+            has_asked_window: false,
             is_rewritten: false,
+            is_over: false,
             answers: 0,
             status: 0,
             first_refusal: None,
+            pending_refusal: None,
             stream: None,
             outbox: None,
             lessons: Vec::new(),
@@ -144,15 +144,9 @@ impl Turn {
 
     /// Takes the result of the last action, and appends to `out` what the client is to get of it.
     pub fn advance(&mut self, input: Input, out: &mut Vec<u8>) -> Action {
-        match input {
+        let action = match input {
             Input::Start => self.send(out),
-            Input::Profile(profile) => {
-                (self.state.context.profile, self.is_probed) = (profile, true);
-                let first = Round::first(&self.state.context);
-                let wire = if self.answers == 0 { first.wire } else { self.state.round.wire };
-                self.state.round = Round { wire, tools: first.tools, ..self.state.round.clone() };
-                self.send(out)
-            }
+            Input::Profile(profile) => self.take_profile(profile, out),
             Input::Head(head) => self.begin_answer(&head, out),
             Input::Chunk(bytes) => self.read_chunk(&bytes, out),
             Input::End => self.end_stream(None, out),
@@ -160,6 +154,20 @@ impl Turn {
             Input::Failed(error) if self.stream.is_some() => self.end_stream(Some(error), out),
             Input::Failed(error) => self.fail(error, "", None, out),
             Input::Found(results) => self.add_results(results, out),
+        };
+        self.is_over = matches!(action, Action::Finish(_));
+        action
+    }
+
+    /// Begins a streamed reply before the backend has, so that the client goes on waiting. An error after
+    /// this is an event. This may be called at any time.
+    pub fn begin_early(&mut self, out: &mut Vec<u8>) {
+        let context = &self.state.context;
+        if context.asked.is_streamed && context.may_adapt() && self.outbox.is_none() && !self.is_over {
+            // The request may yet be refused, and changed.
+            self.is_rewritten = true;
+            self.begin_reply();
+            self.heartbeat(out);
         }
     }
 
@@ -187,9 +195,10 @@ impl Turn {
 
     /// If the backend cuts prompts without a word: its window where that is known, and whether it may be asked.
     pub fn silent_window(&self) -> Option<(Option<u64>, bool)> {
-        let context = &self.state.context;
-        let window = context.asked.context_tokens.or(context.profile.window);
-        self.state.round.quirks(context).cuts_prompts.then_some((window, context.may_adapt()))
+        let (context, round) = (&self.state.context, &self.state.round);
+        let may_cut =
+            round.quirks(context).cuts_prompts && !round.window.is_some_and(|window| window.forbids_cut);
+        may_cut.then(|| (window::current(&self.state), context.may_adapt()))
     }
 
     /// What the turn would find in this text. The extraction's text is all that the client would get.
@@ -213,18 +222,37 @@ impl Turn {
                 || round.is_translated(context)
                 || asked.stored_history.is_some()
                 || asked.has_billing_line
+                || context.recall.window.is_some()
                 || context.has_reasoning_content()
         }
     }
 
-    fn send(&mut self, out: &mut Vec<u8>) -> Action {
+    fn take_profile(&mut self, profile: Profile, out: &mut Vec<u8>) -> Action {
+        self.is_probed = true;
+        self.state.context.set_profile(profile);
+        if let Some(refusal) = self.pending_refusal.take() {
+            return self.recover(*refusal, out);
+        }
+        let first = Round::first(&self.state.context);
+        if self.answers > 0 {
+            self.state.round.tools = first.tools;
+        } else {
+            let guarded = window::plan(&self.state.context).map(|window| first.with_window(window));
+            // What Ollama's own route cannot carry goes as it is.
+            let can_carry = |round: &Round| request::prepare(&self.state, round).is_ok();
+            self.state.round = guarded.filter(can_carry).unwrap_or(first);
+        }
+        self.send(out)
+    }
+
+    pub(super) fn send(&mut self, out: &mut Vec<u8>) -> Action {
         if self.needs_probe() {
             return Action::Probe;
         }
         let State { context, round, record, .. } = &mut self.state;
         record.mode = round.mode_name();
         record.backend_wire = round.is_translated(context).then(|| round.wire.name());
-        match request::prepare(&self.state) {
+        match request::prepare(&self.state, &self.state.round) {
             Ok(prepared) => {
                 self.is_rewritten = !Arc::ptr_eq(&prepared.body, &self.state.context.body);
                 (self.state.record.changes, self.state.record.left_out) =
@@ -276,16 +304,13 @@ impl Turn {
         } else if reasons.contains(&Reason::MissingRoute) {
             self.lessons.push(Lesson::RouteMissing(context.wire.path()));
         }
-        if reasons.last() == Some(&Reason::Refused) {
-            self.lessons.push(Lesson::ToolsRefused);
-        }
-        self.first_refusal = None;
         let answer = Answer::new(!is_translated && is_stream == context.asked.is_streamed);
+        self.keep_window();
         self.begin_reply();
         answer
     }
 
-    fn begin_reply(&mut self) {
+    pub(super) fn begin_reply(&mut self) {
         if self.outbox.is_some() {
             return;
         }
@@ -333,16 +358,12 @@ impl Turn {
 
     fn read_body(&mut self, body: Vec<u8>, out: &mut Vec<u8>) -> Action {
         if !(200..300).contains(&self.status) {
-            return self.refused(body, out);
+            return self.refused(body, None, out);
         }
         match self.reader().whole(&body) {
             Read::Event(event) => {
-                let mut answer = self.accept_answer(false);
-                let Some(outbox) = &mut self.outbox else { return Action::Finish(Conclusion::Output) };
-                let mut sink = Sink { state: &mut self.state, outbox, out };
-                answer.take(Read::Event(event), &mut sink);
-                let end = answer.end(&[], None, &mut sink);
-                self.end_answer(end, answer, out)
+                let answer = self.accept_answer(false);
+                self.read_whole(answer, Read::Event(event), out)
             }
             // Lines that were labelled as one JSON value.
             Read::Unreadable(_) if body.trim_ascii().windows(3).any(|joint| joint == b"}\n{") => {
@@ -352,8 +373,16 @@ impl Turn {
                     action => action,
                 }
             }
-            _ => self.refused(body.clone(), out),
+            _ => self.refused(body.clone(), None, out),
         }
+    }
+
+    pub(super) fn read_whole(&mut self, mut answer: Answer, read: Read, out: &mut Vec<u8>) -> Action {
+        let Some(outbox) = &mut self.outbox else { return Action::Finish(Conclusion::Output) };
+        let mut sink = Sink { state: &mut self.state, outbox, out };
+        answer.take(read, &mut sink);
+        let end = answer.end(&[], None, &mut sink);
+        self.end_answer(end, answer, out)
     }
 
     fn end_answer(&mut self, end: End, answer: Answer, out: &mut Vec<u8>) -> Action {
@@ -363,10 +392,12 @@ impl Turn {
                 self.state.record.outcome = Outcome::Unreadable;
                 return Action::Finish(Conclusion::Output);
             }
-            End::Failed(error, source) => return self.fail(error, &source, Some(answer), out),
+            End::Reported(report) => return self.refused(report.into_bytes(), Some(answer), out),
+            End::Failed(error) => return self.fail(error, "", Some(answer), out),
             End::Judged(Next::Fail(why)) => return self.fail(Error::backend(502, why), "", None, out),
             End::Judged(next) => next,
         };
+        self.first_refusal = None;
         self.outbox.iter_mut().for_each(Outbox::next_round);
         match next {
             Next::Search(tasks) => Action::Search(tasks),
@@ -388,76 +419,11 @@ impl Turn {
         self.send(out)
     }
 
-    /// The backend's answer is an error, or is no reply at all.
-    fn refused(&mut self, body: Vec<u8>, out: &mut Vec<u8>) -> Action {
-        let (status, wire) = (self.status, self.state.round.wire);
-        let fault = backend::classify(status, &body);
-        let refusal = Refusal { answer: self.answers - 1, wire, status, body, fault };
-        // An error from a route that exists says more than one from a route that does not.
-        let first = self
-            .first_refusal
-            .take()
-            .filter(|first| first.fault != Fault::MissingRoute || fault == first.fault);
-        if let Some((reason, round)) = again::after_error(&self.state, fault) {
-            self.first_refusal = first.or(Some(refusal));
-            self.state.go_on(reason, round);
-            return self.send(out);
+    pub(super) fn conclude(&mut self) -> Action {
+        let State { record, climb, .. } = &mut self.state;
+        if record.outcome == Outcome::Cancelled && record.round_error.is_none() {
+            self.lessons.push(climb.take_lesson());
         }
-        let refusal = first.filter(|_| fault == Fault::MissingRoute).unwrap_or(refusal);
-        self.pass_refusal(refusal, out)
-    }
-
-    fn pass_refusal(&mut self, refusal: Refusal, out: &mut Vec<u8>) -> Action {
-        let Refusal { answer, wire, status, body, fault } = refusal;
-        let (client, is_success) = (self.state.context.wire, (200..300).contains(&status));
-        let is_foreign = wire.name() != client.name()
-            || str::from_utf8(&body).is_ok_and(|body| client.is_foreign_error(Json::new(body)));
-        self.state.record.missing_route = (fault == Fault::MissingRoute).then(|| wire.path());
-        let error = || Error::backend(status, wire::error_text(&body)).of_kind(ErrorKind::Refused);
-        if self.is_streaming()
-            || self.state.fallback.is_some()
-            || is_success && (is_foreign || self.outbox.is_some())
-        {
-            let message = format!("the backend answered {status}: {}", error().message);
-            return self.fail(Error { status: 502, message, ..error() }, "", None, out);
-        }
-        self.state.record.outcome =
-            if is_success { Outcome::Unreadable } else { Outcome::BackendError(status) };
-        let is_rewritten = is_foreign && status >= 400;
-        let body = if is_rewritten { client.write_error(&error()).into_bytes() } else { body };
-        Action::Finish(Conclusion::Refusal { answer, status, body, is_rewritten })
-    }
-
-    /// A round has failed. The reply ends with an earlier round's text if that stands in for it, and
-    /// otherwise with the error. `source` is the backend's own report of it, if that is in the client's wire.
-    fn fail(&mut self, mut error: Error, source: &str, answer: Option<Answer>, out: &mut Vec<u8>) -> Action {
-        let is_streaming = self.is_streaming();
-        if let Some(outbox) = &mut self.outbox {
-            let mut sink = Sink { state: &mut self.state, outbox, out };
-            match sink.state.fallback.take() {
-                // Part of a call has passed, and a clean ending would have the client run it.
-                Some(first) if sink.outbox.has_sent_calls() => answer::show(0, first.text, &mut sink),
-                Some(first) => {
-                    sink.outbox.end_with(first.text, first.finish.unwrap_or(Finish::Length), sink.out);
-                    let State { context, round, record, .. } = &mut self.state;
-                    (record.lacks_required_call, record.round_error) =
-                        (round.requires_call(context), Some(error.message));
-                    return self.conclude();
-                }
-                None => {}
-            }
-            answer.into_iter().for_each(|mut answer| answer.abandon(&mut sink));
-            if is_streaming {
-                outbox.fail(&error, if source.is_empty() { Json::NULL } else { Json::new(source) }, out);
-            }
-        }
-        error.message.truncate(error.message.floor_char_boundary(1200));
-        self.state.record.outcome = Outcome::Failed(error.clone());
-        Action::Finish(if is_streaming { Conclusion::Output } else { Conclusion::Error(error) })
-    }
-
-    fn conclude(&mut self) -> Action {
-        let record = &mut self.state.record;
         record.outcome = if record.has_client_calls { Outcome::Calls } else { Outcome::Text };
         Action::Finish(Conclusion::Output)
     }

@@ -10,19 +10,23 @@ mod choice;
 mod context;
 mod forms;
 mod judge;
+mod ladder;
 mod machine;
 mod natives;
 mod outbox;
+mod plain;
 mod policy;
 mod record;
+mod recover;
 mod request;
 mod round;
 mod state;
 mod web;
+mod window;
 
 pub use context::Seed;
 pub use machine::{Action, Conclusion, Head, Input, Turn};
-pub use policy::{Api, Mode, Policy, ToolPolicy, WebPolicy};
+pub use policy::{Api, Mode, Policy, Retries, ToolPolicy, WebPolicy};
 pub use record::{Outcome, Record, Tally};
 pub use web::{Found, Task};
 

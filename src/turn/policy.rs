@@ -9,6 +9,10 @@ use crate::prompt::Wording;
 pub struct Policy {
     pub tools: ToolPolicy,
     pub api: Api,
+    /// The largest window that Ollama may be asked for, or 0.
+    pub max_context: u64,
+    /// The backend is on this machine or its network.
+    pub is_nearby: bool,
     pub web: Option<WebPolicy>,
     pub frame_bytes: usize,
     pub reply_bytes: usize,
@@ -23,7 +27,7 @@ pub struct ToolPolicy {
     pub options: Options,
     /// A request without tools gets its reply unread, for clients that parse the tags themselves.
     pub passes_without_tools: bool,
-    pub retries: usize,
+    pub retries: Retries,
     pub wording: Wording,
 }
 
@@ -35,6 +39,15 @@ pub enum Mode {
     Native,
     /// Write the tools into the prompt.
     Prompt,
+}
+
+/// How often a model may be asked again for a call that could not be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retries {
+    /// Once, where that is known to cost no money.
+    #[default]
+    Auto,
+    Count(usize),
 }
 
 #[derive(Clone, Copy, Debug)]

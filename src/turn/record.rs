@@ -15,6 +15,10 @@ pub struct Record {
     pub outcome: Outcome,
     /// Why each round after the first was asked for.
     pub reasons: Vec<&'static str>,
+    /// The backend's words for the error that the turn went round.
+    pub refusal: Option<String>,
+    /// What a user should know of, whether or not the turn failed.
+    pub warnings: Tally,
     /// What was changed in the last request.
     pub changes: Tally,
     /// The names of the fields that the backend's wire had no place for.

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
+use super::context::Context;
+use super::plain;
 use super::policy::Api;
 use super::record::Tally;
-use super::round::Goal;
+use super::round::{Goal, Round};
 use super::state::State;
 use super::web::{self, Web};
+use super::window::Window;
+use crate::backend::Rung;
 use crate::json::{Json, Object};
-use crate::model::{Dialect, Error, Need, Part, RawPrompt, Request, Tool, Unsupported};
+use crate::model::{Dialect, Error, Message, Need, Part, RawPrompt, Request, Tool, Unsupported};
 use crate::prompt::{self, Brief, chatml};
+use crate::wire;
 
 /// The most names that a log line lists, and the longest.
 const MAX_NAMES: usize = 32;
@@ -28,14 +33,14 @@ pub struct Prepared {
 struct Adaptation {
     /// The name in logs and metrics.
     name: &'static str,
-    is_needed: fn(&State) -> bool,
+    is_needed: fn(&Context, &Round) -> bool,
     apply: fn(&mut Request),
 }
 
 const ADAPTATIONS: [Adaptation; 4] = [
     Adaptation {
         name: "plain_functions",
-        is_needed: |state| state.round.sends_plain_functions(&state.context),
+        is_needed: |context, round| round.sends_plain_functions(context),
         apply: |request| request.use_plain_functions(),
     },
     Adaptation {
@@ -45,24 +50,36 @@ const ADAPTATIONS: [Adaptation; 4] = [
     },
     Adaptation {
         name: "billing_line",
-        is_needed: |state| {
-            state.context.asked.has_billing_line && state.context.profile.server.quirks.is_self_hosted
+        is_needed: |context, _| {
+            context.asked.has_billing_line && context.profile.server.quirks.is_self_hosted
         },
         apply: remove_billing_line,
     },
     Adaptation { name: "reasoning_key", is_needed: misses_reasoning, apply: rewrite_reasoning },
 ];
 
-pub fn prepare(state: &State) -> Result<Prepared, Error> {
-    let (context, round) = (&state.context, &state.round);
+pub fn prepare(state: &State, round: &Round) -> Result<Prepared, Error> {
+    let mut prepared = prepare_content(state, round)?;
+    if let Some(Window { tokens, forbids_cut }) = round.window {
+        prepared.body = wire::with_window(Json::new(&prepared.body), tokens, forbids_cut).into();
+        prepared.changes.add("window_raised", tokens.is_some().into());
+        prepared.changes.add("cut_forbidden", forbids_cut.into());
+    }
+    Ok(prepared)
+}
+
+fn prepare_content(state: &State, round: &Round) -> Result<Prepared, Error> {
+    let context = &state.context;
     refuse_stored_history(state)?;
     let mut prepared = Prepared { body: context.body.clone(), ..Prepared::default() };
     let is_renamed = context.model() != context.asked.model;
     prepared.changes.add("model", is_renamed.into());
-    let adaptations: Vec<_> = ADAPTATIONS.iter().filter(|adaptation| (adaptation.is_needed)(state)).collect();
+    let adaptations: Vec<_> =
+        ADAPTATIONS.iter().filter(|adaptation| (adaptation.is_needed)(context, round)).collect();
     let is_translated = round.is_translated(context);
     let is_edited = is_translated
         || round.writes_prompt()
+        || round.is_plain()
         || !adaptations.is_empty()
         || state.web.is_some()
         || !round.corrections.is_empty();
@@ -84,7 +101,8 @@ pub fn prepare(state: &State) -> Result<Prepared, Error> {
                 (adaptation.apply)(&mut request);
                 prepared.changes.add(adaptation.name, 1);
             }
-            write(request, state, &mut prepared).map_err(|unsupported| refusal(state, &unsupported))?;
+            write(request, state, round, &mut prepared)
+                .map_err(|unsupported| refusal(round, &unsupported))?;
         }
         None if is_renamed => {
             prepared.body = fields.clone().with("model", context.model()).to_string().into()
@@ -94,13 +112,38 @@ pub fn prepare(state: &State) -> Result<Prepared, Error> {
     Ok(prepared)
 }
 
-fn write(mut request: Request, state: &State, prepared: &mut Prepared) -> Result<(), Unsupported> {
-    let (context, round) = (&state.context, &state.round);
+fn write(
+    mut request: Request,
+    state: &State,
+    round: &Round,
+    prepared: &mut Prepared,
+) -> Result<(), Unsupported> {
+    let context = &state.context;
     request.outline.model = context.model().to_owned().into();
-    add_rounds(&mut request, state);
-    let schema = if round.writes_prompt() { write_prompt(&mut request, state) } else { None };
+    add_rounds(&mut request, state, round);
+    let schema = if round.writes_prompt() { write_prompt(&mut request, context, round) } else { None };
+    let has_plain_tools = round.rungs.has(Rung::PlainTools) && !request.outline.tools.is_empty();
+    let functions = if has_plain_tools { plain::plain_functions(&request) } else { Vec::new() };
     let mut request = Request { constraint: schema.as_deref().map(Json::new), ..request };
-    let mut left_out = if round.is_translated(context) { request.make_portable()? } else { Vec::new() };
+    if has_plain_tools {
+        plain::replace_tools(&mut request, &functions);
+        prepared.changes.add(Rung::PlainTools.name(), 1);
+    }
+    let mut left_out = Vec::new();
+    if round.rungs.rewrites_messages() {
+        request.messages =
+            plain_conversation(std::mem::take(&mut request.messages), round, &mut prepared.changes);
+        // A service may refuse a level of effort for a model that does not reason.
+        if round.is_translated(context)
+            && !context.profile.is_recognised()
+            && request.thinking.take().is_some()
+        {
+            left_out.push("thinking".into());
+        }
+    }
+    if round.is_translated(context) {
+        left_out.append(&mut request.make_portable()?);
+    }
     let quirks = round.quirks(context);
     if round.wire.is_raw() {
         let text = chatml::render(&request.messages)?;
@@ -127,13 +170,35 @@ fn write(mut request: Request, state: &State, prepared: &mut Prepared) -> Result
     Ok(())
 }
 
+fn plain_conversation<'a>(
+    messages: Vec<Message<'a>>,
+    round: &Round,
+    changes: &mut Tally,
+) -> Vec<Message<'a>> {
+    let mut messages = plain::plain_messages(messages);
+    changes.add(Rung::PlainMessages.name(), 1);
+    if round.rungs.has(Rung::NoSystem) {
+        messages = plain::remove_system_role(messages);
+        changes.add(Rung::NoSystem.name(), 1);
+    }
+    if round.rungs.has(Rung::Alternating) {
+        messages = plain::alternate(messages);
+        changes.add(Rung::Alternating.name(), 1);
+    }
+    messages
+}
+
 /// Adds the proxy's web tools, and what earlier rounds have said.
-fn add_rounds(request: &mut Request, state: &State) {
-    let (context, round) = (&state.context, &state.round);
+fn add_rounds(request: &mut Request, state: &State, round: &Round) {
+    let context = &state.context;
     if context.policy.web.is_some() {
         request.builtin_tools.retain(|tool| !tool.is_web);
     }
-    if context.policy.web.is_some() || round.writes_prompt() || round.is_translated(context) {
+    if context.policy.web.is_some()
+        || round.writes_prompt()
+        || round.is_translated(context)
+        || round.is_plain()
+    {
         request.messages = web::unfold(std::mem::take(&mut request.messages));
     }
     request.messages.extend(round.searched.iter().chain(&round.corrections).cloned());
@@ -147,8 +212,7 @@ fn add_rounds(request: &mut Request, state: &State) {
 }
 
 /// Moves the tools into the conversation. Returns the schema that the reply is to fit, if there is one.
-fn write_prompt(request: &mut Request, state: &State) -> Option<String> {
-    let (context, round) = (&state.context, &state.round);
+fn write_prompt(request: &mut Request, context: &Context, round: &Round) -> Option<String> {
     let is_allowed = |tool: &Tool| context.asked.tool_choice.allows(&tool.function_name());
     let tools: Vec<_> = request.remove_tools().into_iter().filter(is_allowed).collect();
     let brief = Brief {
@@ -167,12 +231,11 @@ fn mentions_search(request: &Request) -> bool {
     request.outline.search.is_some() || parts.any(|part| matches!(part, Part::Search(_)))
 }
 
-fn shows_tools_under_none(state: &State) -> bool {
-    let context = &state.context;
+fn shows_tools_under_none(context: &Context, round: &Round) -> bool {
     !context.may_call()
         && context.asked.involves_tools
-        && !state.round.writes_prompt()
-        && state.round.quirks(context).ignores_choice_none
+        && !round.writes_prompt()
+        && round.quirks(context).ignores_choice_none
 }
 
 /// The line differs between conversations, so nothing after it would ever be cached.
@@ -185,8 +248,8 @@ fn remove_billing_line(request: &mut Request) {
     }
 }
 
-fn misses_reasoning(state: &State) -> bool {
-    state.context.profile.server.quirks.renames_reasoning && state.context.has_reasoning_content()
+fn misses_reasoning(context: &Context, _: &Round) -> bool {
+    context.profile.server.quirks.renames_reasoning && context.has_reasoning_content()
 }
 
 /// A message that is written afresh has its reasoning under the backend's own keys.
@@ -211,8 +274,8 @@ fn refuse_stored_history(state: &State) -> Result<(), Error> {
     }
 }
 
-fn refusal(state: &State, Unsupported(name): &Unsupported) -> Error {
-    let (wire, name) = (state.round.wire, &name[..name.floor_char_boundary(MAX_NAME)]);
+fn refusal(round: &Round, Unsupported(name): &Unsupported) -> Error {
+    let (wire, name) = (round.wire, &name[..name.floor_char_boundary(MAX_NAME)]);
     let why = match wire.is_raw() {
         true => "the backend only completes text (upstream.api)".to_owned(),
         false => format!("the backend is asked at {}", wire.path()),

@@ -2,7 +2,8 @@
 
 use super::context::Context;
 use super::policy::{Api, Mode};
-use crate::backend::{self, Quirks};
+use super::window::Window;
+use crate::backend::{self, Quirks, Rung, Rungs};
 use crate::model::{Message, Need};
 use crate::wire::{BackendWire, Chat, Completions, Generate, Ollama};
 
@@ -11,6 +12,8 @@ pub struct Round {
     pub wire: &'static dyn BackendWire,
     pub tools: ToolsSent,
     pub goal: Goal,
+    pub rungs: Rungs,
+    pub window: Option<Window>,
     /// The web calls and results of earlier rounds.
     pub searched: Vec<Message<'static>>,
     /// Failed attempts and what the model is told about them, until it makes a call.
@@ -48,7 +51,7 @@ impl Round {
             Api::Generate => &Generate,
         };
         let lacks_tools = context.profile.lacks_tools
-            || context.recall.refuses_tools
+            || context.recall.rungs.has(Rung::Prompt)
             || context.asked.is_legacy && quirks.takes_only_functions;
         let in_prompt = match context.policy.tools.mode {
             _ if wire.is_raw() => true,
@@ -57,7 +60,27 @@ impl Round {
             Mode::Native => false,
         };
         let tools = if in_prompt { ToolsSent::InPrompt } else { ToolsSent::Natively };
-        Self { wire, tools, goal: Goal::Answer, searched: Vec::new(), corrections: Vec::new() }
+        let rungs =
+            if context.may_adapt() && !wire.is_raw() { context.recall.rungs } else { Rungs::default() };
+        Self {
+            wire,
+            tools,
+            goal: Goal::Answer,
+            rungs,
+            window: None,
+            searched: Vec::new(),
+            corrections: Vec::new(),
+        }
+    }
+
+    /// The same, on the only route that has a say in the window.
+    pub fn with_window(&self, window: Window) -> Self {
+        Self { wire: &Ollama, window: Some(window), ..self.clone() }
+    }
+
+    /// Whether a rung rewrites the conversation or the tools.
+    pub fn is_plain(&self) -> bool {
+        self.rungs.rewrites_messages() || self.rungs.has(Rung::PlainTools)
     }
 
     pub fn is_translated(&self, context: &Context) -> bool {
@@ -87,8 +110,9 @@ impl Round {
 
     /// Whether special tools go to the backend as functions.
     pub fn sends_plain_functions(&self, context: &Context) -> bool {
-        let must =
-            self.is_translated(context) || context.may_adapt() && self.quirks(context).takes_only_functions;
+        let must = self.is_translated(context)
+            || self.is_plain()
+            || context.may_adapt() && self.quirks(context).takes_only_functions;
         context.asked.has_special_tools && must
     }
 

@@ -1,6 +1,7 @@
 //! What a turn carries from one round to the next.
 
 use super::context::Context;
+use super::ladder::Climb;
 use super::record::Record;
 use super::round::Round;
 use super::web::Web;
@@ -16,14 +17,22 @@ pub struct State {
     pub reasons: Vec<Reason>,
     pub web: Option<Web>,
     pub fallback: Option<Fallback>,
+    pub climb: Climb,
+    /// The text that the client had been shown when the backend's parser failed.
+    pub shown: String,
     pub record: Record,
 }
 
-/// A reason to ask again. Each has its function in [`again`](super::again), but for a search.
+/// A reason to ask again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     MissingRoute,
     Refused,
+    /// The prompt did not fit, and the window can be raised.
+    Window,
+    /// A window that an earlier turn raised no longer loads.
+    Unloadable,
+    Parser,
     Swallowed,
     Forced,
     Retry,
@@ -44,6 +53,9 @@ impl Reason {
         match self {
             Self::MissingRoute => "route",
             Self::Refused => "refused",
+            Self::Window => "window",
+            Self::Unloadable => "window_reset",
+            Self::Parser => "parser",
             Self::Swallowed => "swallowed",
             Self::Forced => "forced",
             Self::Retry => "retry",
@@ -53,6 +65,11 @@ impl Reason {
 }
 
 impl State {
+    pub fn new(context: Context, round: Round, web: Option<Web>, record: Record) -> Self {
+        let (reasons, climb, shown) = Default::default();
+        Self { context, round, reasons, web, fallback: None, climb, shown, record }
+    }
+
     pub fn has_rounds_left(&self) -> bool {
         self.reasons.len() + 1 < MAX_ROUNDS
     }

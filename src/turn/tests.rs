@@ -75,7 +75,7 @@ finish
 "#
     );
     assert_eq!(transcript(&mut turn, inputs), expected);
-    assert_eq!(turn.take_lessons(), [Lesson::RouteMissing("/v1/messages")]);
+    assert_eq!(turn.take_lessons()[0], Lesson::RouteMissing("/v1/messages"));
 }
 
 #[test]

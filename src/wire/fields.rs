@@ -1,6 +1,5 @@
 //! The fields that several wires spell alike.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::json::{Json, Object, Raw, array, object};
@@ -307,17 +306,4 @@ pub fn citations(searches: &[Search]) -> impl Iterator<Item = Object<'static>> {
     let sources = searches.iter().flat_map(Search::sources).filter(move |source| seen.insert(&source.url));
     let span = object! { "start_index": 0_u64, "end_index": 0_u64 };
     sources.map(move |source| span.clone().with("url", &*source.url).with("title", &*source.title))
-}
-
-/// The message in any backend's error body.
-pub fn error_message(body: Json<'_>) -> Cow<'_, str> {
-    let [error, message, detail] = body.pick(["error", "message", "detail"]);
-    error.get("message").or(error).or(message).or(detail).or(body).text_or_raw()
-}
-
-/// The same, cut to a length fit for a log line.
-pub fn error_text(body: &[u8]) -> String {
-    let body = String::from_utf8_lossy(body);
-    let message = error_message(Json::new(&body));
-    message[..message.floor_char_boundary(1000)].to_owned()
 }

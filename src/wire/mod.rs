@@ -6,6 +6,7 @@
 
 mod chat;
 mod collector;
+mod errors;
 mod fields;
 mod framing;
 mod messages;
@@ -20,8 +21,10 @@ mod write;
 
 pub use chat::Chat;
 pub use collector::Collector;
-pub use fields::{error_message, error_text, read_tool};
+pub use errors::{error_code, error_status, error_text};
+pub use fields::read_tool;
 pub use messages::Messages;
+pub use ollama::window::{sets_window, with_window};
 pub use ollama::{Ollama, discovery};
 pub use protocol::{BackendWire, Decoded, Encoder, ReplyInfo, Wire};
 pub use raw::{Completions, Generate};

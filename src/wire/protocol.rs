@@ -51,6 +51,14 @@ pub trait Wire: BackendWire {
         false
     }
 
+    /// What this wire's clients look for in an error, to know that the window is full.
+    fn overflow_words(&self) -> &'static str;
+
+    /// Whether a streaming client is to get that error as an event.
+    fn streams_overflow(&self) -> bool {
+        false
+    }
+
     /// Whether a call's arguments are text here, so that even broken ones can be delivered.
     fn takes_any_arguments(&self) -> bool;
 

@@ -11,12 +11,14 @@ mod prompt_mode;
 mod providers;
 mod raw_backends;
 mod redaction;
+mod refusals;
 mod replies;
 mod rig;
 mod rounds;
 mod translated_requests;
 mod translation;
 mod web;
+mod window;
 
 #[path = "../data/cases.rs"]
 mod data;

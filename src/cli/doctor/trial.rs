@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 use serde::Serialize;
 
-use crate::backend::{Fault, classify};
+use crate::backend::{Fault, Rung, classify};
 use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
 use crate::model::Finish;
@@ -67,7 +67,7 @@ impl Trial {
             };
         let mut trial = Self {
             status: Some(status),
-            is_refusal: classify(status, raw.as_bytes()) == Fault::NoTools,
+            is_refusal: classify(status, raw.as_bytes()) == Fault::Needs(Rung::Prompt),
             ..Self::default()
         };
         let event = match Chat.decoder(None).whole(Json::new(&raw)) {

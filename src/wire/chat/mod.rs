@@ -58,6 +58,10 @@ impl Wire for Chat {
         spelling::error(error)
     }
 
+    fn overflow_words(&self) -> &'static str {
+        spelling::OVERFLOW
+    }
+
     fn takes_any_arguments(&self) -> bool {
         true
     }

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 
 use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{CallHead, Dialect, Error, Finish, Format, SchemaSpelling, Search, ToolKind, Usage};
+use crate::model::{
+    CallHead, Code, Dialect, Error, Finish, Format, Overflow, SchemaSpelling, Search, ToolKind, Usage,
+};
 use crate::wire::fields::citations;
 use crate::wire::protocol::ReplyInfo;
 
+pub const OVERFLOW: &str = "context_length_exceeded";
 pub const DONE: &str = "[DONE]";
 pub const CALL_KEYS: &[&str] = &["tool_calls", "function_call"];
 pub const OPENAI_SAMPLERS: &[&str] =
@@ -131,8 +134,28 @@ pub fn error(error: &Error) -> String {
         ..500 => "invalid_request_error",
         _ => "server_error",
     };
-    let error = object! { "message": &*error.message, "type": kind, "param": Json::NULL, "code": Json::NULL };
-    object! { "error": error }.to_string()
+    let report = object! { "message": &*error_message(error), "type": kind, "param": Json::NULL };
+    object! { "error": report.maybe("code", error_code(error)).or("code", Json::NULL) }.to_string()
+}
+
+pub fn error_code(error: &Error) -> Option<&str> {
+    match error.code.as_ref()? {
+        Code::Given(code) => Some(code),
+        Code::Overflow(_) => Some(OVERFLOW),
+    }
+}
+
+/// Clients that do not read the code of an overflow look for "maximum context length".
+pub fn error_message(error: &Error) -> Cow<'_, str> {
+    match error.overflow() {
+        Some(Overflow { window: Some(window), .. }) => {
+            format!("This model's maximum context length is {window} tokens: {}", error.message).into()
+        }
+        Some(_) => {
+            format!("The request exceeds the model's maximum context length: {}", error.message).into()
+        }
+        None => Cow::Borrowed(&error.message),
+    }
 }
 
 /// Reads a call, or a piece of one, and its arguments as text.

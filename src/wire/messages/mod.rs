@@ -67,6 +67,10 @@ impl Wire for Messages {
         kind.is_null() && error.get("code").number().is_some()
     }
 
+    fn overflow_words(&self) -> &'static str {
+        spelling::OVERFLOW
+    }
+
     fn takes_any_arguments(&self) -> bool {
         false
     }

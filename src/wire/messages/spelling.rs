@@ -1,7 +1,7 @@
 //! The words and small objects that the parts of this wire share.
 
 use crate::json::{self, Json, Object, object};
-use crate::model::{CallHead, Error, Finish, Search, SearchAction, Usage};
+use crate::model::{CallHead, Error, Finish, Overflow, Search, SearchAction, Usage};
 use crate::wire::protocol::ReplyInfo;
 
 /// A message with nothing in it yet.
@@ -70,6 +70,8 @@ pub fn tool_use(head: &CallHead) -> Object<'_> {
     base.with_text("id", &head.id).with_text("name", &head.name)
 }
 
+pub const OVERFLOW: &str = "prompt is too long";
+
 pub fn error(error: &Error) -> String {
     let kind = match error.status {
         401 => "authentication_error",
@@ -81,5 +83,12 @@ pub fn error(error: &Error) -> String {
         ..500 => "invalid_request_error",
         _ => "api_error",
     };
-    object! { "type": "error", "error": object! { "type": kind, "message": &*error.message } }.to_string()
+    let message = match error.overflow() {
+        Some(Overflow { tokens: Some(tokens), window: Some(window) }) => {
+            format!("{OVERFLOW}: {tokens} tokens > {window} maximum")
+        }
+        Some(_) => format!("{OVERFLOW}: {}", error.message),
+        None => error.message.clone(),
+    };
+    object! { "type": "error", "error": object! { "type": kind, "message": &*message } }.to_string()
 }

@@ -5,6 +5,7 @@ pub mod discovery;
 mod encode;
 mod request;
 pub(super) mod spelling;
+pub mod window;
 
 use super::framing::Framing;
 use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
@@ -54,6 +55,10 @@ impl Wire for Ollama {
 
     fn write_error(&self, error: &Error) -> String {
         spelling::error(error)
+    }
+
+    fn overflow_words(&self) -> &'static str {
+        spelling::OVERFLOW
     }
 
     fn takes_any_arguments(&self) -> bool {

@@ -34,6 +34,10 @@ pub fn timestamp(seconds: u64) -> String {
     humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds.min(1 << 37))).to_string()
 }
 
+pub const OVERFLOW: &str = "the input length exceeds the context length";
+
 pub fn error(error: &Error) -> String {
-    object! { "error": &*error.message }.to_string()
+    let lacks_words = error.overflow().is_some() && !error.message.contains(OVERFLOW);
+    let message = if lacks_words { &format!("{OVERFLOW}: {}", error.message) } else { &error.message };
+    object! { "error": &**message }.to_string()
 }

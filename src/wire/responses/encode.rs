@@ -11,6 +11,7 @@ use super::relay::Relay;
 use super::{items, spelling};
 use crate::json::{Json, Object, object};
 use crate::model::{CallDelta, CallHead, Delta, Error, Event, Finish, Search, Usage};
+use crate::wire::chat;
 use crate::wire::protocol::{Encoder, ReplyInfo};
 use crate::wire::write::Kept;
 
@@ -80,10 +81,10 @@ impl Encoder for ResponsesEncoder {
         // Codex runs a call as soon as its item is done, so an open one is never finished.
         self.open.take_if(|open| matches!(open, Open::Call(_)));
         self.close(out);
-        let code = Some(source.get("error").or(source).get("code")).filter(|code| code.is_string());
-        let report =
-            object! { "code": code.unwrap_or(Json::new("\"server_error\"")), "message": &*error.message };
-        let nested = report.clone().with("type", "server_error");
+        let code = chat::spelling::error_code(error).unwrap_or("server_error");
+        let report = object! { "code": code, "message": &*chat::spelling::error_message(error) };
+        let kind = if error.status < 500 { "invalid_request_error" } else { "server_error" };
+        let nested = report.clone().with("type", kind);
         let event = report.clone().with("type", "error").with("param", Json::NULL).with("error", nested);
         self.output.sequence.send(event, None, out);
         let given = if source.get("status").is_string() { source } else { Json::NULL };

@@ -66,6 +66,15 @@ impl Wire for Responses {
         true
     }
 
+    fn overflow_words(&self) -> &'static str {
+        chat::spelling::OVERFLOW
+    }
+
+    /// Codex compacts only on a `response.failed` event.
+    fn streams_overflow(&self) -> bool {
+        true
+    }
+
     fn takes_any_arguments(&self) -> bool {
         true
     }

@@ -1,0 +1,78 @@
+//! Tells that an error is about a full window, in whatever words, and finds its numbers.
+
+use crate::json::Json;
+use crate::model::Overflow;
+
+/// What servers call the window, or the prompt's size.
+const SIZES: [&str; 14] = [
+    "context length",
+    "context size",
+    "context window",
+    "context limit",
+    "context_length",
+    "context_size",
+    "n_ctx",
+    "model length",
+    "max_model_len",
+    "max_seq_len",
+    "sequence length",
+    "input length",
+    "prompt length",
+    "token count",
+];
+const EXCESSES: [&str; 9] = [
+    "exceed",
+    "too long",
+    "too large",
+    "too many",
+    "longer than",
+    "larger than",
+    "greater than",
+    "overflow",
+    "not fit",
+];
+/// Words that are enough by themselves.
+const SURE: [&str; 8] = [
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "maximum context length is",
+    "maximum prompt length is",
+    "reduce the length of the messages",
+    "`inputs` tokens +",
+    "`inputs` must have less than",
+];
+/// Limits that a shorter history does not cure.
+const OTHER_LIMITS: [&str; 4] = ["per minute", "rate limit", "quota", "deadline"];
+
+/// `said` is the error's message, type and code in lower case, and `error` its object.
+pub fn read(said: &str, error: Json) -> Option<Overflow> {
+    let has_any = |words: &[&str]| words.iter().any(|word| said.contains(word));
+    let is_about_size =
+        has_any(&SIZES) || said.contains("tokens") && has_any(&["context", "prompt", "conversation"]);
+    if has_any(&OTHER_LIMITS) || !(has_any(&SURE) || is_about_size && has_any(&EXCESSES)) {
+        return None;
+    }
+    let [tokens, window] = error.pick(["n_prompt_tokens", "n_ctx"]).map(Json::number);
+    let counts: Vec<_> = numbers(said).collect();
+    let smaller = if let [one, other] = counts[..] { Some(one.min(other)) } else { None };
+    let window = window.or_else(|| named_window(said)).or(smaller);
+    let largest = counts.into_iter().max().filter(|tokens| window.is_some_and(|window| *tokens > window));
+    Some(Overflow { tokens: tokens.or(largest), window })
+}
+
+/// The number that closely follows a name for the window.
+fn named_window(said: &str) -> Option<u64> {
+    let names = ["context length", "context size", "context window", "model length", "max_model_len"];
+    names.into_iter().find_map(|name| {
+        let (_, after) = said.split_once(name)?;
+        let start = after.find(|c: char| c.is_ascii_digit()).filter(|start| *start <= 16)?;
+        numbers(&after[start..]).next()
+    })
+}
+
+/// The numbers that are large enough to count tokens. They may have commas in them.
+fn numbers(text: &str) -> impl Iterator<Item = u64> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ',');
+    words.filter_map(|word| word.replace(',', "").parse().ok()).filter(|number| *number >= 64)
+}

@@ -1,0 +1,162 @@
+//! A conversation that any chat template takes.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::json::Json;
+use crate::model::{Ids, Message, Part, Role, ToolResult, in_turns};
+
+const LATE_SYSTEM: &str = "[System message]";
+const STRAY_RESULT: &str = "[Result of an earlier tool call]";
+const NO_RESULT: &str = "[This call was not run.]";
+/// What stands in for a turn that nobody took.
+const USER_FILLER: &str = "Go on.";
+const ASSISTANT_FILLER: &str = "Understood.";
+
+/// One system message, first; no two turns of one speaker in a row; and one result after each call.
+pub fn plain_messages(history: Vec<Message>) -> Vec<Message> {
+    let is_unknown_item = |message: &Message| {
+        message.role == Role::Other && message.parts.iter().any(|part| matches!(part, Part::Opaque(_)))
+    };
+    // It could not be written as part of a message.
+    if history.iter().any(is_unknown_item) {
+        return history;
+    }
+    let mut turns = in_turns(history.into_iter().map(bare).collect()).into_iter().peekable();
+    let (mut plain, mut ids) = (Vec::<Message>::new(), CallIds::default());
+    while let Some(mut message) = turns.next() {
+        let is_leading = plain.last().is_none_or(|last| last.role == Role::System);
+        match message.role {
+            Role::System if is_leading => add(&mut plain, message),
+            Role::System => add(&mut plain, marked(LATE_SYSTEM, message.parts)),
+            Role::Tool => results_of(message).for_each(|result| add(&mut plain, stray(result))),
+            Role::User | Role::Other => add(&mut plain, message),
+            Role::Assistant => {
+                let results = std::iter::from_fn(|| turns.next_if(|next| next.role == Role::Tool));
+                let replies = pair(&mut message, results.flat_map(results_of).collect(), &mut ids);
+                [message].into_iter().chain(replies).for_each(|message| add(&mut plain, message));
+            }
+        }
+    }
+    plain
+}
+
+/// Has the user speak first, and the assistant answer a result before the user speaks again.
+pub fn alternate(history: Vec<Message>) -> Vec<Message> {
+    let mut turns = Vec::<Message>::new();
+    for message in history {
+        match (turns.last().map_or(Role::System, |last| last.role), message.role) {
+            (Role::System, Role::Assistant) => turns.push(Message::said(Role::User, USER_FILLER)),
+            (Role::Tool, Role::User) => turns.push(Message::said(Role::Assistant, ASSISTANT_FILLER)),
+            _ => {}
+        }
+        turns.push(message);
+    }
+    turns
+}
+
+/// The system text opens the first user turn.
+pub fn remove_system_role(history: Vec<Message>) -> Vec<Message> {
+    let mut turns = Vec::new();
+    for message in history {
+        let is_system = message.role == Role::System;
+        add(&mut turns, if is_system { Message::new(Role::User, message.parts) } else { message });
+    }
+    turns
+}
+
+/// A message with nothing but its role and parts. A speaker's name moves into the text.
+fn bare(message: Message) -> Message {
+    let Message { role, mut parts, source, .. } = message;
+    forget_blocks(&mut parts);
+    if role == Role::System {
+        parts.retain(|part| !matches!(part, Part::Opaque(opaque) if !opaque.is_essential));
+    }
+    let [given_role, name] = source.pick(["role", "name"]);
+    if given_role.is_string() && role != Role::Tool && !name.word().is_empty() {
+        parts.insert(0, Part::said(&format!("{}:", name.text())));
+    }
+    Message::new(role, parts)
+}
+
+/// Text that has no block of its own is written as a string.
+fn forget_blocks(parts: &mut [Part]) {
+    for part in parts {
+        match part {
+            Part::Text(text) => text.source = Json::NULL,
+            Part::Result(result) => forget_blocks(&mut result.content),
+            _ => {}
+        }
+    }
+}
+
+/// Adds a message, to the last one if they have the same speaker.
+fn add<'a>(turns: &mut Vec<Message<'a>>, mut message: Message<'a>) {
+    let is_speech = matches!(message.role, Role::System | Role::User);
+    match turns.last_mut().filter(|last| is_speech && last.role == message.role) {
+        Some(last) => {
+            if let Some(Part::Text(text)) = last.parts.last_mut() {
+                text.push("\n");
+            }
+            last.parts.append(&mut message.parts);
+            last.is_intact = false;
+        }
+        None => turns.push(message),
+    }
+}
+
+/// Mends a turn's calls, and returns what follows it: a result for each, and then those that answer none.
+fn pair<'a>(turn: &mut Message<'a>, results: Vec<ToolResult<'a>>, ids: &mut CallIds) -> Vec<Message<'a>> {
+    let mut places = HashMap::<_, VecDeque<_>>::new();
+    for (place, result) in results.iter().enumerate() {
+        places.entry(result.id.clone()).or_default().push_back(place);
+    }
+    let (mut results, mut replies): (Vec<_>, Vec<_>) = (results.into_iter().map(Some).collect(), Vec::new());
+    for part in &mut turn.parts {
+        let Part::Call(call) = part else { continue };
+        let given =
+            places.get_mut(&call.id).and_then(VecDeque::pop_front).and_then(|place| results[place].take());
+        let result =
+            given.unwrap_or(ToolResult { content: vec![Part::said(NO_RESULT)], ..ToolResult::default() });
+        call.id = ids.derive(&call.id).into();
+        call.arguments = call.arguments_object().0.into_owned().into();
+        let (id, name) = (call.id.clone(), call.function_name().into_owned().into());
+        replies.push(Message::new(Role::Tool, vec![Part::Result(ToolResult { id, name, ..result })]));
+    }
+    replies.extend(results.into_iter().flatten().map(stray));
+    replies
+}
+
+fn results_of(message: Message) -> impl Iterator<Item = ToolResult> {
+    message
+        .parts
+        .into_iter()
+        .filter_map(|part| if let Part::Result(result) = part { Some(result) } else { None })
+}
+
+fn stray(result: ToolResult) -> Message {
+    marked(STRAY_RESULT, result.content)
+}
+
+fn marked<'a>(mark: &str, mut parts: Vec<Part<'a>>) -> Message<'a> {
+    parts.insert(0, Part::said(mark));
+    Message::new(Role::User, parts)
+}
+
+/// How often each id has been used, since some clients number each turn's calls from 0.
+#[derive(Default)]
+struct CallIds(HashMap<String, usize>);
+
+impl CallIds {
+    /// Nine letters and digits, which depend only on the history so far.
+    fn derive(&mut self, id: &str) -> String {
+        let uses = self.0.entry(id.to_owned()).or_default();
+        *uses += 1;
+        if *uses == 1 && id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return id.to_owned();
+        }
+        let mut hasher = DefaultHasher::new();
+        (id, *uses).hash(&mut hasher);
+        Ids::from_seed(hasher.finish()).short()
+    }
+}
