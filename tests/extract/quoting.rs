@@ -203,7 +203,13 @@ fn a_copy_is_known_under_any_line_numbers() {
 
 #[test]
 fn a_quotation_starts_at_the_same_place_wherever_the_cuts_fall() {
-    for text in ["{''\\get_weather{}", "See <code>get_weather{}</code>.", "a | b\n-|-\nc |get_weather{}"] {
+    for text in [
+        "{''\\get_weather{}",
+        "|\r{\"name\": \"get_weather\"}</tool_call>",
+        "|get_weather{}",
+        "See <code>get_weather{}</code>.",
+        "a | b\n-|-\nc |get_weather{}",
+    ] {
         for size in 1..text.len() {
             let cut =
                 super::play(Extractor::new(tools()), text, &[size], toolcall_proxy::extract::Ending::Stop);

@@ -273,10 +273,7 @@ impl Quoting {
         self.in_table |= line::is_table_rule(*cursor)?;
         if is_code || matches!(byte, b'>' | b'|') {
             (self.zone, self.above) = (Zone::Line, Above::Break);
-            cursor.at += usize::from(byte == b'>');
-            if byte != b'>' {
-                self.skip(cursor, context);
-            }
+            skip_one(cursor);
             return Ok(None);
         }
         self.above = if line::is_heading_or_rule(*cursor)? { Above::Break } else { Above::Paragraph };
