@@ -1,14 +1,17 @@
 //! What a backend's error means.
 
 use super::registry::SERVERS;
+use super::rung::Rung;
 use super::server::Fault;
 use super::{overflow, templates};
 use crate::json::Json;
 
 /// An error says what is wrong at its start. After that it may quote the request, which can say anything.
 const MAX_SAID: usize = 2000;
-/// What llama-server puts before a reply of which it could read nothing.
-const BEFORE_REPLY: &str = "at pos 0: ";
+/// What llama-server puts before the place in a reply at which it failed, and the rest of that reply.
+const BEFORE_REPLY: &str = "at pos ";
+/// What validators put before the part of the request that they quote.
+const BEFORE_ECHO: [&str; 4] = ["'input':", "\"input\":", "input_value=", "'content':"];
 const FILTERS: [&str; 5] =
     ["content_filter", "content filter", "content_policy", "content policy", "content management"];
 const ABSENCES: [&str; 6] =
@@ -24,6 +27,7 @@ pub fn classify(status: u16, body: &[u8]) -> Fault {
     let known = known.find(|(words, _)| said.contains(words)).map(|(_, fault)| *fault);
     match (status, known, overflow::read(&said, error)) {
         (200 | 404, Some(Fault::MissingRoute), _) => Fault::MissingRoute,
+        (404, ..) if said.contains("support tool use") => Fault::Needs(Rung::Prompt),
         (400 | 422 | 500, Some(fault), _) if fault != Fault::MissingRoute => fault,
         (200 | 400 | 413 | 422 | 500, _, Some(overflow)) => Fault::Overflow(overflow),
         (404 | 405 | 501, ..) if !is_about_a_resource(&body, &said) => Fault::MissingRoute,
@@ -41,7 +45,7 @@ pub fn quoted_reply(body: &[u8]) -> Option<String> {
     let [generation, message] = error.pick(["failed_generation", "message"]);
     match generation.present() {
         Some(generation) => Some(generation.text().into()),
-        None => message.or(error).text().split_once(BEFORE_REPLY).map(|(_, reply)| reply.to_owned()),
+        None => Some(message.or(error).text().split_once(BEFORE_REPLY)?.1.strip_prefix("0: ")?.to_owned()),
     }
 }
 
@@ -58,7 +62,13 @@ fn said(error: Json, body: &str) -> String {
         None => body.into(),
     };
     let message = &message[..message.floor_char_boundary(MAX_SAID)];
-    [code.word(), kind.word(), param.word(), message].join(" ").to_ascii_lowercase()
+    let echo = BEFORE_ECHO.iter().filter_map(|words| message.find(words)).min();
+    // OpenRouter keeps the words of the server behind it apart.
+    let behind = error.get("metadata").get("raw").text();
+    let behind = &behind[..behind.floor_char_boundary(MAX_SAID)];
+    [code.word(), kind.word(), param.word(), &message[..echo.unwrap_or(message.len())], behind]
+        .join(" ")
+        .to_ascii_lowercase()
 }
 
 /// Whether what was not found is a model or a stored response, on a route that does exist.
@@ -89,6 +99,8 @@ mod tests {
                 Some(4096),
             ),
             ("Prompt too long: 700 > 512", Some(700), Some(512)),
+            ("You passed 900 input tokens, but the context length is only 800 tokens", Some(900), Some(800)),
+            ("Cannot truncate prompt with n_keep (5000) >= n_ctx (4096)", Some(5000), Some(4096)),
             ("The conversation has too many tokens.", None, None),
             ("the input length exceeds the context length", None, None),
         ] {
@@ -102,6 +114,9 @@ mod tests {
             (400, "input[3].call_id: string too long", Fault::Other),
             (500, "context deadline exceeded", Fault::Other),
             (400, "max_tokens is too large: at most 4096", Fault::Other),
+            (400, "max_tokens=9000 cannot be greater than max_model_len=8192", Fault::Other),
+            (400, "[{'msg': 'Extra field', 'input': 'my prompt is too long'}]", Fault::Other),
+            (404, "No endpoints found that support tool use", Fault::Needs(Rung::Prompt)),
             (413, "Too many prompt tokens per minute", Fault::Final),
             (429, "The prompt exceeds the context window", Fault::Final),
             (400, "The model `x` does not exist", Fault::Final),

@@ -25,6 +25,8 @@ pub enum Lesson {
     },
     /// The model has been loaded with this raised window, or no longer can be.
     Window(Option<u64>),
+    /// A window of twice this size could not be loaded.
+    Ceiling(u64),
 }
 
 /// What is remembered for one route and model.
@@ -35,6 +37,8 @@ pub struct Recall {
     pub rungs: Rungs,
     /// The window that the proxy has raised.
     pub window: Option<u64>,
+    /// The largest window that is worth trying for now.
+    pub ceiling: Option<u64>,
 }
 
 #[derive(Default)]
@@ -43,19 +47,22 @@ pub struct Memory {
     rungs: Expiring<Rungs>,
     suspected: Expiring<Rungs>,
     windows: Expiring<u64>,
+    ceilings: Expiring<u64>,
 }
 
 impl Memory {
     pub fn recall(&self, route: &str, model: &str, now: Instant) -> Recall {
+        let model = key(model);
         Recall {
             is_route_served: self.routes.get(route, now),
             rungs: self.rungs.get(model, now).unwrap_or_default(),
             window: self.windows.get(model, now),
+            ceiling: self.ceilings.get(model, now),
         }
     }
 
     pub fn learn(&mut self, lesson: Lesson, model: &str, now: Instant) {
-        let until = now + REMEMBERED_FOR;
+        let (model, until) = (key(model), now + REMEMBERED_FOR);
         match lesson {
             Lesson::RouteServed(route) => self.routes.insert(route, true, until),
             Lesson::RouteMissing(route) => self.routes.insert(route, false, until),
@@ -69,10 +76,20 @@ impl Memory {
                     self.rungs.insert(model, known.union(needed).union(again), until);
                 }
             }
-            Lesson::Window(Some(tokens)) => self.windows.insert(model, tokens, now + WINDOW_KEPT_FOR),
+            Lesson::Window(Some(tokens)) => {
+                // A slow turn may end after another has raised it further.
+                let tokens = tokens.max(self.windows.get(model, now).unwrap_or(0));
+                self.windows.insert(model, tokens, now + WINDOW_KEPT_FOR);
+            }
+            Lesson::Ceiling(tokens) => self.ceilings.insert(model, tokens, until),
             Lesson::Window(None) => drop(self.windows.remove(model, now)),
         }
     }
+}
+
+/// Ollama serves one model under both names.
+fn key(model: &str) -> &str {
+    model.trim_end_matches(":latest")
 }
 
 /// A value for each key, bounded in number and in age.

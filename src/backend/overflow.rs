@@ -4,7 +4,7 @@ use crate::json::Json;
 use crate::model::Overflow;
 
 /// What servers call the window, or the prompt's size.
-const SIZES: [&str; 14] = [
+const SIZES: &[&str] = &[
     "context length",
     "context size",
     "context window",
@@ -19,8 +19,9 @@ const SIZES: [&str; 14] = [
     "input length",
     "prompt length",
     "token count",
+    "token limit",
 ];
-const EXCESSES: [&str; 9] = [
+const EXCESSES: &[&str] = &[
     "exceed",
     "too long",
     "too large",
@@ -32,25 +33,33 @@ const EXCESSES: [&str; 9] = [
     "not fit",
 ];
 /// Words that are enough by themselves.
-const SURE: [&str; 8] = [
+const SURE: &[&str] = &[
     "prompt is too long",
     "prompt too long",
     "input is too long",
     "maximum context length is",
     "maximum prompt length is",
-    "reduce the length of the messages",
+    "reduce the length of the",
+    "maximum input length",
+    "context length is only",
+    "range of input length",
+    "cannot truncate prompt",
+    // An older vLLM gives the reply what the prompt has left.
+    "max_tokens must be at least 1, got -",
     "`inputs` tokens +",
     "`inputs` must have less than",
 ];
 /// Limits that a shorter history does not cure.
-const OTHER_LIMITS: [&str; 4] = ["per minute", "rate limit", "quota", "deadline"];
+const OTHER_LIMITS: &[&str] = &["per minute", "rate limit", "quota", "deadline"];
 
 /// `said` is the error's message, type and code in lower case, and `error` its object.
 pub fn read(said: &str, error: Json) -> Option<Overflow> {
     let has_any = |words: &[&str]| words.iter().any(|word| said.contains(word));
     let is_about_size =
-        has_any(&SIZES) || said.contains("tokens") && has_any(&["context", "prompt", "conversation"]);
-    if has_any(&OTHER_LIMITS) || !(has_any(&SURE) || is_about_size && has_any(&EXCESSES)) {
+        has_any(SIZES) || said.contains("tokens") && has_any(&["context", "prompt", "conversation"]);
+    let is_about_the_reply = has_any(&["max_tokens", "max_completion_tokens", "max_new_tokens"])
+        && !has_any(&["input", "prompt", "messages", "got -"]);
+    if is_about_the_reply || has_any(OTHER_LIMITS) || !(has_any(SURE) || is_about_size && has_any(EXCESSES)) {
         return None;
     }
     let [tokens, window] = error.pick(["n_prompt_tokens", "n_ctx"]).map(Json::number);
@@ -63,7 +72,8 @@ pub fn read(said: &str, error: Json) -> Option<Overflow> {
 
 /// The number that closely follows a name for the window.
 fn named_window(said: &str) -> Option<u64> {
-    let names = ["context length", "context size", "context window", "model length", "max_model_len"];
+    let names =
+        ["context length", "context size", "context window", "model length", "max_model_len", "token limit"];
     names.into_iter().find_map(|name| {
         let (_, after) = said.split_once(name)?;
         let start = after.find(|c: char| c.is_ascii_digit()).filter(|start| *start <= 16)?;

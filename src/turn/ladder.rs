@@ -56,6 +56,15 @@ fn guess(state: &mut State, status: u16) -> Option<Round> {
         return None;
     }
     state.climb.guesses += 1;
+    // What another client's request needed may be what spoils this one.
+    let recalled = state.context.recall.rungs;
+    if state.climb.guesses == 1 && state.round.is_plain() && state.round.rungs == recalled {
+        let own = Round { rungs: Rungs::default(), ..state.round.clone() };
+        if differ(state, &state.round, &own) {
+            return Some(own);
+        }
+    }
+    let start = Round { rungs: state.round.rungs.union(recalled), ..state.round.clone() };
     let profile = &state.context.profile;
     // A hosted service's 500 is more often an outage, and a request that then works would have anyway.
     let may_be_drastic = status != 500 || profile.is_recognised();
@@ -65,7 +74,7 @@ fn guess(state: &mut State, status: u16) -> Option<Round> {
     let rungs: Vec<_> = Rung::ALL.into_iter().filter(is_worth_trying).collect();
     let mut next = None;
     for rung in rungs {
-        let Some(round) = step(state, next.as_ref().unwrap_or(&state.round), rung) else { continue };
+        let Some(round) = step(state, next.as_ref().unwrap_or(&start), rung) else { continue };
         next = Some(round);
         let climb = &mut state.climb;
         match status {
@@ -91,10 +100,14 @@ fn step(state: &State, from: &Round, rung: Rung) -> Option<Round> {
         Rung::Prompt => round.tools = ToolsSent::InPrompt,
         _ => {}
     }
-    let body = |round: &Round| request::prepare(state, round).ok().map(|prepared| prepared.body);
-    let (before, after) = (body(from)?, body(&round)?);
-    // Spacing and the order of keys are no change.
+    differ(state, from, &round).then_some(round)
+}
+
+/// Whether two rounds can be sent, and differ in more than spacing and the order of keys.
+fn differ(state: &State, one: &Round, other: &Round) -> bool {
+    let (Ok(one), Ok(other)) = (request::prepare(state, one), request::prepare(state, other)) else {
+        return false;
+    };
     let value = |body: &str| serde_json::from_str::<Value>(body).ok();
-    let is_same = before == after || value(&before).is_some_and(|before| Some(before) == value(&after));
-    (!is_same).then_some(round)
+    one.body != other.body && value(&one.body).is_none_or(|one| Some(one) != value(&other.body))
 }

@@ -46,7 +46,9 @@ impl Refusal {
 impl Turn {
     /// The backend's answer is an error, or is no reply at all. `stream` is the answer that it ended.
     pub(super) fn refused(&mut self, body: Vec<u8>, stream: Option<Answer>, out: &mut Vec<u8>) -> Action {
-        let status = if stream.is_some() { wire::error_status(&body).unwrap_or(500) } else { self.status };
+        // An error that comes under a status of success may give its own.
+        let own_status = wire::error_status(&body).filter(|_| self.status < 300);
+        let status = own_status.unwrap_or(if stream.is_some() { 500 } else { self.status });
         let fault = match backend::classify(status, &body) {
             Fault::MissingRoute if stream.is_some() => Fault::Final,
             fault => fault,
@@ -107,8 +109,7 @@ impl Turn {
         }
         if let Fault::Overflow(_) = refusal.fault {
             self.keep_window();
-            let round =
-                window::raise(&self.state).filter(|_| !self.state.reasons.contains(&Reason::Unloadable))?;
+            let round = window::raise(&self.state)?;
             return Some((Reason::Window, round));
         }
         again::after_error(&self.state, refusal.fault).or_else(|| {
@@ -136,11 +137,14 @@ impl Turn {
         self.state.record.warnings.add("window_not_loaded", 1);
         self.state.record.refusal = Some(refusal.error().message);
         let State { context, round, reasons, .. } = &mut self.state;
-        if reasons.contains(&Reason::Window) {
-            // The prompt is known not to fit the last window that did load.
+        let ceiling = round.window.and_then(|window| window.tokens).unwrap_or(0) / 2;
+        context.recall.ceiling = Some(ceiling);
+        self.lessons.push(Lesson::Ceiling(ceiling));
+        if reasons.last() == Some(&Reason::Window) {
+            // The prompt is known not to fit the last window that did load, but one between them may do.
             round.window = round.window.map(|window| Window { tokens: context.recall.window, ..window });
             refusal.fault = Fault::Overflow(Overflow::default());
-            return self.pass_refusal(refusal, out);
+            return self.recover(refusal, out);
         }
         // What an earlier turn loaded no longer fits in memory, and this prompt may not need it.
         context.recall.window = None;

@@ -58,7 +58,8 @@ pub fn current(state: &State) -> Option<u64> {
 /// The round that is to follow an overflow, unless the window is as large as it may be.
 pub fn raise(state: &State) -> Option<Round> {
     let (context, window) = (&state.context, state.round.window?);
-    let cap = context.policy.max_context.min(context.profile.model_length.unwrap_or(u64::MAX));
+    let limits = [context.profile.model_length, context.recall.ceiling].into_iter().flatten();
+    let cap = limits.fold(context.policy.max_context, u64::min);
     let fields = Object::of(Json::new(&context.body));
     let mut request = context.wire.read_request(&fields);
     request.messages.extend(state.round.searched.iter().cloned());

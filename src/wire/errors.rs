@@ -13,7 +13,11 @@ fn error_message(body: Json<'_>) -> Cow<'_, str> {
 /// The same, cut to a length fit for a log line.
 pub fn error_text(body: &[u8]) -> String {
     let body = String::from_utf8_lossy(body);
-    let message = error_message(Json::new(&body));
+    let mut message = error_message(Json::new(&body));
+    // OpenRouter keeps the words of the server behind it apart.
+    if let Some(behind) = Json::new(&body).get("error").get("metadata").get("raw").present() {
+        message = [&*message, ": ", &behind.text_or_raw()].concat().into();
+    }
     message[..message.floor_char_boundary(1000)].to_owned()
 }
 

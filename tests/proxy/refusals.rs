@@ -186,3 +186,21 @@ fn a_reply_begins_before_a_slow_backend_does() {
         }
     }
 }
+
+#[test]
+fn what_one_client_needed_does_not_lock_another_out() {
+    let (proxy, backend) = start(
+        &[],
+        only(Chat, |exchange| {
+            let text = exchange.request.text();
+            let is_wrong = text.contains("Hurry") && text.contains(r#""role":"system""#)
+                || text.contains("Signed") && !text.contains("signature");
+            if is_wrong { refuse(exchange, 400, "No.") } else { exchange.say(CALL) }
+        }),
+    );
+    proxy.ask(Chat, &with_late_system(Chat, false));
+    let mut signed = Chat.request("Signed.", &tools(), false);
+    signed["messages"][0]["signature"] = json!("x");
+    assert_eq!(proxy.ask(Chat, &signed).calls, called());
+    assert_eq!(backend.asked(Chat.path()).pop().unwrap(), signed);
+}

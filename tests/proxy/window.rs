@@ -98,3 +98,12 @@ fn an_overflow_comes_in_the_words_of_the_clients_wire() {
         }
     }
 }
+
+#[test]
+fn a_window_that_does_not_load_is_halved_and_not_tried_again() {
+    let (proxy, backend) = start(&[], ollama_up_to(16384));
+    assert_eq!(proxy.ask(Ollama, &asking(Ollama, 14_000, false)).calls, called());
+    let too_long = merged(asking(Ollama, 20_000, false), json!({"model": "m:latest"}));
+    assert_eq!(proxy.post(Ollama, &too_long).status(), 400);
+    assert_eq!(windows(&backend), [None, Some(32768), Some(16384), Some(16384)]);
+}

@@ -72,7 +72,8 @@ fn bare(message: Message) -> Message {
     if role == Role::System {
         parts.retain(|part| !matches!(part, Part::Opaque(opaque) if !opaque.is_essential));
     }
-    let [given_role, name] = source.pick(["role", "name"]);
+    let [given_role, name, refusal] = source.pick(["role", "name", "refusal"]);
+    parts.extend(refusal.is_string().then(|| Part::said(&refusal.text())));
     if given_role.is_string() && role != Role::Tool && !name.word().is_empty() {
         parts.insert(0, Part::said(&format!("{}:", name.text())));
     }

@@ -12,7 +12,7 @@ const SILENT: [&str; 7] = ["$schema", "$id", "$comment", "$anchor", "$defs", "de
 pub fn plain(schema: Json) -> String {
     let mut plain = Reader { root: schema, open: Vec::new(), room: MAX_INLINED }.schema(schema, 0);
     plain.kind = Json::new("\"object\"");
-    plain.write().to_string()
+    plain.write().or("properties", json::EMPTY_OBJECT).to_string()
 }
 
 #[derive(Default)]
@@ -66,6 +66,16 @@ impl<'a> Reader<'a> {
                 "anyOf" | "oneOf" if depth > 0 => {
                     schema.any_of = value.items().map(|one| self.schema(one, deeper)).collect();
                 }
+                "anyOf" | "oneOf" => {
+                    // The arguments must be one object, so it takes what any alternative would.
+                    for (name, property) in value.items().flat_map(|one| self.schema(one, deeper).properties)
+                    {
+                        if schema.properties.iter().all(|(known, _)| *known != name) {
+                            schema.properties.push((name, property));
+                        }
+                    }
+                    schema.note(keyword, value);
+                }
                 "allOf" => value.items().for_each(|one| self.add(schema, one, deeper)),
                 "$ref" => match self.follow(value.word()) {
                     Some(target) => {
@@ -99,7 +109,8 @@ impl<'a> Schema<'a> {
     }
 
     fn write(&self) -> Object<'a> {
-        let has_properties = self.kind.is("object") || !self.properties.is_empty();
+        // To a grammar, an empty list of properties would forbid them all.
+        let has_properties = !self.properties.is_empty();
         let properties: Vec<_> =
             self.properties.iter().map(|(name, schema)| format!("\"{name}\":{}", schema.write())).collect();
         let items = self.items.as_ref().map(|items| items.write());

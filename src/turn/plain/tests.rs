@@ -137,3 +137,14 @@ fn references_cannot_blow_a_schema_up() {
     let schema = json!({"$defs": (0..15).map(level).collect::<serde_json::Map<_, _>>(), "$ref": "#/$defs/0"});
     assert!(plain_schema(&schema).to_string().len() < 200_000);
 }
+
+#[test]
+fn a_map_stays_open_and_a_union_keeps_every_property() {
+    let map = json!({"properties": {"a": {"type": "object", "additionalProperties": {"type": "string"}}}});
+    assert_eq!(plain_schema(&map)["properties"]["a"].get("properties"), None);
+    let union = json!({"anyOf": [{"properties": {"a": {}}, "required": ["a"]}, {"properties": {"b": {}}}]});
+    assert_eq!(
+        (&plain_schema(&union)["properties"], plain_schema(&union).get("required")),
+        (&json!({"a": {}, "b": {}}), None)
+    );
+}

@@ -81,7 +81,11 @@ impl Encoder for ResponsesEncoder {
         // Codex runs a call as soon as its item is done, so an open one is never finished.
         self.open.take_if(|open| matches!(open, Open::Call(_)));
         self.close(out);
-        let code = chat::spelling::error_code(error).unwrap_or("server_error");
+        let code = chat::spelling::error_code(error).unwrap_or(match error.status {
+            429 => "rate_limit_exceeded",
+            400 => "invalid_prompt",
+            _ => "server_error",
+        });
         let report = object! { "code": code, "message": &*chat::spelling::error_message(error) };
         let kind = if error.status < 500 { "invalid_request_error" } else { "server_error" };
         let nested = report.clone().with("type", kind);
