@@ -84,15 +84,20 @@ def qwen(home, url):
     return ["qwen", "--auth-type", "openai", "--yolo", PROMPT], env
 
 
-def run(set_up, url, folder):
-    """Runs an agent to its end in `folder`/scratch, with a home of its own. Returns what it printed."""
+def attempt(set_up, url, folder):
+    """Runs an agent to its end in `folder`/scratch, with a home of its own."""
     home, scratch = folder / "home", folder / "scratch"
-    scratch.mkdir()
+    scratch.mkdir(exist_ok=True)
     command, env = set_up(home, url)
     env |= {"HOME": str(home), "PATH": path(), "PWD": str(scratch), "DO_NOT_TRACK": "1"}
-    done = subprocess.run(
+    return subprocess.run(
         command, cwd=scratch, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
     )
+
+
+def run(set_up, url, folder):
+    """What an agent printed. It must succeed."""
+    done = attempt(set_up, url, folder)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     return done.stdout
 
