@@ -51,13 +51,13 @@ To use one, reply with:
 
 
 @contextlib.contextmanager
-def ollama() -> Iterator[Server]:
-    """Ollama with no models, in a store that is removed afterwards."""
+def ollama(**settings: str) -> Iterator[Server]:
+    """Ollama with no models, in a store that is removed afterwards. `settings` are environment variables."""
     port = free_port()
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as home:
         env = {"HOME": home, "OLLAMA_MODELS": home, "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-        with start([install.ollama(), "serve"], port, "/api/version", env) as server:
+        with start([install.ollama(), "serve"], port, "/api/version", env | settings) as server:
             yield server
 
 
