@@ -39,6 +39,9 @@ struct Call {
     arguments: Option<Box<RawValue>>,
     format: &'static str,
     repairs: Vec<&'static str>,
+    /// Why its tool cannot take it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    faults: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -67,12 +70,17 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let turn = Turn::new(wire, request.into_bytes(), proxy::seed(), |model| {
         (config.policy(model), Recall::default())
     });
-    let extraction = turn.map_err(|_| "the tools are not a JSON object")?.extract(&reply, ending);
-    let call = |call: crate::extract::Call| Call {
-        name: call.name,
-        arguments: RawValue::from_string(call.arguments).ok(),
-        format: call.format,
-        repairs: call.repairs.iter().map(|repair| repair.name()).collect(),
+    let turn = turn.map_err(|_| "the tools are not a JSON object")?;
+    let extraction = turn.extract(&reply, ending);
+    let call = |call: crate::extract::Call| {
+        let (arguments, mends, faults) = turn.inspect(&call);
+        Call {
+            name: call.name,
+            arguments: RawValue::from_string(arguments).ok(),
+            format: call.format,
+            repairs: call.repairs.iter().map(|repair| repair.name()).chain(mends).collect(),
+            faults,
+        }
     };
     let output = Output {
         rejections: extraction.rejections.iter().map(|rejection| attempt(rejection, &reply)).collect(),

@@ -27,6 +27,7 @@ mod findings;
 mod formats;
 mod leftovers;
 mod marker;
+mod mend;
 mod outcome;
 mod quoting;
 mod read;
@@ -42,6 +43,7 @@ mod value;
 use std::sync::Arc;
 
 pub(crate) use copies::{Candidates, Sources};
+pub(crate) use mend::{Mended, mend_values, read_arguments, starts_wrongly, unwrap_arguments};
 pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
 pub(crate) use rules::Rules;
 pub use rules::{Options, UnknownNames, Untagged};

@@ -133,7 +133,7 @@ fn has_arguments(written: &Written, tool: &Tool) -> bool {
 }
 
 /// In JSON that is not escaped as it should be, an unknown key after a string may be the rest of it.
-fn may_split_string(written: &Written, tool: &Tool, repairs: Repairs) -> bool {
+pub(super) fn may_split_string(written: &Written, tool: &Tool, repairs: Repairs) -> bool {
     let is_sloppy = [Repair::BareKey, Repair::SingleQuotes, Repair::ControlCharacter, Repair::Comment]
         .into_iter()
         .any(|repair| repairs.contains(repair));

@@ -45,8 +45,48 @@ impl<'s> Schema<'s> {
         Self::unfold(self.root, self.branches.iter().copied().filter_map(pick).collect())
     }
 
-    fn property(&self, key: &str) -> Self {
+    pub fn property(&self, key: &str) -> Self {
         self.child(|node| node["properties"].get(key).or(node.get("additionalProperties")))
+    }
+
+    pub fn items(&self) -> Self {
+        self.child(|node| node.get("items"))
+    }
+
+    pub fn is_tuple(&self) -> bool {
+        self.branches.iter().any(|node| node["prefixItems"].is_array() || node["items"].is_array())
+    }
+
+    /// Whether some alternative, or the whole, says nothing of a value's type.
+    pub fn takes_anything(&self) -> bool {
+        let says_type = |node: &Node| {
+            let keys = ["type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
+            node == false || keys.into_iter().any(|key| node.get(key).is_some())
+        };
+        let mut alternatives = self
+            .branches
+            .iter()
+            .flat_map(|node| ["anyOf", "oneOf"].map(|key| node[key].as_array()))
+            .flatten()
+            .flatten();
+        self.types().is_empty() || !alternatives.all(says_type)
+    }
+
+    /// The strings that are allowed, if they are all listed.
+    pub fn words(&self) -> Option<Vec<&'s str>> {
+        let mut words = Vec::new();
+        for node in &self.branches {
+            let listed = node["enum"].as_array().into_iter().flatten().chain(node.get("const"));
+            let count = words.len();
+            words.extend(listed.filter_map(Node::as_str));
+            let is_string = |name: &Node| name == "string";
+            let takes_strings = is_string(&node["type"])
+                || node["type"].as_array().is_some_and(|names| names.iter().any(is_string));
+            if takes_strings && words.len() == count {
+                return None;
+            }
+        }
+        Some(words)
     }
 
     pub fn declares(&self, key: &str) -> bool {
@@ -61,7 +101,7 @@ impl<'s> Schema<'s> {
     }
 
     /// The names of the types allowed here; none where the schema does not say.
-    fn types(&self) -> Vec<&'s str> {
+    pub fn types(&self) -> Vec<&'s str> {
         let mut types = Vec::new();
         for node in &self.branches {
             match &node["type"] {
@@ -116,7 +156,7 @@ impl<'s> Schema<'s> {
                     .for_each(|(key, value)| self.property(key).apply_at(value, depth + 1, repairs));
             }
             Value::Array(items) => {
-                let rest = self.child(|node| node.get("items"));
+                let rest = self.items();
                 let is_tuple = self.branches.iter().any(|node| node["prefixItems"].is_array());
                 for (position, item) in items.iter_mut().enumerate() {
                     let own = is_tuple.then(|| self.child(|node| node["prefixItems"].get(position)));
@@ -152,12 +192,12 @@ impl<'s> Schema<'s> {
     }
 }
 
-fn allows(types: &[&str], name: &str) -> bool {
+pub fn allows(types: &[&str], name: &str) -> bool {
     types.iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
 }
 
 /// Whether `value` has one of `types` other than string.
-fn fits(types: &[&str], value: &Value) -> bool {
+pub fn fits(types: &[&str], value: &Value) -> bool {
     match value {
         Value::Null => allows(types, "null"),
         Value::Bool(_) => allows(types, "boolean"),

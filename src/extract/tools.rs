@@ -50,11 +50,12 @@ impl Tool {
         &self.name
     }
 
+    pub(crate) fn schema_text(&self) -> &str {
+        (self.find_schema)(&self.source)
+    }
+
     pub(super) fn schema(&self) -> Schema<'_> {
-        Schema::new(
-            self.schema
-                .get_or_init(|| serde_json::from_str((self.find_schema)(&self.source)).unwrap_or_default()),
-        )
+        Schema::new(self.schema.get_or_init(|| serde_json::from_str(self.schema_text()).unwrap_or_default()))
     }
 }
 
@@ -85,6 +86,10 @@ impl Tools {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(Tool::name)
     }
 
     /// An exact match, or else the only one that ignores case and a `functions.` prefix.

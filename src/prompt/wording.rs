@@ -61,3 +61,11 @@ pub fn correction(reason: Reason) -> String {
          function's name and its arguments as valid JSON."
     )
 }
+
+/// The result of a call that its tool cannot take. A model must never be made to invent a value.
+pub fn not_run(faults: &str) -> String {
+    format!(
+        "Error: the call was not run, because {faults}. Make the call again with that put right. If you do not \
+         know a value, ask the user for it."
+    )
+}

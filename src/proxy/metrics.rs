@@ -24,6 +24,7 @@ pub struct Metrics {
     dropped: Counters<1>,
     replays: Counters<1>,
     changes: Counters<1>,
+    failed_checks: Counters<1>,
     warnings: Counters<1>,
     translations: Counters<2>,
     web: Counters<3>,
@@ -65,6 +66,7 @@ impl Metrics {
             replays: add(&mut registry, "replays", "Backend rounds after a turn's first"),
             changes: add(&mut registry, "changes", "Changes made to requests"),
             warnings: add(&mut registry, "warnings", "Overflows, and other faults that a turn warned of"),
+            failed_checks: add(&mut registry, "failed_checks", "Faults that schemas found in calls"),
             translations: add(
                 &mut registry,
                 "translations",
@@ -96,6 +98,7 @@ impl Metrics {
             (&self.calls, "format", &record.calls),
             (&self.changes, "change", &record.changes),
             (&self.warnings, "warning", &record.warnings),
+            (&self.failed_checks, "keyword", &record.failed_checks),
             (&self.repairs, "repair", &record.repairs),
             (&self.rejections, "reason", &record.rejections),
             (&self.dropped, "reason", &record.dropped),

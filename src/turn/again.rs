@@ -1,13 +1,17 @@
 //! The reasons to ask again. Each is a function from what has happened to the next round, if it applies.
 
+use super::candidates::Candidate;
 use super::policy::{Api, Mode};
 use super::round::{Goal, Round, ToolsSent};
 use super::state::{Reason, State};
 use crate::backend::{Fault, Rung};
 use crate::extract;
-use crate::model::{Message, Role};
+use crate::model::{Message, Part, PastCall, Role, ToolResult};
 use crate::prompt;
 use crate::wire::{BackendWire, Chat};
+
+/// The most calls of one round that a model is shown again.
+const MAX_CORRECTED: usize = 8;
 
 /// An answer that brought no call.
 pub struct Miss<'a> {
@@ -78,12 +82,38 @@ fn refused_schema(state: &State, fault: &Fault) -> Option<Round> {
     applies.then(|| Round { goal: Goal::Call { under_schema: false }, ..state.round.clone() })
 }
 
+fn has_retries_left(state: &State) -> bool {
+    state.rounds_for(Reason::Forced) == 0 && state.rounds_for(Reason::Retry) < state.context.retries()
+}
+
 fn unreadable_call(state: &State, miss: &Miss) -> Option<Round> {
-    let applies = miss.has_stopped
-        && state.rounds_for(Reason::Forced) == 0
-        && state.rounds_for(Reason::Retry) < state.context.retries();
-    let advice = prompt::correction(miss.unreadable.filter(|_| applies)?);
+    let advice = prompt::correction(miss.unreadable.filter(|_| miss.has_stopped && has_retries_left(state))?);
     Some(corrected(&state.round, Goal::Correction, miss.said, &advice))
+}
+
+/// The model is told of each call's faults as it would be by the tool, which is what it was trained on.
+pub fn invalid_calls(state: &State, calls: &[Candidate], said: &str) -> Option<Round> {
+    if calls.is_empty() || !has_retries_left(state) || !state.may_ask_again() {
+        return None;
+    }
+    let mut next = Round { goal: Goal::Correction, ..state.round.clone() };
+    let (mut turn, mut results) = (Message::said(Role::Assistant, said.trim()), Vec::new());
+    for (position, candidate) in calls.iter().take(MAX_CORRECTED).enumerate() {
+        let head = &candidate.call.head;
+        let mut call = PastCall {
+            id: format!("retry{:02}{position:02}", state.reasons.len()).into(),
+            name: if head.name.is_empty() { "unnamed".into() } else { head.name.clone().into() },
+            arguments: candidate.call.arguments.clone().into(),
+            ..PastCall::default()
+        };
+        call.arguments = call.arguments_object().0.into_owned().into();
+        let content = vec![Part::said(&prompt::not_run(&candidate.faults()))];
+        let result = ToolResult { id: call.id.clone(), name: call.name.clone(), content, is_error: true };
+        results.push(Message::new(Role::Tool, vec![Part::Result(result)]));
+        turn.parts.push(Part::Call(call));
+    }
+    next.corrections.extend([turn].into_iter().chain(results));
+    Some(next)
 }
 
 fn required_call(state: &State, miss: &Miss) -> Option<Round> {

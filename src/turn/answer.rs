@@ -1,6 +1,7 @@
 //! One answer of the backend, event by event: each is edited to what the client may see of it.
 
 use super::choice::Choice;
+use super::hold::{self, Hold, Progress};
 use super::judge::{self, Next};
 use super::outbox::Outbox;
 use super::state::State;
@@ -242,19 +243,20 @@ impl Answer {
         let is_over = event.is_last || delta.finish.is_some();
         if !delta.calls.is_empty() {
             sink.outbox.hold(delta);
-            let is_midway =
-                !is_over && !withholds_text && delta.calls.iter().all(|piece| piece.head.is_none());
-            if judge::may_release(
-                sink.state,
-                sink.outbox.calls(delta.choice),
-                event.frame.is_some(),
-                is_midway,
-            ) {
-                sink.outbox.release(delta.choice, event, sink.out);
-            }
         }
         if is_over {
             is_edited |= self.finish(delta, event, sink);
+        } else if has_output && !withholds_text && !sink.outbox.calls(delta.choice).is_empty() {
+            let progress = match delta.calls.last() {
+                Some(piece) if piece.head.is_some() => Progress::Begun,
+                Some(_) => Progress::Continued,
+                None => Progress::Over,
+            };
+            match hold::decide(sink.state, sink.outbox.calls(delta.choice), event.frame.is_some(), progress) {
+                Hold::Release => sink.outbox.release(delta.choice, event, sink.out),
+                Hold::ToTheEnd => sink.outbox.hold_to_the_end(delta.choice),
+                Hold::Wait => {}
+            }
         }
         is_edited
     }
@@ -271,7 +273,13 @@ impl Answer {
         let natives = sink.outbox.calls(delta.choice);
         let settled = choice.settle(ending, !natives.is_empty(), sink.state);
         let verdict = judge::judge(sink.state, settled, natives, finish);
-        sink.outbox.settle(delta.choice, verdict.calls, event, sink.out);
+        sink.outbox.settle(
+            delta.choice,
+            verdict.calls,
+            sink.state.context.wire.needs_call_ids(),
+            event,
+            sink.out,
+        );
         let (given, has_text) = (delta.finish.take(), !verdict.text.is_empty());
         if has_text {
             delta.text.to_mut().push_str(&verdict.text);

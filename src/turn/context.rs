@@ -36,6 +36,8 @@ pub struct Asked {
     pub model: String,
     pub is_streamed: bool,
     pub tool_choice: ToolChoice,
+    /// The choice allows a tool that the client runs itself.
+    pub allows_own_tool: bool,
     pub wants_one_call: bool,
     pub extra_choices: u64,
     pub max_tokens: Option<u64>,
@@ -78,6 +80,7 @@ impl Context {
             model: outline.model.to_string(),
             is_streamed: outline.is_streamed,
             tool_choice: choice.clone(),
+            allows_own_tool: outline.tools.iter().any(|tool| choice.allows(&tool.function_name())),
             wants_one_call: outline.wants_one_call,
             extra_choices: outline.extra_choices,
             max_tokens: outline.max_tokens,

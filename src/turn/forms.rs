@@ -39,6 +39,10 @@ impl ClientForms {
         self.0.contains_key(function_name)
     }
 
+    pub fn takes_text(&self, function_name: &str) -> bool {
+        self.0.get(function_name).is_some_and(|form| form.kind == ToolKind::Custom)
+    }
+
     /// Turns a call to the function of this name into the call that the client declared.
     pub fn apply(&self, function_name: &str, call: &mut Call) {
         let Some(form) = self.0.get(function_name) else { return };

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::answer::{Answer, End, Sink};
 use super::choice::Choice;
 use super::context::{Context, Seed};
+use super::inspect::{Inspection, inspect};
 use super::judge::Next;
 use super::outbox::Outbox;
 use super::policy::{Api, Policy};
@@ -17,9 +18,9 @@ use super::state::{Reason, State};
 use super::web::{Found, Task, Web};
 use super::{request, window};
 use crate::backend::{Lesson, Profile, Recall};
-use crate::extract::{Ending, Extraction};
+use crate::extract::{self, Ending, Extraction};
 use crate::json::{Json, Object};
-use crate::model::{Delta, Error, Event, Ids, Terms};
+use crate::model::{Call, CallHead, Delta, Error, Event, Ids, Terms};
 use crate::wire::{BackendWire, Collector, Read, Reader, Wire};
 
 /// What the driver is to do next. Each names the inputs that answer it.
@@ -207,6 +208,14 @@ impl Turn {
         let shown = choice.push(text).to_owned();
         let extraction = choice.settle(ending, false, &self.state).extraction;
         Extraction { text: shown + &extraction.text, ..extraction }
+    }
+
+    /// A call's arguments as the turn would mend them, the names of those mends, and what is still wrong.
+    pub fn inspect(&self, call: &extract::Call) -> (String, Vec<&'static str>, Vec<String>) {
+        let head = CallHead { name: call.name.clone(), ..CallHead::default() };
+        let mut call = Call { head, arguments: call.arguments.clone() };
+        let Inspection { repairs, flaws, .. } = inspect(&self.state.context, &mut call);
+        (call.arguments, repairs, flaws.into_iter().map(|flaw| flaw.words).collect())
     }
 
     fn needs_probe(&self) -> bool {

@@ -6,11 +6,16 @@
 
 mod again;
 mod answer;
+mod candidates;
+mod check;
 mod choice;
 mod context;
 mod forms;
+mod hold;
+mod inspect;
 mod judge;
 mod ladder;
+mod loops;
 mod machine;
 mod natives;
 mod outbox;
@@ -24,6 +29,7 @@ mod state;
 mod web;
 mod window;
 
+pub use check::flaws;
 pub use context::Seed;
 pub use machine::{Action, Conclusion, Head, Input, Turn};
 pub use policy::{Api, Mode, Policy, Retries, ToolPolicy, WebPolicy};

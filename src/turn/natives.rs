@@ -18,6 +18,8 @@ pub struct Calls {
     ids: HashSet<String>,
     /// Pieces were left out for want of room.
     pub is_too_large: bool,
+    /// Something is wrong with a held call, or the turn must see them all.
+    pub waits_for_verdict: bool,
     /// The arguments kept here are not all that the client has been sent.
     pub is_abridged: bool,
     /// The pieces of two calls were mixed, so that their frames cannot be replayed one call after another.
@@ -92,10 +94,10 @@ impl Calls {
         if let Progress::Sent(number) = self.entries.get(piece.index)?.progress { Some(number) } else { None }
     }
 
-    /// Whether each held call has an id that no other has.
-    pub fn have_own_ids(&self) -> bool {
+    /// Whether no held call has another's id, and each has one if it `needs` to.
+    pub fn have_own_ids(&self, needs: bool) -> bool {
         let mut ids: HashSet<_> = self.ids.iter().collect();
-        self.held().all(|call| !call.head.id.is_empty() && ids.insert(&call.head.id))
+        self.held().all(|call| if call.head.id.is_empty() { !needs } else { ids.insert(&call.head.id) })
     }
 
     /// The held calls' own frames are about to go out.

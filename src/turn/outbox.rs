@@ -105,6 +105,10 @@ impl Outbox {
         delta.calls.iter().for_each(|piece| self.lane(delta.choice).calls.add(piece, limit));
     }
 
+    pub fn hold_to_the_end(&mut self, choice: usize) {
+        self.lane(choice).calls.waits_for_verdict = true;
+    }
+
     /// Lets the held calls go, with `event`, which is to be sent next.
     pub fn release(&mut self, choice: usize, event: &Event, out: &mut Vec<u8>) {
         let has_frames = event.frame.is_some() && !self.queue.is_broken;
@@ -119,10 +123,20 @@ impl Outbox {
     }
 
     /// Gives the client `calls`, in place of the held ones. If they start with those, those keep their frames.
-    pub fn settle(&mut self, choice: usize, mut calls: Vec<Call>, event: &Event, out: &mut Vec<u8>) {
+    pub fn settle(
+        &mut self,
+        choice: usize,
+        mut calls: Vec<Call>,
+        needs_ids: bool,
+        event: &Event,
+        out: &mut Vec<u8>,
+    ) {
         let natives = &self.lane(choice).calls;
         let held = natives.held().count();
-        if held > 0 && natives.have_own_ids() && natives.held().eq(calls.iter().take(held)) {
+        if held > 0
+            && natives.have_own_ids(needs_ids || event.frame.is_none())
+            && natives.held().eq(calls.iter().take(held))
+        {
             calls.drain(..held);
             self.release(choice, event, out);
         }
@@ -254,9 +268,10 @@ impl Outbox {
         self.encoder.heartbeat(out);
     }
 
-    /// Ends the reply with words of the proxy's own choosing.
-    pub fn end_with(&mut self, text: String, finish: Finish, out: &mut Vec<u8>) {
+    /// Ends the reply with what an earlier round said.
+    pub fn end_with(&mut self, text: String, calls: Vec<Call>, finish: Finish, out: &mut Vec<u8>) {
         self.next_round();
+        self.lane(0).calls.add_due(calls);
         let delta = Delta { text: text.into(), finish: Some(finish), ..Delta::default() };
         self.write(Event { is_last: true, ..Event::of(delta) }, out);
     }

@@ -26,6 +26,12 @@ pub struct Record {
     /// By format. Those that the backend parsed count as `native`.
     pub calls: Tally,
     pub repairs: Tally,
+    /// By the schema's keyword, in every round.
+    pub failed_checks: Tally,
+    /// The first call that the client got though its tool cannot take it, and why it cannot.
+    pub invalid_call: Option<String>,
+    /// The tool that the model keeps calling to no effect.
+    pub repeated_call: Option<String>,
     /// Attempts that stayed text, by reason, and the first of them.
     pub rejections: Tally,
     pub first_rejection: Option<Rejection>,

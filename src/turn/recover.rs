@@ -6,7 +6,7 @@ use super::record::Outcome;
 use super::round::{Goal, Round};
 use super::state::{Reason, State};
 use super::window::{self, Window};
-use super::{again, ladder};
+use super::{again, judge, ladder};
 use crate::backend::{self, Fault, Lesson, Loaded};
 use crate::extract::Ending;
 use crate::json::Json;
@@ -240,10 +240,13 @@ impl Turn {
                 // Part of a call has passed, and a clean ending would have the client run it.
                 Some(first) if sink.outbox.has_sent_calls() => answer::show(0, first.text, &mut sink),
                 Some(first) => {
-                    sink.outbox.end_with(first.text, first.finish.unwrap_or(Finish::Length), sink.out);
+                    let calls = judge::deliver(sink.state, first.calls, 0);
+                    let finish =
+                        if calls.is_empty() { first.finish.unwrap_or(Finish::Length) } else { Finish::Calls };
+                    sink.outbox.end_with(first.text, calls, finish, sink.out);
                     let State { context, round, record, .. } = &mut self.state;
                     (record.lacks_required_call, record.round_error) =
-                        (round.requires_call(context), Some(error.message));
+                        (round.requires_call(context) && !record.has_client_calls, Some(error.message));
                     return self.conclude();
                 }
                 None => {}

@@ -116,10 +116,10 @@ impl Round {
         context.asked.has_special_tools && must
     }
 
-    /// What `tool_choice` still needs. A search that the proxy ran was a call too.
+    /// What `tool_choice` still needs. A search that the proxy ran meets it only if the client has no tool that could.
     pub fn need(&self, context: &Context) -> Need {
         match context.asked.tool_choice.need {
-            Need::Required if !self.searched.is_empty() => Need::Auto,
+            Need::Required if !self.searched.is_empty() && !context.asked.allows_own_tool => Need::Auto,
             need => need,
         }
     }

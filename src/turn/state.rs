@@ -1,5 +1,6 @@
 //! What a turn carries from one round to the next.
 
+use super::candidates::Candidate;
 use super::context::Context;
 use super::ladder::Climb;
 use super::record::Record;
@@ -41,10 +42,24 @@ pub enum Reason {
 
 /// An earlier round's answer, which the client gets if asking again brings no call.
 pub struct Fallback {
+    /// Its text, as far as the client has seen it, and the rest.
+    pub shown: String,
     pub text: String,
+    /// Calls that their tools cannot take. The client's own error can still correct the model.
+    pub calls: Vec<Candidate>,
     pub finish: Option<Finish>,
-    /// The text that the client has seen ends in the middle of a line.
-    pub follows_words: bool,
+}
+
+impl Fallback {
+    /// `said` is the round's whole text, and `text` its end that has not been shown.
+    pub fn new(said: &str, text: String, calls: Vec<Candidate>, finish: Option<Finish>) -> Self {
+        Self { shown: said.strip_suffix(&text).unwrap_or_default().into(), text, calls, finish }
+    }
+
+    /// Whether the text that the client has seen ends in the middle of a line.
+    pub fn follows_words(&self) -> bool {
+        self.shown.ends_with(|last: char| !last.is_whitespace())
+    }
 }
 
 impl Reason {

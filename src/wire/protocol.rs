@@ -62,6 +62,10 @@ pub trait Wire: BackendWire {
     /// Whether a call's arguments are text here, so that even broken ones can be delivered.
     fn takes_any_arguments(&self) -> bool;
 
+    fn needs_call_ids(&self) -> bool {
+        true
+    }
+
     /// Whether a reply repeats parts of the request.
     fn echoes_request(&self) -> bool {
         false

@@ -33,8 +33,12 @@ fn replay(kind: &str, check: impl Fn(&str, &Answer, usize)) {
             ),
             _ => exchange.say(CALL),
         };
-        let (proxy, backend) =
-            if name.starts_with("ollama") { start(&[], ollama(true, answer)) } else { start(&[], answer) };
+        // The recorded requests declare other tools than the one that `CALL` names.
+        let (proxy, backend) = if name.starts_with("ollama") {
+            start(&["tools_retries=0"], ollama(true, answer))
+        } else {
+            start(&[], answer)
+        };
         check(name, &proxy.ask(wire, &request.json()), backend.seen(wire.path()).len());
         played += 1;
     }

@@ -7,6 +7,7 @@ mod commands;
 mod doctor;
 mod faults;
 mod forwarding;
+mod judging;
 mod prompt_mode;
 mod providers;
 mod raw_backends;

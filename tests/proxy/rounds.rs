@@ -183,7 +183,7 @@ fn a_schema_that_the_backend_refuses_is_left_out() {
 }
 
 #[test]
-fn a_retry_that_breaks_inside_a_native_call_is_an_error() {
+fn a_retry_that_breaks_inside_a_native_call_gives_the_first_text_and_no_call() {
     let (proxy, _backend) = start(&["tools_retries=1", "tools_mode=native"], |exchange| {
         let native = Said { native: Some(("search", json!({}))), ..Said::default() };
         let frames = if exchange.round == 0 {
@@ -194,7 +194,7 @@ fn a_retry_that_breaks_inside_a_native_call_is_an_error() {
         exchange.whole(200, &["content-type: text/event-stream"], frames.concat());
     });
     let answer = proxy.ask_with((Chat, true), json!({}));
-    assert_eq!((&*answer.text, answer.finish, answer.error.is_some()), (BROKEN, "", true));
+    assert_eq!((&*answer.text, answer.finish, answer.calls.len()), (BROKEN, "stop", 0));
 }
 
 #[test]

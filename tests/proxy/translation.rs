@@ -326,30 +326,23 @@ fn pieces_are_joined_into_the_calls_that_the_model_made() {
     let (kyiv, braces) = (json!({"city": "Kyiv"}), json!({"city": "${a}{b}"}));
     let cases = [
         (
-            vec![
-                piece("a", "get_weather", "{\"city\":"),
-                piece("", "", "\"Kyiv\"}"),
-                piece("a", "get_weather", KYIV),
-            ],
-            vec![("get_weather", kyiv.clone())],
+            vec![piece("a", "search", "{\"city\":"), piece("", "", "\"Kyiv\"}"), piece("a", "search", KYIV)],
+            vec![("search", kyiv.clone())],
+        ),
+        (vec![piece("a", "search", "{}"), piece("a", "search", KYIV)], vec![("search", kyiv.clone())]),
+        (
+            vec![piece("a", "search", "{\"city\":\"${a}"), piece("a", "search", "{b}\"}")],
+            vec![("search", braces)],
         ),
         (
-            vec![piece("a", "get_weather", "{}"), piece("a", "get_weather", KYIV)],
-            vec![("get_weather", kyiv.clone())],
+            vec![piece("", "other", ""), piece("", "search", KYIV)],
+            vec![("other", json!({})), ("search", kyiv.clone())],
         ),
         (
-            vec![piece("a", "get_weather", "{\"city\":\"${a}"), piece("a", "get_weather", "{b}\"}")],
-            vec![("get_weather", braces)],
+            vec![piece("a", "sea", ""), piece("", "rch", ""), piece("", "", KYIV)],
+            vec![("search", kyiv.clone())],
         ),
-        (
-            vec![piece("", "other", ""), piece("", "get_weather", KYIV)],
-            vec![("other", json!({})), ("get_weather", kyiv.clone())],
-        ),
-        (
-            vec![piece("a", "get_", ""), piece("", "weather", ""), piece("", "", KYIV)],
-            vec![("get_weather", kyiv.clone())],
-        ),
-        (vec![piece("", "", ""), piece("a", "get_weather", KYIV)], vec![("get_weather", kyiv.clone())]),
+        (vec![piece("", "", ""), piece("a", "search", KYIV)], vec![("search", kyiv.clone())]),
     ];
     for (deltas, calls) in cases {
         let (proxy, _backend) = start(&[], only(Chat, streaming(&deltas, "tool_calls")));
@@ -364,7 +357,7 @@ fn pieces_are_joined_into_the_calls_that_the_model_made() {
 
 #[test]
 fn a_call_after_the_first_finish_reason_is_made_too() {
-    let first = chunks(&[piece("a", "get_weather", KYIV)], "tool_calls").replace("data: [DONE]\n\n", "");
+    let first = chunks(&[piece("a", "search", KYIV)], "tool_calls").replace("data: [DONE]\n\n", "");
     let second =
         json!({"tool_calls": [{"index": 1, "id": "b", "function": {"name": "other", "arguments": "{}"}}]});
     let stream = first + &chunks(&[second], "tool_calls");
@@ -375,19 +368,18 @@ fn a_call_after_the_first_finish_reason_is_made_too() {
     for wire in [Messages, Responses, Ollama] {
         let answer = proxy.ask_with((wire, true), json!({}));
         let names: Vec<_> = answer.calls.iter().map(|call| call["name"].clone()).collect();
-        assert_eq!((names, answer.finish), (vec![json!("get_weather"), json!("other")], "calls"), "{wire:?}");
+        assert_eq!((names, answer.finish), (vec![json!("search"), json!("other")], "calls"), "{wire:?}");
     }
 }
 
 #[test]
-fn a_call_that_has_lost_a_piece_or_its_end_fails_the_reply() {
+fn a_call_that_has_lost_a_piece_or_is_garbled_fails_the_reply() {
     let long = format!("{{\"city\":\"{}", "x".repeat(3000));
-    let lost = chunks(
-        &[piece("a", "get_weather", "{\"city\":\"New"), json!("LOST"), piece("", "", "\"}")],
-        "tool_calls",
-    );
-    let unclosed = chunks(&[piece("a", "get_weather", ""), piece("", "", &long)], "tool_calls");
-    for stream in [lost.replace("\"LOST\"", "{\" York"), unclosed] {
+    let lost =
+        chunks(&[piece("a", "search", "{\"city\":\"New"), json!("LOST"), piece("", "", "\"}")], "tool_calls");
+    let garbled =
+        chunks(&[piece("a", "search", ""), piece("", "", &long), piece("", "", "\" ]")], "tool_calls");
+    for stream in [lost.replace("\"LOST\"", "{\" York"), garbled] {
         let (proxy, _backend) = start(
             &[],
             only(Chat, move |exchange| exchange.whole(200, &["content-type: text/event-stream"], &stream)),
@@ -405,7 +397,7 @@ fn a_call_that_has_lost_a_piece_or_its_end_fails_the_reply() {
 fn reasoning_does_not_cut_into_a_long_call() {
     let long = "x".repeat(3000);
     let deltas = [
-        piece("a", "get_weather", "{\"city\":\""),
+        piece("a", "search", "{\"city\":\""),
         piece("", "", &long),
         json!({"reasoning_content": "Hm."}),
         piece("", "", "\"}"),
@@ -413,7 +405,7 @@ fn reasoning_does_not_cut_into_a_long_call() {
     let (proxy, _backend) = start(&[], only(Chat, streaming(&deltas, "tool_calls")));
     for wire in [Messages, Responses] {
         let answer = proxy.ask_with((wire, true), json!({}));
-        assert_eq!(answer.calls, [json!({"name": "get_weather", "arguments": {"city": long}})], "{wire:?}");
+        assert_eq!(answer.calls, [json!({"name": "search", "arguments": {"city": long}})], "{wire:?}");
         assert_has(&answer.raw, &["Hm."]);
     }
 }

@@ -13,6 +13,7 @@ use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
 use crate::model::Finish;
 use crate::proxy::Client;
+use crate::turn;
 use crate::wire::{BackendWire, Chat, Decoded, error_text};
 
 const NAME: &str = "get_weather";
@@ -28,6 +29,9 @@ pub struct Trial {
     pub status: Option<u16>,
     pub text: String,
     pub calls: Vec<String>,
+    /// Why the tool cannot take those calls.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
     pub error: Option<String>,
     /// The body as it came.
     pub raw: String,
@@ -80,6 +84,8 @@ impl Trial {
         if let Some(delta) = event.as_ref().and_then(|event| event.deltas.first()) {
             let heads = delta.calls.iter().filter_map(|call| Some((call.head.as_ref()?, &call.arguments)));
             trial.calls = heads.map(|(head, arguments)| format!("{}({arguments})", head.name)).collect();
+            let flaws = delta.calls.iter().flat_map(|call| turn::flaws(SCHEMA, &call.arguments));
+            trial.faults = flaws.map(|flaw| flaw.words).collect();
             (trial.text, trial.is_cut) = (delta.text.to_string(), delta.finish == Some(Finish::Length));
         }
         drop(event);
@@ -115,7 +121,13 @@ impl fmt::Display for Trial {
             (Some(error), Some(status)) => write!(formatter, "status {status}: {error}"),
             (Some(error), None) => formatter.write_str(error),
             _ if self.calls.is_empty() => write!(formatter, "no call, and the text {text:?}"),
-            _ => write!(formatter, "the call {}", self.calls.join(", ")),
+            _ if self.faults.is_empty() => write!(formatter, "the call {}", self.calls.join(", ")),
+            _ => write!(
+                formatter,
+                "the call {}, which fails its schema: {}",
+                self.calls.join(", "),
+                self.faults.join("; ")
+            ),
         }
     }
 }

@@ -100,7 +100,7 @@ impl Evidence<'_> {
             advice.push(
                 "Set tools.retries = 1, so that the model is told what was wrong with its call.".into(),
             );
-        } else if self.proxied.calls.is_empty() {
+        } else if self.proxied.calls.is_empty() || !self.proxied.faults.is_empty() {
             advice.push("Use a larger model, or one trained for tools, such as Qwen or Hermes.".into());
         }
         if let Some(tokens) = context.filter(|tokens| *tokens <= 8192) {

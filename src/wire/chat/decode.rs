@@ -12,8 +12,8 @@ use crate::wire::shape::Token;
 #[derive(Default)]
 pub struct ChatDecoder {
     calls: BTreeMap<usize, Pieces>,
-    /// A piece of the frame that is being read was left out.
-    has_left_out: bool,
+    /// A piece of the frame that is being read is not as a client expects it.
+    has_mended: bool,
 }
 
 impl Decoder for ChatDecoder {
@@ -53,7 +53,7 @@ impl ChatDecoder {
             }
             event.deltas.push(delta);
         }
-        event.is_edited = std::mem::take(&mut self.has_left_out);
+        event.is_edited = std::mem::take(&mut self.has_mended);
         Some(token.map_or(Decoded::Event(event), Decoded::Token))
     }
 
@@ -90,10 +90,16 @@ impl ChatDecoder {
             // llama-cpp-python sends a forced call both ways.
             let pieces = calls.items().chain(legacy_call.present().filter(|_| calls.is_null()));
             for piece in pieces {
+                let [index, function] = piece.pick(["index", "function"]);
                 match begun.read(piece, is_whole) {
-                    Piece::New(piece) => delta.calls.push(piece),
+                    Piece::New(piece) => {
+                        let is_misplaced =
+                            !is_whole && function.is_object() && index.number() != Some(piece.index as u64);
+                        self.has_mended |= is_misplaced || function.get("arguments").is_object();
+                        delta.calls.push(piece);
+                    }
                     Piece::Empty => {}
-                    Piece::Repeat => self.has_left_out = true,
+                    Piece::Repeat => self.has_mended = true,
                 }
             }
         }

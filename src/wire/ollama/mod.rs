@@ -65,6 +65,10 @@ impl Wire for Ollama {
         false
     }
 
+    fn needs_call_ids(&self) -> bool {
+        false
+    }
+
     fn streams_arguments(&self) -> bool {
         false
     }

@@ -1,5 +1,7 @@
 //! Whole turns as transcripts, with no socket and no clock.
 
+mod valid_calls;
+
 use super::*;
 use crate::backend::{Lesson, Profile, Recall};
 use crate::config::Config;
