@@ -10,6 +10,8 @@ use super::tools::Tool;
 use super::value::{Members, Value};
 use crate::json::{Json, string_end};
 
+const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
+
 /// Arguments as a JSON object, and the names of what was mended in them.
 pub struct Mended {
     pub arguments: String,
@@ -73,6 +75,10 @@ pub fn unwrap_arguments(arguments: &str, tool: &Tool) -> Option<Mended> {
         _ => return None,
     };
     let inner = Some(Json::new(arguments).get(key)).filter(|inner| inner.is_object())?;
+    let is_schema = |value: Json| TYPES.contains(&value.get("type").word());
+    if key == "properties" && inner.members().any(|(_, value)| is_schema(value)) {
+        return None;
+    }
     (!tool.schema().declares(key)).then(|| Mended { arguments: inner.raw().into(), repairs: vec![repair] })
 }
 
@@ -129,8 +135,8 @@ fn reading<'a>(value: &Value<'a>, schema: &Schema, depth: usize) -> Option<(Valu
         }
         Value::String(text) => match literal::whole_at(text, depth).filter(|decoded| fits(&types, decoded)) {
             Some(decoded) => Some((decoded.into_owned(), Repair::EncodedValue.name())),
-            // It could be several items, or a list that is written badly.
-            None if text.trim().is_empty()
+            // It could be no item, several, or a list that is written badly.
+            None if ["", "null", "None"].contains(&text.trim())
                 || text.contains([',', '\n'])
                 || text.trim().starts_with(['[', '(', '{']) =>
             {

@@ -46,7 +46,11 @@ impl<'s> Schema<'s> {
     }
 
     pub fn property(&self, key: &str) -> Self {
-        self.child(|node| node["properties"].get(key).or(node.get("additionalProperties")))
+        // Only a pattern could tell whether the key is an additional one.
+        let others = |node: &'s Node| {
+            node.get("additionalProperties").filter(|_| node.get("patternProperties").is_none())
+        };
+        self.child(|node| node["properties"].get(key).or(others(node)))
     }
 
     pub fn items(&self) -> Self {
@@ -138,7 +142,7 @@ impl<'s> Schema<'s> {
             }
             Value::String(text) => {
                 let types = self.types();
-                if !types.is_empty()
+                if !self.takes_anything()
                     && !allows(&types, "string")
                     && let Some(decoded) =
                         literal::whole_at(text, depth).filter(|decoded| fits(&types, decoded))

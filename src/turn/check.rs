@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
-use jsonschema::{PatternOptions, ValidationError, Validator};
-use serde_json::Value;
+use jsonschema::{Draft, JsonType, PatternOptions, ValidationError, Validator};
+use serde_json::{Map, Value};
 
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_PATTERNS: usize = 16;
@@ -27,7 +27,7 @@ const MAX_QUOTED: usize = 300;
 static CACHE: Mutex<VecDeque<(String, Option<Arc<Compiled>>)>> = Mutex::new(VecDeque::new());
 
 /// Something that a tool cannot take.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flaw {
     /// The schema's keyword, from a fixed list, since it is a metric's label.
     pub keyword: &'static str,
@@ -52,7 +52,7 @@ pub fn rejected(schema: &str, arguments: &str) -> Vec<String> {
     })
 }
 
-fn errors<T>(
+fn errors<T: PartialEq>(
     schema: &str,
     arguments: &str,
     most: usize,
@@ -66,7 +66,10 @@ fn errors<T>(
     if !fits(schema, schema, (depth, MAX_NESTING), &mut room) || validator.is_valid(&arguments) {
         return Vec::new();
     }
-    validator.iter_errors(&arguments).filter_map(|error| read(&error, schema)).take(most).collect()
+    let mut found: Vec<_> =
+        validator.iter_errors(&arguments).filter_map(|error| read(&error, schema)).take(most).collect();
+    found.dedup();
+    found
 }
 
 fn compiled(text: &str) -> Option<Arc<Compiled>> {
@@ -86,15 +89,40 @@ fn compiled(text: &str) -> Option<Arc<Compiled>> {
 
 fn compile(text: &str) -> Option<Compiled> {
     let mut schema = serde_json::from_str(text).ok()?;
-    if count_patterns(&schema) > MAX_PATTERNS {
-        return None;
-    }
-    spell_out_nullable(&mut schema);
+    edit_all(&mut schema, spell_out_nullable);
     // This engine takes linear time, and refuses the patterns that could not.
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
     let options =
         jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
-    Some(Compiled { validator: options.build(&schema).ok()?, schema })
+    let has_few_patterns = |schema: &Value| count_patterns(schema) <= MAX_PATTERNS;
+    if has_few_patterns(&schema)
+        && let Ok(validator) = options.build(&schema)
+    {
+        return Some(Compiled { schema, validator });
+    }
+    edit_all(&mut schema, remove_odd_keywords);
+    has_few_patterns(&schema).then_some(())?;
+    Some(Compiled { validator: options.with_draft(Draft::Draft7).build(&schema).ok()?, schema })
+}
+
+fn edit_all(node: &mut Value, edit: fn(&mut Map<String, Value>)) {
+    match node {
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_all(item, edit)),
+        Value::Object(members) => {
+            edit(members);
+            members.values_mut().for_each(|member| edit_all(member, edit));
+        }
+        _ => {}
+    }
+}
+
+/// What most often keeps a schema from compiling, and is not worth losing its other checks for.
+fn remove_odd_keywords(node: &mut Map<String, Value>) {
+    node.retain(|keyword, value| match keyword.as_str() {
+        "pattern" | "$schema" => !value.is_string(),
+        "required" | "exclusiveMinimum" | "exclusiveMaximum" => !value.is_boolean(),
+        _ => true,
+    });
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
@@ -107,22 +135,25 @@ fn count_patterns(node: &Value) -> usize {
 }
 
 /// Tools that were made from OpenAPI say `nullable`, which JSON Schema does not know.
-fn spell_out_nullable(node: &mut Value) {
-    if node["nullable"] == true && node["type"].is_string() {
-        node["type"] = vec![node["type"].take(), "null".into()].into();
+fn spell_out_nullable(node: &mut Map<String, Value>) {
+    if node.get("nullable") != Some(&Value::Bool(true)) {
+        return;
     }
-    match node {
-        Value::Array(items) => items.iter_mut().for_each(spell_out_nullable),
-        Value::Object(members) => members.values_mut().for_each(spell_out_nullable),
-        _ => {}
+    if let Some(kind @ Value::String(_)) = node.get_mut("type") {
+        *kind = vec![kind.take(), "null".into()].into();
+    }
+    if let Some(Value::Array(options)) = node.get_mut("enum") {
+        options.push(Value::Null);
     }
 }
 
-/// How many values this holds, itself included, and how deep they nest.
+/// How many values this holds, itself included, and how deep they nest. A long string counts as many.
 fn size(value: &Value) -> (usize, usize) {
     children(value)
         .map(size)
-        .fold((1, 0), |(values, depth), child| (values + child.0, depth.max(child.1 + 1)))
+        .fold((1 + value.as_str().map_or(0, str::len) / 16, 0), |(values, depth), child| {
+            (values + child.0, depth.max(child.1 + 1))
+        })
 }
 
 /// Whether the subschemas that values `depth` deep can come to fit in `room`. A few references can make
@@ -177,6 +208,12 @@ fn flaw(error: &ValidationError, schema: &Value) -> Flaw {
             };
             ("type", format!("{subject} must be of type {}", names.join(" or ")))
         }
+        // An optional value is such a choice, and what is wrong with it is in its other branch.
+        Kind::AnyOf { context } | Kind::OneOfNotValid { context }
+            if let Some(inner) = only_branch(context) =>
+        {
+            return flaw(inner, schema);
+        }
         Kind::Enum { options } => ("enum", format!("{subject} must be one of {}", quoted(options))),
         other => {
             let known = ["pattern", "anyOf", "oneOf", "const", "minimum", "maximum", "minItems", "minLength"];
@@ -186,6 +223,15 @@ fn flaw(error: &ValidationError, schema: &Value) -> Flaw {
         }
     };
     Flaw { keyword, words }
+}
+
+/// The first error of the only branch that does not ask for null.
+fn only_branch<'e>(branches: &'e [Vec<ValidationError<'static>>]) -> Option<&'e ValidationError<'static>> {
+    let wants_null = |error: &&ValidationError| {
+        matches!(error.kind(), Kind::Type { kind: TypeKind::Single(JsonType::Null) })
+    };
+    let mut others = branches.iter().filter_map(|errors| errors.first()).filter(|error| !wants_null(error));
+    others.next().filter(|_| others.next().is_none())
 }
 
 /// As JSON, so that it stays one piece of text whatever it holds.

@@ -42,13 +42,15 @@ pub fn decide(state: &State, calls: &Calls, is_framed: bool, progress: Progress)
     let is_complete = is_closed(last) && (progress == Progress::Over || !may_go_on) && is_whole(last);
     let is_long = progress == Progress::Continued && last.arguments.len() > HELD_ARGUMENTS;
     let can_stream = context.asked.is_streamed && context.wire.streams_arguments() && !calls.is_interleaved;
-    if !(is_complete && is_framed || is_long && can_stream) {
+    // A call that comes in pieces may have one more after its brace.
+    if !(is_complete && is_framed && progress != Progress::Continued || is_long && can_stream) {
         return Hold::Wait;
     }
     let is_faultless = |call: &Call| inspect(context, &mut call.clone()).is_faultless();
     let is_renamed = |call: &Call| {
         let has_form = declared(context, call).is_some_and(|tool| context.forms.has(tool.name()));
-        has_form && state.round.sends_plain_functions(context)
+        let is_plain = call.head.kind == ToolKind::Function && call.head.namespace.is_none();
+        has_form && (is_plain || state.round.sends_plain_functions(context))
     };
     let is_right = earlier.iter().copied().all(is_faultless)
         && if is_complete { is_faultless(last) } else { starts_rightly(state, last) }

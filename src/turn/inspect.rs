@@ -3,7 +3,7 @@
 use super::check::{self, Flaw};
 use super::context::Context;
 use crate::extract::{self, Mended, Reason, Repair, Tool};
-use crate::json;
+use crate::json::{self, Json};
 use crate::model::{Call, ToolKind, function_name};
 
 /// The most names that a correction lists.
@@ -59,6 +59,12 @@ pub fn inspect(context: &Context, call: &mut Call) -> Inspection {
         None if context.has_tools() => inspection.flaws.push(undeclared(context, call)),
         Some(tool) if inspection.unreadable.is_none() && !takes_text => {
             check_values(tool, call, &mut inspection)
+        }
+        Some(tool) if call.head.kind != ToolKind::Custom && inspection.unreadable.is_none() => {
+            let values: Vec<_> = Json::new(&call.arguments).members().collect();
+            if !matches!(values[..], [(_, text)] if text.is_string()) {
+                inspection.flaws = check::flaws(tool.schema_text(), &call.arguments);
+            }
         }
         _ => {}
     }

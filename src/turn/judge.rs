@@ -86,7 +86,8 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
         let is_untrue = finish == Some(Finish::Calls) && (!natives.is_empty() || is_translated);
         let finish = if is_untrue { Some(Finish::Stop) } else { finish };
         let miss = Miss { said: &said, has_stopped, is_empty, unreadable };
-        let verdict = after_miss(state, text, &miss, has_text && !had_calls, finish);
+        let has_words = !had_calls && !text.trim().is_empty();
+        let verdict = after_miss(state, text, &miss, has_words, finish);
         // A turn that drops its only call and says that all is well ends an agent without a word.
         let why = match verdict.next {
             Next::Finish(_) if !verdict.calls.is_empty() || state.round.requires_call(&state.context) => None,
@@ -159,7 +160,7 @@ fn start_searches(state: &mut State, found: &mut Vec<Candidate>, said: &str) -> 
     Some(state.web.as_mut()?.start(said, ours.into_iter().map(|found| found.call)))
 }
 
-/// The verdict on a round that has brought no call. `has_words` says that it has text, and tried no call.
+/// The verdict on a round that has brought no call. `has_words` says that it has new text, and tried no call.
 fn after_miss(
     state: &mut State,
     text: String,

@@ -135,3 +135,36 @@ fn a_fourth_equal_call_is_logged_as_a_loop() {
     let log = proxy.logged(r#"repeated_call="search""#);
     assert_eq!((log.matches("outcome=").count(), log.matches("repeated_call").count()), (4, 1));
 }
+
+#[test]
+fn a_retry_that_only_repeats_its_words_does_not_lose_the_call() {
+    let first = Said { native: Some(("search", json!({}))), .."I will look.".into() };
+    for way in every_way() {
+        let (proxy, _backend) = start(&[], only(way.0, saying(&[first.clone(), "I will look.".into()])));
+        let answer = ask(&proxy, way);
+        assert_eq!(
+            (&*answer.text, &answer.calls[..]),
+            ("I will look.", &searching(json!({}))[..]),
+            "{way:?}"
+        );
+    }
+}
+
+#[test]
+fn arguments_in_a_string_become_an_object_on_the_wires_that_need_one() {
+    let encoded = Said { native: Some(("search", json!(r#"{"query":"tides"}"#))), ..Said::default() };
+    for way in [(Ollama, true), (Ollama, false), (Messages, false)] {
+        let (proxy, _backend) = start(&[], saying(std::slice::from_ref(&encoded)));
+        assert_eq!(ask(&proxy, way).calls, called(), "{way:?}");
+    }
+}
+
+#[test]
+fn a_copy_of_the_schema_is_not_unwrapped_into_arguments() {
+    let schema =
+        json!({"type": "object", "properties": {"filter": {"type": "object"}}, "required": ["filter"]});
+    let (proxy, _backend) = start(&[], saying(&calling("f", &schema)[..1]));
+    let answer = proxy.ask(Chat, &Chat.request("go", &[json!({"name": "f", "parameters": schema})], false));
+    assert_eq!(answer.calls[0]["arguments"], schema);
+    proxy.logged("invalid_call");
+}

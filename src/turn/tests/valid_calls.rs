@@ -76,3 +76,16 @@ fn a_schema_that_is_costly_or_points_elsewhere_checks_nothing() {
     }
     assert_eq!(flaws(r#"{"required":["x"]}"#, "{}")[0].words, r#"the argument "x" is missing"#);
 }
+
+#[test]
+fn schemas_as_libraries_write_them_give_words_to_act_on() {
+    let words = |x: Value, value: Value| {
+        let schema = json!({"properties": {"x": x}, "$defs": {"Unit": {"enum": ["c", "f"]}}});
+        flaws(&schema.to_string(), &json!({"x": value}).to_string()).pop().map(|flaw| flaw.words)
+    };
+    let optional = json!({"anyOf": [{"$ref": "#/$defs/Unit"}, {"type": "null"}]});
+    assert_eq!(words(optional, json!("k")).unwrap(), r#"the argument "x" must be one of ["c","f"]"#);
+    let looks_ahead = json!({"type": "string", "pattern": "(?=a)", "required": true});
+    assert_eq!(words(looks_ahead, json!(1)).unwrap(), r#"the argument "x" must be of type string"#);
+    assert_eq!(words(json!({"type": "string", "enum": ["a"], "nullable": true}), Value::Null), None);
+}

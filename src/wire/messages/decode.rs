@@ -57,7 +57,9 @@ impl Decoder for MessagesDecoder {
         let mut delta = Delta::default();
         read_stop(body, &mut delta);
         content.items().for_each(|block| self.read_block(block, None, &mut delta));
-        Some(Decoded::Event(Event { usage: read_usage(usage), ..Event::of(delta) }))
+        // This wire's clients take only an object.
+        let is_edited = body.get("content").items().any(|block| block.get("input").is_string());
+        Some(Decoded::Event(Event { is_edited, usage: read_usage(usage), ..Event::of(delta) }))
     }
 }
 

@@ -36,8 +36,10 @@ impl Decoder for OllamaDecoder {
             delta.calls.push(CallDelta { index: self.calls, head: Some(head), arguments });
             self.calls += 1;
         }
+        // This wire's clients take only an object.
+        let is_edited = calls.items().any(|call| call.get("function").get("arguments").is_string());
         if !done.is_true() {
-            return Some(Decoded::Event(Event::of(delta)));
+            return Some(Decoded::Event(Event { is_edited, ..Event::of(delta) }));
         }
         let usage = read_usage(data);
         let written = usage.and_then(|usage| usage.output);
@@ -48,7 +50,7 @@ impl Decoder for OllamaDecoder {
             Finish::Stop if self.calls > 0 => Some(Finish::Calls),
             finish => Some(finish),
         };
-        Some(Decoded::Event(Event { is_last: true, usage, ..Event::of(delta) }))
+        Some(Decoded::Event(Event { is_last: true, usage, is_edited, ..Event::of(delta) }))
     }
 
     fn whole<'a>(&mut self, body: Json<'a>) -> Option<Decoded<'a>> {
