@@ -15,7 +15,7 @@ pub fn repeats(context: &Context, call: &Call) -> bool {
     let stands_often =
         |word: &str| memmem::find_iter(context.body.as_bytes(), word).nth(REPEATS - 1).is_some();
     let words = call.arguments.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.len() > 5);
-    if !stands_often(&call.head.name) || !words.rev().take(4).all(stands_often) {
+    if !stands_often(&format!("\"{}\"", call.head.name)) || !words.rev().take(4).all(stands_often) {
         return false;
     }
     let fields = Object::of(Json::new(&context.body));
