@@ -1,100 +1,190 @@
-"""Scores SmolLM2-1.7B-Instruct on Ollama, directly and through the proxy.
+"""Scores a small model on Ollama, directly or through the proxy, at temperature 0 on one thread.
 
-A prompt is right if every step makes exactly the expected calls, or, where no tool is needed, if the
-reply makes none and holds the answer. A prompt whose calls were right is then given its last results,
-and is answered if the reply makes no call and holds the facts that they gave.
+The tasks are a seeded sample of the Berkeley Function Calling Leaderboard (the Gorilla project, UC Berkeley;
+Apache-2.0), downloaded on first use: simple, multiple, parallel, live simple and irrelevance in equal shares.
+The scorer is this project's own. Its figures compare set-ups and are not the leaderboard's.
+
+A task is right if the reply makes exactly the expected calls, in any order, or none where none is needed.
+Strings are compared without case, spaces and separators. The first 20 right single calls are then given a
+made-up result, and are answered if the next reply holds its value and makes no call.
+
+set-ups:
+  direct       no proxy, a template with tools
+  proxy-tools  the proxy, a template with tools
+  proxy-plain  the proxy, a template without tools
+
+PROXY_BINARY names a build to use, and TOOLCALL_PROXY_* variables reach the proxy.
 """
 
 import argparse
 import contextlib
 import json
+import os
 import re
+import time
+import uuid
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
+import bfcl
+import marking
 import requests
-from rig import backends, servers
+from bfcl import Json, Task
+from rig import backends, granite, servers
+from rig.install import CACHE
 
-HERE = Path(__file__).parent
-TOOLS = [{"type": "function", "function": tool} for tool in json.loads((HERE / "tools.json").read_text())]
-# The built-in tuning goes by a model's name, so the same weights under another name get the defaults.
-CONDITIONS = {
-    "direct": ("smollm2:1.7b", False),
-    "direct-tools-template": ("with-tools", False),
-    "proxy-default-prompt": ("untuned", True),
-    "proxy": ("smollm2:1.7b", True),
-}
-Json = dict[str, Any]
+PREFIX = "TOOLCALL_PROXY_"
+# Enough for a little prose and for each call, yet a model that rambles is soon stopped.
+BASE_TOKENS, TOKENS_PER_CALL, ANSWER_TOKENS = 128, 64, 80
+FOLLOW_UPS = 20
+VALUE = "7319"
 
 
-def ask(url: str, model: str, messages: list[Json]) -> Json:
-    body = {"model": model, "messages": messages, "tools": TOOLS, "stream": False, "options": {"num_predict": 160}}
-    reply = requests.post(f"{url}/api/chat", json=body, timeout=900).json()
-    message: Json = reply.get("message") or {"content": "", "error": reply["error"]}
-    return message
+@dataclass
+class Reply:
+    message: Json
+    finish_reason: str | None
+    error: str | None
+    log: str | None
+    seconds: float
 
 
-def fits(call: Json, expected: Json) -> bool:
-    """Each expected argument is a regular expression for the whole value."""
-    given, wanted = call["arguments"], expected["arguments"]
-    has_keys = call["name"] == expected["name"] and given.keys() == wanted.keys()
-    return has_keys and all(re.fullmatch(wanted[key], str(given[key]), re.I | re.S) for key in wanted)
+@dataclass
+class Outcome:
+    task: Task
+    reply: Reply
+    is_right: bool
+    faults: list[str]
+    follow_up: Reply | None = None
+    is_answered: bool | None = None
+
+    @property
+    def is_from_memory(self) -> bool:
+        return bool(self.task.expected) and not self.reply.error and not self.reply.message.get("tool_calls")
 
 
-def answers(message: Json, facts: list[str]) -> bool:
-    text = message["content"]
-    is_prose = not message.get("tool_calls") and not re.search(r"</?tool|^\s*[\[{]|cannot|can't|unable", text)
-    return is_prose and all(re.search(fact, text, re.I) for fact in facts)
+@dataclass
+class Client:
+    server: servers.Server
+    model: str
+    is_proxied: bool
+
+    def ask(self, task: Task, more: list[Json], max_tokens: int) -> Reply:
+        request_id, started = uuid.uuid4().hex, time.monotonic()
+        body = {
+            "model": self.model,
+            "messages": task.messages + more,
+            "tools": [{"type": "function", "function": one} for one in task.functions],
+            "temperature": 0,
+            "max_tokens": max_tokens,
+        }
+        url = f"{self.server.url}/v1/chat/completions"
+        response = requests.post(url, json=body, headers={"x-request-id": request_id}, timeout=3600)
+        seconds, log = round(time.monotonic() - started, 2), None
+        if self.is_proxied:
+            mark = f'turn id="{request_id}"'
+            log = next(line for line in self.server.wait_for(mark).splitlines() if mark in line)
+        if not response.ok:
+            return Reply({}, None, f"{response.status_code} {response.text}", log, seconds)
+        choice = response.json()["choices"][0]
+        return Reply(choice["message"], choice.get("finish_reason"), None, log, seconds)
 
 
-def play(url: str, model: str, case: Json) -> tuple[bool, bool | None, Json]:
-    """Whether the prompt was right, whether its results were answered from, and the last reply."""
-    messages: list[Json] = [{"role": "user", "content": case["prompt"]}]
-    for step in case["steps"]:
-        message = ask(url, model, messages)
-        calls = [call["function"] for call in message.get("tool_calls", [])]
-        matched = [next((one for one in step if fits(call, one)), None) for call in calls]
-        if len(calls) != len(step) or any(one not in matched for one in step):
-            return False, None, message
-        messages += [message, *({"role": "tool", "content": json.dumps(one["result"])} for one in matched if one)]
-    message = ask(url, model, messages)
-    is_answer = answers(message, case["facts"])
-    return (True, is_answer, message) if case["steps"] else (is_answer, None, message)
+def play(client: Client, task: Task, may_follow_up: bool) -> Outcome:
+    reply = client.ask(task, [], BASE_TOKENS + TOKENS_PER_CALL * len(task.expected))
+    calls = marking.calls_in(reply.message)
+    faults = [fault for call in calls if (fault := marking.schema_fault(call, task.functions))]
+    outcome = Outcome(task, reply, not reply.error and marking.is_right(calls, task.expected), faults)
+    if may_follow_up and outcome.is_right and len(calls) == 1:
+        call_id = reply.message["tool_calls"][0].get("id")
+        result = {"role": "tool", "tool_call_id": call_id, "content": json.dumps({"result": int(VALUE)})}
+        outcome.follow_up = client.ask(task, [reply.message, result], ANSWER_TOKENS)
+        message = outcome.follow_up.message
+        text = (message.get("content") or "").replace(",", "")
+        outcome.is_answered = VALUE in text and not message.get("tool_calls") and not re.search("</?tool", text)
+    return outcome
 
 
-def score(label: str, url: str, model: str, cases: list[Json]) -> None:
-    kinds: dict[str, list[bool]] = {}
-    answered: list[bool] = []
-    for case in cases:
-        is_right, is_answered, last = play(url, model, case)
-        kinds.setdefault(case["kind"], []).append(is_right)
-        answered += [] if is_answered is None else [is_answered]
-        if not is_right or is_answered is False:
-            print(f"  {'unanswered' if is_right else 'miss'}: {case['prompt']} -> {json.dumps(last)[:260]}", flush=True)
-    by_kind = ", ".join(f"{kind} {sum(marks)}/{len(marks)}" for kind, marks in kinds.items())
-    right = sum(map(sum, kinds.values()))
-    print(f"{label}: {right}/{len(cases)} right ({by_kind}); {sum(answered)}/{len(answered)} answered", flush=True)
+def share(outcomes: list[Outcome]) -> str:
+    return f"{sum(one.is_right for one in outcomes)}/{len(outcomes)}"
+
+
+def report(outcomes: list[Outcome], is_proxied: bool) -> None:
+    answers = [one.is_answered for one in outcomes if one.is_answered is not None]
+    unwarned = sum(len(one.faults) for one in outcomes if not marking.has_warning(one.reply.log or ""))
+    rows = {
+        "right": share(outcomes),
+        "need a call": share([one for one in outcomes if one.task.expected]),
+        **{f"  {kind}": share([one for one in outcomes if one.task.kind == kind]) for kind in bfcl.KINDS[:-1]},
+        "need none": share([one for one in outcomes if not one.task.expected]),
+        "answered from memory": sum(one.is_from_memory for one in outcomes),
+        "calls that fail their schema": sum(len(one.faults) for one in outcomes),
+        **({"  with no warning": unwarned} if is_proxied else {}),
+        "answered after a result": f"{sum(answers)}/{len(answers)}",
+        "cut by the token limit": sum(one.reply.finish_reason == "length" for one in outcomes),
+        "errors": sum(one.reply.error is not None for one in outcomes),
+    }
+    for label, figure in rows.items():
+        print(f"{label:30}{figure}")
+
+
+def add_model(ollama: servers.Server, model: str, template: Literal["tools", "plain"]) -> str:
+    if model == "granite":
+        return granite.add_to_ollama(ollama, template)
+    name, text = "smollm2:1.7b", backends.TOOLS_TEMPLATE if template == "tools" else backends.PLAIN_TEMPLATE
+    backends.create(ollama, name, backends.gguf("1.7B"), text)
+    return name
+
+
+def connect(stack: contextlib.ExitStack, model: str, setup: str) -> Client:
+    ollama = stack.enter_context(backends.ollama())
+    name = add_model(ollama, model, "plain" if setup == "proxy-plain" else "tools")
+    # Loads the model, so that the first task's time is its own.
+    requests.post(f"{ollama.url}/api/generate", json={"model": name}, timeout=600).raise_for_status()
+    if setup == "direct":
+        return Client(ollama, name, is_proxied=False)
+    settings = {key.removeprefix(PREFIX): value for key, value in os.environ.items() if key.startswith(PREFIX)}
+    if settings.get("CONFIG"):
+        settings["CONFIG"] = str(Path(settings["CONFIG"]).resolve())
+    # The warnings are read from the log.
+    settings |= {"LOG_FORMAT": "text", "LOG_LEVEL": "info"}
+    proxy = stack.enter_context(servers.proxy(ollama.url, binary=None, port=0, **settings))
+    return Client(proxy, name, is_proxied=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("conditions", nargs="*", default=list(CONDITIONS), help=", ".join(CONDITIONS))
-    parser.add_argument("--tuning", action="store_true", help="use the tuning prompts, not the scored ones")
-    parser.add_argument("--config", type=lambda path: Path(path).resolve(), help="settings for the proxy")
+    parser = argparse.ArgumentParser(
+        prog="benches/model/run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("model", choices=["granite", "smollm2"], help="Granite 4.0 350M or SmolLM2-1.7B-Instruct")
+    parser.add_argument("setup", choices=["direct", "proxy-tools", "proxy-plain"])
+    parser.add_argument("--tasks", type=int, default=150, metavar="N", help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=1, metavar="S", help="default: %(default)s")
+    parser.add_argument("--replies", type=Path, metavar="FILE", help="default: a new JSONL file in the test cache")
     options = parser.parse_args()
-    lines = (HERE / ("tuning.jsonl" if options.tuning else "scored.jsonl")).read_text().splitlines()
-    weights = backends.gguf("1.7B")
+    try:
+        tasks = bfcl.sample(options.tasks, options.seed)
+    except ValueError as error:
+        parser.error(str(error))
+    label = f"{options.model}-{options.setup}-seed{options.seed}-{len(tasks)}"
+    path = options.replies or CACHE / "replies" / f"{label}-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    print(f"{label}: replies go to {path}", flush=True)
+    outcomes: list[Outcome] = []
     with contextlib.ExitStack() as stack:
-        ollama = stack.enter_context(backends.ollama())
-        proxy = stack.enter_context(
-            servers.proxy(ollama.url, *(["--config", options.config] if options.config else []))
-        )
-        for label in options.conditions:
-            model, is_proxied = CONDITIONS[label]
-            backends.create(
-                ollama, model, weights, backends.TOOLS_TEMPLATE if "tools" in model else backends.PLAIN_TEMPLATE
-            )
-            score(label, proxy.url if is_proxied else ollama.url, model, list(map(json.loads, lines)))
+        client = connect(stack, options.model, options.setup)
+        replies, started = stack.enter_context(path.open("w")), time.monotonic()
+        for done, task in enumerate(tasks, 1):
+            outcome = play(client, task, sum(one.follow_up is not None for one in outcomes) < FOLLOW_UPS)
+            outcomes.append(outcome)
+            print(json.dumps(asdict(outcome)), file=replies, flush=True)
+            pace = (time.monotonic() - started) / done
+            verdict = "right" if outcome.is_right else "error" if outcome.reply.error else "miss"
+            left = pace * (len(tasks) - done) / 60
+            print(f"{done:4}/{len(tasks)} {task.id:26}{verdict:7}{left:.0f} min left", flush=True)
+    report(outcomes, client.is_proxied)
+    print(f"{'seconds per task':30}{pace:.1f}")
 
 
 if __name__ == "__main__":
