@@ -21,6 +21,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import time
 import uuid
 from dataclasses import asdict, dataclass
@@ -163,6 +164,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, metavar="S", help="default: %(default)s")
     parser.add_argument("--replies", type=Path, metavar="FILE", help="default: a new JSONL file in the test cache")
     options = parser.parse_args()
+    # The servers have their own process groups, and end only if the stack unwinds.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         tasks = bfcl.sample(options.tasks, options.seed)
     except ValueError as error:
