@@ -174,6 +174,7 @@ impl Driver {
         }
     }
 
+    #[cold]
     fn tick(&mut self) {
         if self.is_draining {
             return self.give(Input::End);
@@ -200,6 +201,7 @@ impl Driver {
 
 impl Stage {
     /// `body` is the rest of the backend's latest answer.
+    #[cold]
     fn of(exchange: &Arc<Exchange>, action: Action, body: Option<ReplyBody>) -> Self {
         let exchange = exchange.clone();
         match (action, body) {

@@ -130,6 +130,7 @@ impl Answer {
         }
     }
 
+    #[cold]
     fn give_up(&mut self, is_affected: fn(&Choice) -> bool, sink: &mut Sink) {
         for (index, slot) in self.choices.iter_mut().enumerate() {
             if let Slot::Open(choice, _) = slot
@@ -213,6 +214,7 @@ impl Answer {
     }
 
     /// A terminator ends every choice, with a finish reason or without.
+    #[cold]
     fn speak_of_open_choices(&self, event: &mut Event) {
         for choice in 0..self.choices.len().max(1) {
             let has_ended = matches!(self.choices.get(choice), Some(Slot::Ended(_)));
@@ -262,6 +264,7 @@ impl Answer {
     }
 
     /// Has a choice judged, and puts the verdict into its last delta.
+    #[cold]
     fn finish(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
         let Some((choice, finish)) = self.close(delta.choice, delta.finish) else { return false };
         let ending = match finish {

@@ -42,6 +42,7 @@ pub struct Settled {
 }
 
 impl Choice {
+    #[cold]
     pub fn new(state: &State) -> Self {
         let (context, round) = (&state.context, &state.round);
         let keeping = if round.requires_call(context) || round.goal == Goal::Correction {

@@ -76,11 +76,15 @@ impl Reader {
 
 impl Frames {
     fn read(&mut self, bytes: &[u8], each: &mut impl FnMut(Read)) {
-        if !self.surrogates.is_waiting()
-            && let Some(event) = self.shape.read(bytes)
-        {
-            return each(Read::Event(event));
+        match self.shape.read(bytes) {
+            Some(event) if !self.surrogates.is_waiting() => each(Read::Event(event)),
+            _ => self.decode(bytes, each),
         }
+    }
+
+    /// Reads a frame as JSON. It is kept out of line, so that the usual frame's path is short.
+    #[inline(never)]
+    fn decode(&mut self, bytes: &[u8], each: &mut dyn FnMut(Read)) {
         let text = String::from_utf8_lossy(bytes);
         let mended = self.surrogates.mend(&text);
         let is_damaged = mended.is_damaged || text.len() != bytes.len();
