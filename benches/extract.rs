@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use toolcall_proxy::extract::{Ending, Extractor, Tool};
+use toolcall_proxy::extract::{Ending, Extractor, Options, Split, Tool};
 
 const PROSE: &str =
     "The harbour fills twice a day, and the boats wait for it. After noon, few of them go far.\n";
@@ -11,8 +11,12 @@ const CODE: &str = "    if items[i] < limit && seen.get(&key) == None { out.push
 
 /// Returns how many calls were found.
 fn extract(text: &str) -> usize {
-    let mut extractor =
-        Extractor::new([Tool::new("save", r#"{"properties": {"text": {"type": "string"}}}"#)]);
+    let mut options = Options::default();
+    options.split = Split::All;
+    let mut extractor = Extractor::with_options(
+        [Tool::new("save", r#"{"properties": {"text": {"type": "string"}}}"#)],
+        options,
+    );
     let mut rest = text;
     while !rest.is_empty() {
         let (delta, after) = rest.split_at(rest.ceil_char_boundary(4));
@@ -28,6 +32,7 @@ fn throughput(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("deltas");
     for (name, calls, text) in [
         ("prose", 0, PROSE.repeat(200)),
+        ("reasoning", 0, format!("<think>{}</think>Done.", PROSE.repeat(200))),
         ("code", 0, format!("Like so:\n```rust\n{code}```\n")),
         (
             "json",
@@ -51,7 +56,7 @@ fn throughput(criterion: &mut Criterion) {
 
 /// A megabyte of the start of each documented example, cut at every marker, over and over.
 fn repeated_openers(criterion: &mut Criterion) {
-    let examples = include_str!("../docs/formats.md")
+    let examples = include_str!("../tests/data/formats.md")
         .split("````text\n")
         .skip(1)
         .filter_map(|rest| Some(rest.split_once("\n````")?.0));

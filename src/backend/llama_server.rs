@@ -10,7 +10,7 @@ pub static SERVER: Server = Server {
     name: "llama-server",
     signs: &[(Probe::Props, recognise)],
     quirks: Quirks {
-        dialect: Dialect { thinking: ThinkingControl::Template, ..Dialect::LOCAL },
+        dialect: Dialect { thinking: ThinkingControl::Template, ignores_summaries: true, ..Dialect::LOCAL },
         ignores_choice_none: true,
         ignores_named_choice: true,
         ..Quirks::SELF_HOSTED

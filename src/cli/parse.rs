@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::backend::Recall;
 use crate::config::Config;
-use crate::extract::{Ending, Rejection};
+use crate::extract::{Ending, Rejection, Split};
 use crate::json::{Json, Object, array, object};
 use crate::turn::Turn;
 use crate::{proxy, text_file, wire};
@@ -23,11 +23,16 @@ pub struct Options {
     /// Read the reply as one that a token limit cut short
     #[arg(long)]
     length: bool,
+    /// Read the reply as one to a request that asks for reasoning
+    #[arg(long)]
+    reasoning: bool,
 }
 
 #[derive(Serialize)]
 struct Output {
     text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    reasoning: String,
     calls: Vec<Call>,
     rejections: Vec<Attempt>,
     invented_bytes: usize,
@@ -68,7 +73,9 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let ending = if options.length { Ending::Length } else { Ending::Stop };
     let wire = wire::for_request(Json::new(&request));
     let turn = Turn::new(wire, request.into_bytes(), proxy::seed(), |model| {
-        (config.policy(model), Recall::default())
+        let mut policy = config.policy(model);
+        policy.tools.reasoning = policy.tools.reasoning.or(options.reasoning.then_some(Split::All));
+        (policy, Recall::default())
     });
     let turn = turn.map_err(|_| "the tools are not a JSON object")?;
     let extraction = turn.extract(&reply, ending);
@@ -86,6 +93,7 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
         rejections: extraction.rejections.iter().map(|rejection| attempt(rejection, &reply)).collect(),
         calls: extraction.calls.into_iter().map(call).collect(),
         text: extraction.text,
+        reasoning: extraction.reasoning,
         invented_bytes: extraction.invented_bytes,
     };
     super::print(serde_json::to_string_pretty(&output).map_err(|error| error.to_string())?);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::keys::{self, Setter, keys};
 use super::value::Input;
-use crate::extract::{UnknownNames, Untagged};
+use crate::extract::{Split, UnknownNames, Untagged};
 use crate::turn::{Mode, Retries, ToolPolicy};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub struct Overrides {
     passes_without_tools: Option<bool>,
     untagged: Option<Untagged>,
     retries: Option<Retries>,
+    reasoning: Option<Option<Split>>,
     prompt: Option<Arc<str>>,
     after_results: Option<Arc<str>>,
 }
@@ -38,6 +39,12 @@ const UNKNOWN_NAMES: [(&str, UnknownNames); 2] =
     [("forward", UnknownNames::Forward), ("text", UnknownNames::Text)];
 const UNTAGGED: [(&str, Untagged); 3] =
     [("strict", Untagged::Strict), ("loose", Untagged::Loose), ("off", Untagged::Off)];
+const REASONING: [(&str, Option<Split>); 4] = [
+    ("auto", None),
+    ("split", Some(Split::All)),
+    ("inline", Some(Split::Off)),
+    ("opened", Some(Split::Opened)),
+];
 
 pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
     "mode": tools.mode => Some(input.choice(&MODES)?),
@@ -45,6 +52,7 @@ pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
     "without_tools": tools.passes_without_tools => Some(input.choice(&[("convert", false), ("pass", true)])?),
     "untagged": tools.untagged => Some(input.choice(&UNTAGGED)?),
     "retries": tools.retries => Some(retries(input)?),
+    "reasoning": tools.reasoning => Some(input.choice(&REASONING)?),
     "prompt": tools.prompt => Some(prompt(input)?),
     "after_results": tools.after_results => Some(lines(input)?),
 };
@@ -126,6 +134,7 @@ impl Overrides {
         policy.options.untagged = self.untagged.unwrap_or(policy.options.untagged);
         policy.passes_without_tools = self.passes_without_tools.unwrap_or(policy.passes_without_tools);
         policy.retries = self.retries.unwrap_or(policy.retries);
+        policy.reasoning = self.reasoning.unwrap_or(policy.reasoning);
         let wording = &mut policy.wording;
         for (given, words) in
             [(&self.prompt, &mut wording.prompt), (&self.after_results, &mut wording.after_results)]

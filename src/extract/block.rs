@@ -1,10 +1,16 @@
 //! Reads one block: an opener, a payload and whatever closes it.
 
+use std::cell::LazyCell;
+
+use super::channels;
 use super::cursor::{Cursor, MALFORMED, Read, Stop};
-use super::formats::{self, END_TOKENS, Form, Format, Opener, Reader, TOOL_CODE};
+use super::formats::{self, END_TOKENS, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE};
 use super::outcome::{Ending, Repair};
-use super::read::{Written, elements, gemma, header, json, pythonic, xml};
+use super::read::{Written, elements, gemma, header, json, pythonic, tool_element, xml};
 use super::tools::Tools;
+
+/// The most repeats of an opener that go with the call after them.
+const MAX_STUTTER: usize = 32;
 
 pub struct Block<'a> {
     pub format: &'static Format,
@@ -34,20 +40,65 @@ pub type Attempt<'a> = Result<Block<'a>, Failure>;
 pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools, admits: &dyn Fn(&Format) -> bool) -> Attempt<'a> {
     cursor.peek()?;
     let (start, mut furthest) = (*cursor, cursor.at);
+    let (starts_name, mut empty_opener) = (LazyCell::new(|| tools.may_start(start.rest())), None);
     for format in formats::starting(start.bytes()).filter(|format| admits(format)) {
         *cursor = start;
         let opened = match format.opener {
             Opener::Before(marker) => cursor.eat(marker)?,
             Opener::Within(marker) => cursor.sees(marker)?,
+            Opener::Name => *starts_name,
         };
-        if opened {
-            match payload(cursor, format, tools) {
-                Err(Failure { stop: Stop::Prose, .. }) => furthest = furthest.max(cursor.at),
-                attempt => return attempt,
-            }
+        if !opened {
+            continue;
+        }
+        if format.form == Form::Tagged && cursor.at > start.at {
+            empty_opener.get_or_insert((format, *cursor));
+        }
+        match payload(cursor, format, tools) {
+            Err(Failure { stop: Stop::Prose, .. }) => furthest = furthest.max(cursor.at),
+            attempt => return attempt,
+        }
+    }
+    if let Some((format, after)) = empty_opener {
+        *cursor = after;
+        match foreign_payload(cursor, format, tools) {
+            Err(Failure { stop: Stop::Prose, .. }) => {}
+            attempt => return attempt,
         }
     }
     cursor.at = furthest;
+    Err(Stop::Prose.into())
+}
+
+/// Reads what follows an opener that none of its own rows could read: a repeat of it, or another family's payload.
+fn foreign_payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
+    let mut last_repeat = None;
+    for count in 0.. {
+        let mut ahead = *cursor;
+        ahead.space()?;
+        let start = ahead;
+        if !ahead.eat(format.opener.marker())? {
+            break;
+        } else if count == MAX_STUTTER {
+            return Err(Stop::Prose.into());
+        }
+        (last_repeat, *cursor) = (Some(start), ahead);
+    }
+    if let Some(start) = last_repeat {
+        *cursor = start;
+        return read(cursor, tools, &|inner| inner.form == Form::Tagged);
+    }
+    plain_payload(cursor, format, tools)
+}
+
+fn plain_payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
+    let start = *cursor;
+    for reader in PLAIN_PAYLOADS {
+        match read_as(cursor, format, reader, tools) {
+            Err(Failure { stop: Stop::Prose, .. }) => *cursor = start,
+            attempt => return attempt,
+        }
+    }
     Err(Stop::Prose.into())
 }
 
@@ -58,7 +109,7 @@ pub fn read_next<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &T
         (_, Reader::Header(kind)) if !matches!(kind, header::Header::FunctionTag) => Err(Stop::Prose.into()),
         (_, Reader::Xml(dialect)) if std::ptr::eq(dialect, &xml::GLM) => Err(Stop::Prose.into()),
         (Opener::Before(_), _) => payload(cursor, format, tools),
-        (Opener::Within(_), _) => Err(Stop::Prose.into()),
+        (Opener::Within(_) | Opener::Name, _) => Err(Stop::Prose.into()),
     }
 }
 
@@ -102,18 +153,67 @@ pub fn read_fence<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Attempt<'a> {
 
 /// Reads what follows the opener of `format`.
 pub fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
-    if let Reader::AddressedSection = format.reader {
-        header::recipient(cursor)?;
-        cursor.begin("<|message|>")?;
+    match format.reader {
+        Reader::Section(heading) => section(cursor, heading, tools),
+        reader if format.form == Form::BeforeCloser => {
+            let start = cursor.at;
+            match read_as(cursor, format, reader, tools) {
+                Ok(block) if block.form == Form::BeforeCloser => Err(Stop::Prose.into()),
+                // Without a marker in it, this is as likely to be code.
+                Err(Failure { stop: Stop::Bad(_), .. }) if !has_marker(&cursor.text[start..cursor.at]) => {
+                    Err(Stop::Prose.into())
+                }
+                attempt => attempt,
+            }
+        }
+        reader => read_as(cursor, format, reader, tools),
     }
-    if let Reader::Section | Reader::AddressedSection = format.reader {
-        cursor.space()?;
-        let is_call = |inner: &Format| {
-            inner.form == Form::Tagged && !matches!(inner.reader, Reader::Section | Reader::AddressedSection)
-        };
-        return read(cursor, tools, &is_call);
+}
+
+fn has_marker(text: &str) -> bool {
+    ["<|", "<\u{ff5c}", "<arg_", "<escape>"].iter().any(|start| text.contains(start))
+}
+
+/// Reads a section's heading, and its first call.
+fn section<'a>(cursor: &mut Cursor<'a>, heading: Heading, tools: &Tools) -> Attempt<'a> {
+    let mut weakest = Form::OpenerMissing;
+    match heading {
+        Heading::None => weakest = Form::Tagged,
+        Heading::Recipient if channels::eat(&mut { *cursor })?.is_some() => return Err(Stop::Prose.into()),
+        Heading::Recipient => {
+            header::recipient(cursor)?;
+            cursor.begin("<|message|>")?;
+        }
+        Heading::Name => {
+            cursor.name()?;
+            if !cursor.sees("<|content_")? {
+                return Err(Stop::Prose.into());
+            }
+        }
+        Heading::Wrapper => {
+            cursor.begin("<")?;
+            let name = formats::eat_tag_name(cursor)?.unwrap_or_default();
+            let ends = ["toolcall", "functioncall", "tooluse"];
+            match ends.iter().find_map(|end| name.trim_end_matches('s').strip_suffix(end)) {
+                Some("") => weakest = Form::Untagged,
+                // With a word before it, as in `example_tool_call`, the wrapper proves nothing.
+                Some(_) => {}
+                None => return Err(Stop::Prose.into()),
+            }
+        }
     }
-    let block = calls(cursor, format, tools).and_then(|calls| {
+    cursor.space()?;
+    let is_call = |inner: &Format| inner.form <= weakest && !matches!(inner.reader, Reader::Section(_));
+    read(cursor, tools, &is_call)
+}
+
+fn read_as<'a>(
+    cursor: &mut Cursor<'a>,
+    format: &'static Format,
+    reader: Reader,
+    tools: &Tools,
+) -> Attempt<'a> {
+    let block = calls(cursor, format, reader, tools).and_then(|calls| {
         let is_closed = eat_ending(cursor, format)?;
         let lacks_opener = is_closed && format.form > Form::OpenerMissing && format.closer.is_empty();
         let form = if lacks_opener { Form::OpenerMissing } else { format.form };
@@ -126,7 +226,12 @@ pub fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Too
     block.map_err(|stop| Failure { stop, format: Some(format) })
 }
 
-fn calls<'a>(cursor: &mut Cursor<'a>, format: &Format, tools: &Tools) -> Read<Vec<Written<'a>>> {
+fn calls<'a>(
+    cursor: &mut Cursor<'a>,
+    format: &Format,
+    reader: Reader,
+    tools: &Tools,
+) -> Read<Vec<Written<'a>>> {
     let is_tagged = format.form == Form::Tagged;
     // An opener that is also a word must touch its list.
     if format.opener.marker().ends_with(char::is_alphabetic) && is_tagged && !cursor.sees("[")? {
@@ -138,7 +243,7 @@ fn calls<'a>(cursor: &mut Cursor<'a>, format: &Format, tools: &Tools) -> Read<Ve
         cursor.space()?;
         cursor.repair(Repair::InnerFence);
     }
-    match format.reader {
+    match reader {
         Reader::Json if is_tagged => json::tagged(cursor),
         Reader::Json => json::untagged(cursor, tools),
         Reader::KeyedJson => json::keyed(cursor),
@@ -147,7 +252,9 @@ fn calls<'a>(cursor: &mut Cursor<'a>, format: &Format, tools: &Tools) -> Read<Ve
         Reader::Xml(dialect) => Ok(vec![xml::read(cursor, dialect, tools)?]),
         Reader::Elements => Ok(vec![elements::read(cursor)?]),
         Reader::Gemma => Ok(vec![gemma::read(cursor, tools)?]),
-        Reader::Section | Reader::AddressedSection => Err(Stop::Prose),
+        Reader::ToolElement => Ok(vec![tool_element::read(cursor, tools)?]),
+        Reader::Beam => Ok(vec![header::beam(cursor, tools)?]),
+        Reader::Section(_) => Err(Stop::Prose),
     }
 }
 
@@ -164,7 +271,7 @@ fn eat_ending(cursor: &mut Cursor, format: &Format) -> Read<bool> {
         let own = format.form == Form::Untagged && !format.closer.is_empty() && ahead.eat(format.closer)?;
         if own || formats::eat_closer(&mut ahead)? {
             is_closed = true;
-        } else if !ahead.eat_any(END_TOKENS)? {
+        } else if !ahead.eat_any(END_TOKENS)? && !formats::eat_stray_closer(&mut ahead)? {
             break;
         }
         end = ahead.at;
@@ -189,6 +296,10 @@ fn check_what_follows(cursor: &mut Cursor, format: &Format) -> Read<()> {
         cursor.space()?;
         cursor.at += 1;
         return Ok(());
+    }
+    let mut ahead = *cursor;
+    if ahead.eat(" ;")? && ahead.space().and(ahead.peek())?.is_none() {
+        *cursor = ahead;
     }
     if format.form != Form::Tagged {
         return Ok(());

@@ -41,6 +41,11 @@ impl<'a> Cursor<'a> {
         Self { text, at: 0, ending, repairs: Repairs::default(), last_quote: None }
     }
 
+    /// A cursor in text that will not grow.
+    pub fn ended(text: &'a str) -> Self {
+        Self::new(text, Some(Ending::Stop))
+    }
+
     pub fn rest(&self) -> &'a str {
         &self.text[self.at..]
     }

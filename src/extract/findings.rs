@@ -51,6 +51,8 @@ pub struct Findings {
     pub has_answer: bool,
     /// How many of `found` came before the latest text.
     before_text: usize,
+    /// Where the calls start that lack an opener and began in mid-line, and so must end the reply.
+    mid_line_from: Option<usize>,
 }
 
 impl Findings {
@@ -115,15 +117,24 @@ impl Findings {
 
     pub fn prose(&mut self, in_reasoning: bool) {
         self.reject_tentative(Reason::TextFollows);
+        if let Some(from) = self.mid_line_from.take() {
+            let is_weak = |found: &mut Found| found.form != Form::Tagged;
+            let start = self.found.partition_point(|found| found.span.start < from);
+            let weak: Vec<_> = self.found.extract_if(start.., is_weak).collect();
+            self.reject_all(weak, Reason::MidLine);
+        }
         self.reject_drafts();
         self.has_text = true;
         self.has_answer |= !in_reasoning;
         self.before_text = self.found.len();
     }
 
-    pub fn call(&mut self, found: Found) {
+    pub fn call(&mut self, found: Found, is_mid_line: bool) {
         if !found.is_tentative() {
             self.reject_tentative(Reason::TextFollows);
+        }
+        if is_mid_line {
+            self.mid_line_from.get_or_insert(found.span.start);
         }
         self.found.push(found);
     }
@@ -137,6 +148,12 @@ impl Findings {
 
     pub fn start_reasoning(&mut self) {
         self.prose(true);
+    }
+
+    /// Passes over a marker that ends a channel or opens the answer's.
+    pub fn pass_marker(&mut self) {
+        self.reject_tentative(Reason::TextFollows);
+        self.has_text = true;
     }
 
     /// An orphan closer has come: calls so far were drafts, and failed ones no attempts at all.

@@ -1,4 +1,4 @@
-//! Every spelling of a call, of reasoning and of a result. A new format is a row here.
+//! Every spelling of a call and of a result. A new format is a row here.
 //!
 //! Markers are written in the notation of [`marker`](super::marker). Several rows may share an
 //! opener: the first whose reader recognises what follows is the format.
@@ -32,12 +32,14 @@ impl Format {
 pub enum Form {
     /// A call anywhere outside quoting.
     Tagged,
-    /// A call when it starts a line and names a declared tool.
+    /// A call when it names a declared tool, and starts a line or ends the reply in its own closer.
     OpenerMissing,
-    /// As above, when nothing but such calls follows.
+    /// A call when it starts a line, names a declared tool, and nothing but such calls follows.
     Untagged,
     /// As above, when nothing but such calls comes before it either.
     WholeReply,
+    /// No call, unless a closer after it shows that its opener is missing.
+    BeforeCloser,
 }
 
 #[derive(Clone, Copy)]
@@ -46,12 +48,16 @@ pub enum Opener {
     Before(&'static str),
     /// The payload's own first characters.
     Within(&'static str),
+    /// A declared tool's name, which starts the payload.
+    Name,
 }
 
 impl Opener {
     pub fn marker(self) -> &'static str {
-        let (Self::Before(marker) | Self::Within(marker)) = self;
-        marker
+        match self {
+            Self::Before(marker) | Self::Within(marker) => marker,
+            Self::Name => "",
+        }
     }
 }
 
@@ -71,14 +77,33 @@ pub enum Reader {
     Pythonic,
     /// `call:name{key:value}`.
     Gemma,
+    /// An element named after a tool, whose children are its parameters.
+    ToolElement,
+    /// A Harmony header, then one tag per parameter.
+    Beam,
     /// A wrapper around calls that have openers of their own.
-    Section,
-    /// The same, behind a Harmony-like header.
-    AddressedSection,
+    Section(Heading),
 }
 
-use Form::{OpenerMissing, Untagged, WholeReply};
-use Reader::{AddressedSection, Elements, Gemma, Json, KeyedJson, Pythonic, Section, Xml};
+/// What comes between a section's opener and its first call.
+#[derive(Clone, Copy)]
+pub enum Heading {
+    None,
+    /// A Harmony-like header that names a recipient.
+    Recipient,
+    /// A name, which the call's own overrides.
+    Name,
+    /// Any tag that is named like a wrapper of calls.
+    Wrapper,
+}
+
+use Form::{BeforeCloser, OpenerMissing, Untagged, WholeReply};
+use Reader::{Beam, Elements, Gemma, Json, KeyedJson, Pythonic, ToolElement, Xml};
+
+const SECTION: Reader = Reader::Section(Heading::None);
+
+/// Payloads that show by themselves what they are. Models put them after any opener.
+pub static PLAIN_PAYLOADS: [Reader; 4] = [Json, Xml(&xml::QWEN), Xml(&xml::INVOKE), ToolElement];
 
 const fn tagged(name: &'static str, opener: &'static str, reader: Reader, closer: &'static str) -> Format {
     Format { name, form: Form::Tagged, opener: Opener::Before(opener), reader, closer }
@@ -92,6 +117,14 @@ const fn bare(
     closer: &'static str,
 ) -> Format {
     Format { name, form, opener: Opener::Within(start), reader, closer }
+}
+
+const fn named(name: &'static str, form: Form, reader: Reader) -> Format {
+    Format { name, form, opener: Opener::Name, reader, closer: "" }
+}
+
+const fn section(heading: Heading) -> Reader {
+    Reader::Section(heading)
 }
 
 const fn header(header: Header) -> Reader {
@@ -125,17 +158,23 @@ pub static FORMATS: &[Format] = &[
     tagged("gigachat",    "<|function_call|>",       Json,                        ""),
     tagged("cohere",      "<|START_ACTION|>",        Json,                        "<|END_ACTION|>"),
     tagged("apertus",     "<|tools_prefix|>",        KeyedJson,                   "<|tools_suffix|>"),
+    tagged("lm-studio",   "[TOOL_REQUEST]",          Json,                        "[END_TOOL_REQUEST]"),
+    tagged("inkling",     "<|content_invoke_tool_json|>", Json,                   "<|end_message|>"),
+    tagged("inkling",     "<|message_model|>",       section(Heading::Name),      ""),
+    tagged("plamo",       "<|plamo:begin_tool_request:plamo|>", header(Header::Plamo), "<|plamo:end_tool_request:plamo|>"),
+    tagged("plamo",       "<|plamo:begin_tool_requests:plamo|>", SECTION,         "<|plamo:end_tool_requests:plamo|>"),
 
     tagged("step",        "<|tool_call_begin|> function <|tool_sep|>", Xml(&xml::INVOKE), "<|tool_call_end|>"),
     tagged("deepseek",    "<|tool_call_begin|>",     header(Header::DeepSeek),    "<|tool_call_end|>"),
     tagged("kimi",        "<|tool_call_begin|>",     header(Header::Kimi),        "<|tool_call_end|>"),
-    tagged("deepseek",    "<|tool_calls_begin|>",    Section,                     "<|tool_calls_end|>"),
-    tagged("kimi",        "<|tool_calls_section_begin|>", Section,                "<|tool_calls_section_end|>"),
-    tagged("glm",         "<~tool_calls*>",          Section,                     "</~tool_calls*>"),
+    tagged("deepseek",    "<|tool_calls_begin|>",    SECTION,                     "<|tool_calls_end|>"),
+    tagged("kimi",        "<|tool_calls_section_begin|>", SECTION,                "<|tool_calls_section_end|>"),
+    tagged("glm",         "<~tool_calls*>",          SECTION,                     "</~tool_calls*>"),
 
     tagged("dsml",        "<|DSML| function_calls>", Xml(&xml::INVOKE),           "</|DSML| function_calls>"),
     tagged("dsml",        "<|DSML| tool_calls>",     Xml(&xml::INVOKE),           "</|DSML| tool_calls>"),
     tagged("dsml",        "<|DSML| calls>",          Xml(&xml::INVOKE),           "</|DSML| calls>"),
+    tagged("invoke",      "<atem:function_calls>",   Xml(&xml::MUSE),             "</atem:function_calls>"),
     tagged("invoke",      "<~function_calls>",       Xml(&xml::INVOKE),           "</~function_calls>"),
     tagged("invoke",      "<tool_calls>",            Xml(&xml::INVOKE),           "</tool_calls>"),
     tagged("invoke",      "<minimax:tool_call>",     Xml(&xml::INVOKE),           "</minimax:tool_call>"),
@@ -151,8 +190,11 @@ pub static FORMATS: &[Format] = &[
     tagged("gemma",       "<|tool_call>",            Gemma,                       "<tool_call|>"),
     tagged("gemma",       "<start_function_call>",   Gemma,                       "<end_function_call>"),
 
-    bare("invoke",   Form::Tagged,  "<|start|>",     AddressedSection,            ""),
-    bare("invoke",   Form::Tagged,  "to=",           AddressedSection,            ""),
+    bare("invoke",   Form::Tagged,  "<|start|>",     section(Heading::Recipient), ""),
+    bare("invoke",   Form::Tagged,  "to=",           section(Heading::Recipient), ""),
+    bare("beam",     Form::Tagged,  "<|start|>",     Beam,                        "<|call|>"),
+    bare("beam",     Form::Tagged,  "<|channel|>",   Beam,                        "<|call|>"),
+    bare("beam",     Form::Tagged,  "to=",           Beam,                        "<|call|>"),
     bare("harmony",  Form::Tagged,  "<|start|>",     header(Header::Harmony),     "<|call|>"),
     bare("harmony",  Form::Tagged,  "<|channel|>",   header(Header::Harmony),     "<|call|>"),
     bare("harmony",  Form::Tagged,  "to=",           header(Header::Harmony),     "<|call|>"),
@@ -161,13 +203,30 @@ pub static FORMATS: &[Format] = &[
     bare("qwen-xml", OpenerMissing, "<function=",    Xml(&xml::QWEN),             "</function>"),
     bare("minicpm",  OpenerMissing, "<function n",   Xml(&xml::MINICPM),          "</function>"),
     bare("dsml",     OpenerMissing, "<|DSML| invoke", Xml(&xml::INVOKE),          "</~invoke>"),
+    bare("invoke",   OpenerMissing, "<atem:invoke",  Xml(&xml::MUSE),             "</~invoke>"),
     bare("invoke",   OpenerMissing, "<~invoke",      Xml(&xml::INVOKE),           "</~invoke>"),
+    bare("kimi-k3",  OpenerMissing, "<|open|>call",  Xml(&xml::KIMI),             "<|close|>call<|sep|>"),
+    bare("minimax-m3", OpenerMissing, "]<]minimax[>[<invoke", Elements,           "]<]minimax[>[</invoke>"),
+    bare("plamo",    OpenerMissing, "<|plamo:begin_tool_name", header(Header::Plamo), "<|plamo:end_tool_arguments:plamo|>"),
+
+    named("glm",     BeforeCloser,                   Xml(&xml::GLM)),
+    named("deepseek", BeforeCloser,                  header(Header::DeepSeek)),
+    named("gemma",   BeforeCloser,                   Gemma),
+    named("pythonic", BeforeCloser,                  Pythonic),
+    named("name-json", BeforeCloser,                 header(Header::Name)),
+    bare("deepseek", BeforeCloser,  "function<|",    header(Header::DeepSeek),    ""),
+    bare("kimi",     BeforeCloser,  "functions.",    header(Header::Kimi),        ""),
 
     bare("json",     Untagged,      "{",             Json,                        ""),
     bare("json",     Untagged,      "[",             Json,                        ""),
     bare("pythonic", Untagged,      "[",             Pythonic,                    ""),
     bare("gemma",    Untagged,      "call:",         Gemma,                       ""),
     Format { form: Untagged, ..tagged("json", "<tools>", Json, "</tools>") },
+    bare("react",    Untagged,      "Action:",       header(Header::React),       ""),
+    bare("element",  Untagged,      "<",             ToolElement,                 ""),
+    bare("wrapper",  Untagged,      "<",             section(Heading::Wrapper),   ""),
+    named("inkling", Untagged,                       section(Heading::Name)),
+    named("mistral", Untagged,                       header(Header::MistralArgs)),
 
     bare("harmony",  WholeReply,    "",              header(Header::StrippedHarmony), ""),
     bare("name-json", WholeReply,   "",              header(Header::DeclaredName), ""),
@@ -188,6 +247,12 @@ pub const END_TOKENS: &[&str] = &[
     "<|endoftext|>",
     "<end_of_turn>",
     "</s>",
+    "<turn|>",
+    "<|plamo:tag|>",
+    "<|close|>message<|sep|>",
+    "<|end_of_msg|>",
+    "<|content_model_end_sampling|>",
+    "<|END_OF_TURN_TOKEN|>",
 ];
 
 /// What starts a tool's result, which a model may go on to invent.
@@ -209,44 +274,6 @@ pub const RESULT_OPENERS: &[&str] = &[
     "<|start|>functions.",
     "[TOOL_RESULTS]",
 ];
-
-pub struct Reasoning {
-    pub opener: &'static str,
-    pub closer: &'static str,
-    /// Whether the closer alone shows that reasoning came before it.
-    pub orphan: bool,
-}
-
-const fn reasoning(opener: &'static str, closer: &'static str) -> Reasoning {
-    Reasoning { opener, closer, orphan: true }
-}
-
-pub static REASONING: &[Reasoning] = &[
-    reasoning("<think>", "</think>"),
-    reasoning("<thinking>", "</thinking>"),
-    reasoning("[THINK]", "[/THINK]"),
-    reasoning("<seed:think>", "</seed:think>"),
-    reasoning("<mm:think>", "</mm:think>"),
-    reasoning("<ifm|think>", "</ifm|think>"),
-    reasoning("<scratch_pad>", "</scratch_pad>"),
-    reasoning("<|channel>thought", "<channel|>"),
-    reasoning("<|START_THINKING|>", "<|END_THINKING|>"),
-    reasoning("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
-    reasoning("[BEGIN REASONING]", "[BEGIN FINAL RESPONSE]"),
-    Reasoning { opener: "<|channel|>analysis<|message|>", closer: "<|end|>", orphan: false },
-    Reasoning {
-        opener: "<|start|>assistant<|channel|>analysis<|message|>",
-        closer: "<|end|>",
-        orphan: false,
-    },
-];
-
-/// Harmony's reasoning with its special tokens removed: `analysisWe need…assistantfinal…`.
-pub static STRIPPED_ANALYSIS: Reasoning =
-    Reasoning { opener: "analysis", closer: "assistantfinal", orphan: false };
-
-/// The headers that also end [`STRIPPED_ANALYSIS`], and may start a call.
-pub const STRIPPED_HEADERS: &[&str] = &["assistantcommentary", "assistantanalysis to=", "assistant to="];
 
 /// The rows that `text` may start with, in order.
 pub fn starting(text: &[u8]) -> impl Iterator<Item = &'static Format> + use<> {
@@ -286,26 +313,25 @@ pub fn sees_closer(cursor: &Cursor) -> Read<bool> {
     eat_closer(&mut { *cursor })
 }
 
-pub enum Side {
-    Opener,
-    Closer,
+/// Eats the rest of a tag, and returns its name in lowercase letters alone.
+pub fn eat_tag_name(cursor: &mut Cursor) -> Read<Option<String>> {
+    cursor.eat("~")?;
+    let name = cursor.word("_-:|\u{ff5c}\u{2581}")?;
+    let letters = || name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
+    Ok(cursor.eat_byte(b'>')?.then(letters))
 }
 
-/// Eats an opener or closer of reasoning whose closer can stand alone.
-pub fn eat_reasoning_marker(cursor: &mut Cursor) -> Read<Option<Side>> {
-    fn markers() -> impl Iterator<Item = &'static str> + Clone {
-        REASONING
-            .iter()
-            .filter(|reasoning| reasoning.orphan)
-            .flat_map(|reasoning| [reasoning.opener, reasoning.closer])
+/// Eats a closing tag that is named like the end of a call. Models repeat these, and make up their own.
+pub fn eat_stray_closer(cursor: &mut Cursor) -> Read<bool> {
+    let mut ahead = *cursor;
+    let ends_call = |name: String| {
+        ["call", "calls", "function", "invoke", "invocation", "tooluse"].iter().any(|end| name.ends_with(end))
+    };
+    let is_stray = ahead.eat("</")? && eat_tag_name(&mut ahead)?.is_some_and(ends_call);
+    if is_stray {
+        *cursor = ahead;
     }
-    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(markers()));
-    for position in INDEX.candidates(cursor.bytes()) {
-        if cursor.eat(markers().nth(position).unwrap_or_default())? {
-            return Ok(Some(if position % 2 == 0 { Side::Opener } else { Side::Closer }));
-        }
-    }
-    Ok(None)
+    Ok(is_stray)
 }
 
 const _: () = assert!(FORMATS.len() <= 128, "an Index holds 128 markers");

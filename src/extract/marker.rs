@@ -10,9 +10,7 @@
 //! | `~` | one of [`NAMESPACES`], or nothing |
 //! | `*` | a suffix such as `:opensource`, or nothing |
 
-use std::ops::Range;
-
-const NAMESPACES: [&str; 5] = ["|DSML| ", "atem:", "steptml:", "antml:", "ifm|"];
+const NAMESPACES: [&str; 6] = ["|DSML| ", "atem:", "rfl:", "steptml:", "antml:", "ifm|"];
 const WIDE_BAR: &[u8] = "\u{ff5c}".as_bytes();
 const WORD_GAP: &[u8] = "\u{2581}".as_bytes();
 const LONGEST_SUFFIX: usize = 32;
@@ -55,21 +53,6 @@ pub fn at_start(text: &[u8], marker: &str) -> Match {
         };
     }
     Match::Yes(at)
-}
-
-/// Where `marker` first stands in `text`. Its first character must be a plain one.
-pub fn find(text: &[u8], marker: &str) -> Option<Range<usize>> {
-    memchr::memchr_iter(*marker.as_bytes().first()?, text).find_map(|at| {
-        match at_start(&text[at..], marker) {
-            Match::Yes(length) => Some(at..at + length),
-            Match::Partial | Match::No => None,
-        }
-    })
-}
-
-/// The most bytes that a marker of bars, underscores and plain characters can take.
-pub fn longest_spelling(marker: &str) -> usize {
-    marker.len() * 2 * WIDE_BAR.len()
 }
 
 fn namespace(text: &[u8]) -> Match {

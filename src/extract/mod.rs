@@ -21,6 +21,7 @@
 //! ```
 
 mod block;
+mod channels;
 mod copies;
 mod cursor;
 mod findings;
@@ -36,6 +37,7 @@ mod scanner;
 mod schema;
 mod settle;
 mod shown;
+mod split;
 mod stream;
 mod tools;
 mod value;
@@ -46,8 +48,9 @@ pub(crate) use copies::{Candidates, Sources};
 pub(crate) use mend::{Mended, mend_values, read_arguments, starts_wrongly, unwrap_arguments};
 pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
 pub(crate) use rules::Rules;
-pub use rules::{Options, UnknownNames, Untagged};
+pub use rules::{Options, Split, UnknownNames, Untagged};
 use scanner::Scanner;
+use split::Released;
 use stream::Stream;
 pub use tools::Tool;
 pub(crate) use tools::Tools;
@@ -57,7 +60,7 @@ pub struct Extractor {
     rules: Arc<Rules>,
     reply: Stream,
     reasoning: Option<Box<Stream>>,
-    released: String,
+    released: Released,
 }
 
 impl Extractor {
@@ -73,14 +76,36 @@ impl Extractor {
     }
 
     pub(crate) fn with_rules(rules: Arc<Rules>) -> Self {
-        Self { rules, reply: Stream::new(Scanner::for_reply()), reasoning: None, released: String::new() }
+        let reply = Stream::new(Scanner::for_reply(rules.options.split));
+        Self { rules, reply, reasoning: None, released: Released::default() }
     }
 
     /// Takes the next piece of the reply, and returns the text that can be shown now.
     pub fn push(&mut self, delta: &str) -> &str {
         self.released.clear();
         self.reply.push(delta, &self.rules, &mut self.released);
-        &self.released
+        &self.released.text
+    }
+
+    /// The reasoning that the latest [`push`](Self::push) took out of the text, under [`Options::split`].
+    ///
+    /// ```
+    /// use toolcall_proxy::extract::{Extractor, Options, Split};
+    ///
+    /// let mut options = Options::default();
+    /// options.split = Split::All;
+    /// let mut extractor = Extractor::with_options([], options);
+    /// assert_eq!(extractor.push("<think>A greeting.</think>\n\nHello!"), "Hello!");
+    /// assert_eq!(extractor.reasoning(), "A greeting.");
+    /// ```
+    pub fn reasoning(&self) -> &str {
+        &self.released.reasoning
+    }
+
+    /// As [`push`](Self::push), and then [`reasoning`](Self::reasoning).
+    pub(crate) fn push_and_split(&mut self, delta: &str) -> (&str, &str) {
+        self.push(delta);
+        (&self.released.text, &self.released.reasoning)
     }
 
     /// Takes reasoning that arrives apart from the reply. Show it as it is: none of it is held.
@@ -91,8 +116,8 @@ impl Extractor {
             self.reply.scanner.saw_reasoning_field();
             let reasoning =
                 self.reasoning.get_or_insert_with(|| Box::new(Stream::new(Scanner::for_reasoning_field())));
-            self.released.clear();
             reasoning.push(delta, &self.rules, &mut self.released);
+            self.released.clear();
         }
     }
 
@@ -124,10 +149,10 @@ impl Extractor {
     }
 
     /// Part of the reply was lost, so what is held can be no call. Returns that text.
-    pub(crate) fn give_up(&mut self) -> &str {
+    pub(crate) fn give_up(&mut self) -> String {
         self.released.clear();
         self.reply.give_up(Reason::BrokenStream, &mut self.released);
-        &self.released
+        [&*self.released.reasoning, &self.released.text].concat()
     }
 }
 
@@ -135,7 +160,7 @@ impl Extractor {
 #[doc(hidden)]
 pub fn markers() -> Vec<String> {
     let calls = formats::FORMATS.iter().flat_map(|format| [format.opener.marker(), format.closer]);
-    let reasoning = formats::REASONING.iter().flat_map(|reasoning| [reasoning.opener, reasoning.closer]);
+    let reasoning = channels::spellings();
     let tags = read::xml::DIALECTS.iter().flat_map(|dialect| dialect.markers());
     let others = [formats::END_TOKENS, formats::RESULT_OPENERS, &read::literal::GEMMA_QUOTES].concat();
     let all = calls.chain(reasoning).chain(tags).chain(others).filter(|marker| !marker.is_empty());

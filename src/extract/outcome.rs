@@ -20,6 +20,8 @@ pub enum Ending {
 pub struct Extraction {
     /// Text to show after all that [`Extractor::push`](super::Extractor::push) returned.
     pub text: String,
+    /// Reasoning to show after all that [`Extractor::reasoning`](super::Extractor::reasoning) returned.
+    pub reasoning: String,
     /// The calls to make, in order.
     pub calls: Vec<Call>,
     /// Attempts that stayed text, in order; the first 1,024 at most.
@@ -102,7 +104,7 @@ named! {
         BadArguments "bad_arguments" "the arguments are not named values",
         Undeclared "undeclared" "no such tool was declared",
         NotAllowed "not_allowed" "the request or the settings rule this call out",
-        MidLine "mid_line" "a call without its opener must start a line",
+        MidLine "mid_line" "a call without its opener must start a line, or end the reply",
         TextFollows "text_follows" "a call without its markers must end the reply",
         Quoted "quoted" "the call is shown in code, a quotation, a table or a sentence",
         Copied "copied" "the call is copied from the conversation",
@@ -139,6 +141,7 @@ named! {
         ArgumentsAlias "arguments_alias" "another key in place of arguments",
         EncodedValue "encoded_value" "a string where the schema wants another type",
         NameSpelling "name_spelling" "a name in another case, or with a prefix",
+        EqualsSign "equals_sign" "an equals sign between a call's name and its key",
     }
 }
 

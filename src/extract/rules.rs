@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::block::Block;
 use super::formats::Form;
 use super::outcome::{Call, Reason, Repair, Repairs};
-use super::read::{Written, literal};
+use super::read::{Written, json, literal};
 use super::tools::{Tool, Tools};
 use super::value::{Members, Value};
 
@@ -19,12 +19,33 @@ pub struct Options {
     pub untagged: Untagged,
     /// The most text that is held back. Past it, the rest of the reply passes as text.
     pub held_bytes: usize,
+    /// Which reasoning is taken out of the text.
+    pub split: Split,
+}
+
+/// Which reasoning is taken out of the text, along with the markers that frame it and the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Split {
+    /// None.
+    Off,
+    /// That which is framed in control tokens, as gpt-oss's is. `<think>` stays in the text.
+    Tokens,
+    /// All.
+    All,
+    /// All, and the reply starts inside reasoning, since the prompt has opened it.
+    Opened,
 }
 
 impl Default for Options {
     fn default() -> Self {
         // Some two million tokens, more than any model writes in one reply.
-        Self { unknown_names: UnknownNames::Forward, untagged: Untagged::Strict, held_bytes: 8 << 20 }
+        Self {
+            unknown_names: UnknownNames::Forward,
+            untagged: Untagged::Strict,
+            held_bytes: 8 << 20,
+            split: Split::Off,
+        }
     }
 }
 
@@ -60,6 +81,8 @@ pub struct Rules {
     pub wants_json: bool,
     /// Hold an unreadable call and all after it, since the model will be asked again.
     pub hold_failures: bool,
+    /// The prompt asks for calls as text, so they may stand in an answer's channel.
+    pub was_told_to_write: bool,
 }
 
 /// The calls of one block.
@@ -76,10 +99,8 @@ impl Rules {
     }
 
     pub(super) fn judge(&self, block: Block, starts_line: bool, repairs: Repairs) -> Result<Verdict, Reason> {
-        match block.form {
-            Form::OpenerMissing if !starts_line => return Err(Reason::MidLine),
-            Form::Untagged | Form::WholeReply if !self.admits_untagged() => return Err(Reason::NotAllowed),
-            _ => {}
+        if block.form >= Form::Untagged && !self.admits_untagged() {
+            return Err(Reason::NotAllowed);
         }
         let mut verdict = Verdict { calls: Vec::new(), refused: Vec::new() };
         for written in block.calls {
@@ -169,7 +190,7 @@ fn call(written: Written, tool: Option<&Tool>, format: &'static str, mut repairs
 /// The real arguments, where the model packed them into a parameter that the tool does not have.
 fn unwrapped<'a>(members: &Members<'a>, tool: &Tool) -> Option<Members<'a>> {
     let [(key, value)] = &members[..] else { return None };
-    if key != "arguments" || tool.schema().declares(key) {
+    if !json::ARGUMENT_KEYS.contains(&&**key) || tool.schema().declares(key) {
         return None;
     }
     let inner = match value {
@@ -177,5 +198,9 @@ fn unwrapped<'a>(members: &Members<'a>, tool: &Tool) -> Option<Members<'a>> {
         Value::String(text) => literal::whole(text)?.into_owned(),
         other => other.clone(),
     };
-    if let Value::Object(inner) = inner { Some(inner) } else { None }
+    let Value::Object(inner) = inner else { return None };
+    // The other words are likely names of parameters, so what they hold must be the tool's own.
+    let is_the_tools =
+        || tool.schema().omits(key) && inner.iter().all(|(key, _)| tool.schema().declares(key));
+    (key == "arguments" || is_the_tools()).then_some(inner)
 }

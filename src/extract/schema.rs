@@ -97,11 +97,16 @@ impl<'s> Schema<'s> {
         self.branches.iter().any(|node| node["properties"].get(key).is_some())
     }
 
+    pub fn has_properties(&self) -> bool {
+        self.branches
+            .iter()
+            .any(|node| node["properties"].as_object().is_some_and(|listed| !listed.is_empty()))
+    }
+
     /// Whether the schema lists its properties, and `key` is not among them.
     pub fn omits(&self, key: &str) -> bool {
-        let lists = |node: &&Node| node["properties"].as_object().is_some_and(|listed| !listed.is_empty());
         let takes_more = |node: &&Node| node.get("additionalProperties").is_some_and(|more| more != false);
-        !self.declares(key) && self.branches.iter().any(lists) && !self.branches.iter().any(takes_more)
+        !self.declares(key) && self.has_properties() && !self.branches.iter().any(takes_more)
     }
 
     /// The names of the types allowed here; none where the schema does not say.
@@ -126,7 +131,7 @@ impl<'s> Schema<'s> {
                 types.push("null");
             }
         }
-        types
+        types.into_iter().map(standard_type).collect()
     }
 
     /// Types `value` and everything in it.
@@ -191,8 +196,33 @@ impl<'s> Schema<'s> {
                     .find(|empty| fits(&types, empty))
             }
             _ if types.iter().all(|name| name.eq_ignore_ascii_case("string")) => None,
+            _ if !allows(&types, "string")
+                && text.contains("\\\"")
+                && literal::whole_at(text, depth).is_none() =>
+            {
+                // GLM writes a list as if it stood inside a JSON string.
+                let inner: String = serde_json::from_str(&format!("\"{}\"", text.trim())).ok()?;
+                literal::whole_at(&inner, depth).filter(|value| fits(&types, value)).map(Value::into_owned)
+            }
             _ => literal::whole_at(text, depth).filter(|value| fits(&types, value)),
         }
+    }
+}
+
+/// JSON Schema's name for a type that a hand-written schema names as a programming language does.
+fn standard_type(name: &str) -> &str {
+    let is = |words: &[&str]| {
+        let word = name.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+        words.iter().any(|known| word.eq_ignore_ascii_case(known))
+    };
+    match name {
+        _ if is(&["str", "text", "char", "varchar"]) => "string",
+        _ if is(&["int", "uint", "long", "short"]) => "integer",
+        _ if is(&["float", "double", "decimal"]) => "number",
+        _ if is(&["bool"]) => "boolean",
+        _ if is(&["list", "tuple", "set"]) => "array",
+        _ if is(&["dict", "map"]) => "object",
+        _ => name,
     }
 }
 

@@ -1,12 +1,14 @@
 //! Decides, once the reply has ended, which of the calls found in it are made.
 
 use std::mem::take;
+use std::ops::Range;
 
 use super::copies::{Candidates, Copies, Sources};
 use super::findings::{Findings, Found};
 use super::formats::Form;
 use super::leftovers::has_leftovers;
 use super::outcome::{Call, Ending, Extraction, Reason};
+use super::split::{Released, Splitter};
 use super::stream::Remains;
 
 pub fn settle<'a>(
@@ -16,7 +18,7 @@ pub fn settle<'a>(
     has_native_calls: bool,
     sources: impl FnOnce(&Candidates) -> Sources<'a>,
 ) -> Extraction {
-    let Remains { mut findings, text, offset, dropped } = reply;
+    let Remains { mut findings, splitter, text, offset, dropped } = reply;
     let candidates = Candidates::of(findings.found.iter().chain(&findings.drafts).chain(&field_drafts));
     let mut copies = Copies::new(|| sources(&candidates));
     let has_nothing_else = findings.is_blank() && !has_native_calls && ending == Ending::Stop;
@@ -38,7 +40,7 @@ pub fn settle<'a>(
         .partition(|found| !found.is_tentative() && copies.include(found));
     findings.reject_all(copied, if copies.has_given_up() { Reason::TooLarge } else { Reason::Copied });
 
-    let mut extraction = without_calls(text, offset, made, &mut findings);
+    let mut extraction = without_calls(&text, offset, made, splitter, &mut findings);
     extraction.invented_bytes += dropped;
     if has_nothing_else {
         let drafts = if findings.has_text { take(&mut findings.drafts) } else { field_drafts };
@@ -69,18 +71,26 @@ fn reject_ambiguous(findings: &mut Findings, held: &str, offset: usize) {
 }
 
 /// Cuts the `made` calls out of `held`, which starts at `offset` in the reply.
-fn without_calls(held: String, offset: usize, made: Vec<Found>, findings: &mut Findings) -> Extraction {
-    if made.is_empty() {
-        return Extraction { text: held, ..Extraction::default() };
-    }
-    let end = findings.invented_from.map_or(held.len(), |from| from - offset);
+fn without_calls(
+    held: &str,
+    offset: usize,
+    made: Vec<Found>,
+    mut splitter: Splitter,
+    findings: &mut Findings,
+) -> Extraction {
+    let end = findings.invented_from.filter(|_| !made.is_empty()).map_or(held.len(), |from| from - offset);
     let mut extraction = Extraction { invented_bytes: held.len() - end, ..Extraction::default() };
-    let mut at = 0;
+    let (mut at, mut out) = (0, Released::default());
+    let mut pass = |span: Range<usize>, out: &mut Released| {
+        // Blanks between and after calls are their layout, and no part of the text before them.
+        if span.start == 0 || !held[span.clone()].trim().is_empty() {
+            splitter.pass(&held[span.clone()], offset + span.start, out);
+        }
+    };
     for found in made {
-        let before = &held[at..found.span.start - offset];
-        extraction.text.push_str(if at == 0 { before } else { unless_blank(before) });
+        pass(at..found.span.start - offset, &mut out);
         for (span, reason) in &found.refused {
-            extraction.text.push_str(&found.source[span.clone()]);
+            out.text.push_str(&found.source[span.clone()]);
             findings.reject(found.rejection(*reason));
         }
         at = found.span.end - offset;
@@ -90,13 +100,8 @@ fn without_calls(held: String, offset: usize, made: Vec<Found>, findings: &mut F
             extraction.calls.extend(found.calls);
         }
     }
-    extraction.text.push_str(unless_blank(&held[at..end]));
-    extraction
-}
-
-/// Blanks between and after calls are their layout, and no part of the text before them.
-fn unless_blank(text: &str) -> &str {
-    if text.trim().is_empty() { "" } else { text }
+    pass(at..end, &mut out);
+    Extraction { text: out.text, reasoning: out.reasoning, ..extraction }
 }
 
 fn is_echo(calls: &[Call], earlier: &[Call]) -> bool {

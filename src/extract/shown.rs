@@ -57,6 +57,7 @@ fn read(cursor: &mut Cursor, starts_line: bool, rules: &Rules) -> Option<&'stati
     let start = *cursor;
     let admits = |format: &Format| match format.form {
         Form::Tagged | Form::OpenerMissing => true,
+        Form::BeforeCloser => starts_line,
         Form::Untagged => rules.admits_untagged(),
         Form::WholeReply => rules.admits_untagged() && starts_line,
     };

@@ -1,12 +1,13 @@
 //! The text between arriving and being released: when to scan it, and how much of it may go.
 
+use super::channels;
 use super::cursor::Cursor;
 use super::findings::Findings;
-use super::marker;
 use super::outcome::{Ending, Reason, Rejection};
 use super::quoting::skip_plain;
 use super::rules::Rules;
 use super::scanner::{Scanner, Wait};
+use super::split::{Released, Splitter};
 
 /// Up to this much undecided text is read again at every delta. Longer text is read again only
 /// once it has grown by half, which keeps the work linear.
@@ -38,6 +39,7 @@ enum State {
 /// A reply that has ended.
 pub struct Remains {
     pub findings: Findings,
+    pub splitter: Splitter,
     /// The unreleased text, and where in the reply it starts.
     pub text: String,
     pub offset: usize,
@@ -66,7 +68,7 @@ impl Stream {
     }
 
     /// Takes a delta, and appends to `out` the text that can be shown.
-    pub fn push(&mut self, mut delta: &str, rules: &Rules, out: &mut String) {
+    pub fn push(&mut self, mut delta: &str, rules: &Rules, out: &mut Released) {
         while self.state == State::Scanning && !delta.is_empty() {
             // Readers see the same text at the limit however the reply was cut.
             let room = rules.options.held_bytes.saturating_sub(self.buffer.len());
@@ -84,7 +86,7 @@ impl Stream {
         }
         match &mut self.state {
             State::Scanning => {}
-            State::Passing => out.push_str(delta),
+            State::Passing => out.text.push_str(delta),
             State::Dropping(dropped) => *dropped += delta.len(),
         }
     }
@@ -102,19 +104,23 @@ impl Stream {
         self.next_scan = if undecided > SHORT { self.end() + undecided / 2 } else { 0 };
     }
 
-    fn release(&mut self, out: &mut String) {
+    fn release(&mut self, out: &mut Released) {
         let findings = &self.scanner.findings;
-        let decided = match self.scanner.reasoning_closer() {
-            Some(closer) => self.end_of_sure_reasoning(closer),
+        let decided = if self.scanner.in_inline_reasoning() {
+            self.end_of_sure_reasoning()
+        } else if !findings.has_text && (self.decided == self.scanner.at || !findings.found.is_empty()) {
             // Whitespace that opens a reply waits for real text.
-            None if !findings.has_text && (self.decided == self.scanner.at || !findings.found.is_empty()) => {
-                return;
-            }
-            None => self.decided,
+            return;
+        } else {
+            self.decided
         };
         let until = findings.held_from().map_or(decided, |from| from.min(decided));
         if until > self.sent {
-            out.push_str(&self.buffer[self.sent - self.base..until - self.base]);
+            self.scanner.splitter.pass(
+                &self.buffer[self.sent - self.base..until - self.base],
+                self.sent,
+                out,
+            );
             self.sent = until;
         }
         let keep_from = self.sent.min(self.scanner.at);
@@ -123,16 +129,15 @@ impl Stream {
     }
 
     /// Reasoning is never held, but a closer inside an unfinished draft may be the real one.
-    fn end_of_sure_reasoning(&self, closer: &str) -> usize {
+    fn end_of_sure_reasoning(&self) -> usize {
         if self.decided == self.end() || self.scanner.in_stripped_analysis() {
             return self.decided;
         }
-        let from = self.scanner.at.max(self.sent.saturating_sub(marker::longest_spelling(closer)));
-        let found = marker::find(&self.buffer.as_bytes()[from - self.base..], closer);
-        found.map_or(self.end(), |place| from + place.end)
+        let from = self.decided.max(self.sent);
+        from + channels::before_marker(&self.buffer[from - self.base..])
     }
 
-    fn overflow(&mut self, out: &mut String) {
+    fn overflow(&mut self, out: &mut Released) {
         if self.scanner.findings.invented_from.is_some() {
             self.state = State::Dropping(0);
         } else {
@@ -141,7 +146,7 @@ impl Stream {
     }
 
     /// Releases all that is held, and lets the rest of the reply pass as text.
-    pub fn give_up(&mut self, reason: Reason, out: &mut String) {
+    pub fn give_up(&mut self, reason: Reason, out: &mut Released) {
         let held = &self.buffer[self.sent - self.base..];
         let findings = &mut self.scanner.findings;
         let found = std::mem::take(&mut findings.found);
@@ -151,7 +156,7 @@ impl Stream {
         findings.reject_all(found, reason);
         findings.prose(false);
         (findings.invented_from, findings.failed_from) = (None, None);
-        out.push_str(held);
+        self.scanner.splitter.pass(held, self.sent, out);
         (self.base, self.buffer, self.state) = (self.end(), String::new(), State::Passing);
         self.sent = self.base;
     }
@@ -163,7 +168,8 @@ impl Stream {
         }
         self.buffer.drain(..self.sent - self.base);
         let dropped = if let State::Dropping(dropped) = self.state { dropped } else { 0 };
-        Remains { findings: self.scanner.findings, text: self.buffer, offset: self.sent, dropped }
+        let Scanner { findings, splitter, .. } = self.scanner;
+        Remains { findings, splitter, text: self.buffer, offset: self.sent, dropped }
     }
 }
 

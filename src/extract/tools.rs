@@ -3,7 +3,11 @@
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
+use super::cursor::Cursor;
 use super::schema::Schema;
+
+/// The most tools that are told apart by case alone, or that share an alias.
+const MAX_ALIKE: usize = 256;
 
 /// A tool that the model was offered.
 #[derive(Clone, Debug)]
@@ -77,36 +81,79 @@ impl Deref for Text {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tools(Vec<Tool>);
+pub struct Tools {
+    list: Vec<Tool>,
+    /// Every name and alias, in order of its lowercase spelling.
+    index: OnceLock<Vec<Entry>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    tool: usize,
+    alias: Option<usize>,
+}
 
 impl Tools {
-    pub fn new(tools: Vec<Tool>) -> Self {
-        Self(tools)
+    pub fn new(list: Vec<Tool>) -> Self {
+        Self { list, index: OnceLock::new() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(Tool::name)
+        self.list.iter().map(Tool::name)
+    }
+
+    fn spelling(&self, entry: Entry) -> &str {
+        let tool = &self.list[entry.tool];
+        entry.alias.map_or(tool.name(), |alias| &tool.aliases[alias])
+    }
+
+    /// The entries from where `name` would stand on.
+    fn from(&self, name: &str) -> impl Iterator<Item = Entry> {
+        let index = self.index.get_or_init(|| {
+            let entries = |(tool, own): (usize, &Tool)| {
+                [None]
+                    .into_iter()
+                    .chain((0..own.aliases.len()).map(Some))
+                    .map(move |alias| Entry { tool, alias })
+            };
+            let mut index: Vec<_> = self.list.iter().enumerate().flat_map(entries).collect();
+            index.sort_by(|one, other| folded(self.spelling(*one)).cmp(folded(self.spelling(*other))));
+            index
+        });
+        let start = index.partition_point(|entry| folded(self.spelling(*entry)).lt(folded(name)));
+        index[start..].iter().take(MAX_ALIKE).copied()
     }
 
     /// An exact match, or else the only one that ignores case and a `functions.` prefix.
     pub fn find(&self, name: &str) -> Option<&Tool> {
-        let exact = |name: &str| self.0.iter().find(|tool| tool.name() == name);
+        let alike =
+            |name| self.from(name).take_while(move |entry| self.spelling(*entry).eq_ignore_ascii_case(name));
+        let exact = |name| alike(name).find(|entry| entry.alias.is_none() && self.spelling(*entry) == name);
         let short = name.strip_prefix("functions.").unwrap_or(name);
-        exact(name).or_else(|| exact(short)).or_else(|| {
-            let fits = |tool: &&Tool| {
-                tool.name.eq_ignore_ascii_case(short) || tool.aliases.iter().any(|alias| alias == short)
-            };
-            let mut close = self.0.iter().filter(fits);
-            close.next().filter(|_| close.next().is_none())
-        })
+        let entry = exact(name).or_else(|| exact(short)).or_else(|| {
+            let mut close =
+                alike(short).filter(|entry| entry.alias.is_none() || self.spelling(*entry) == short);
+            close.next().filter(|first| close.all(|other| other.tool == first.tool))
+        });
+        entry.map(|entry| &self.list[entry.tool])
     }
 
-    /// Whether `text` starts with a tool's exact name, or may once it has grown.
+    /// Whether the word that starts `text` is a tool's exact name, or may be once it has grown.
     pub fn may_start(&self, text: &str) -> bool {
-        self.0.iter().any(|tool| text.starts_with(tool.name()) || tool.name.starts_with(text))
+        let (word, is_whole) = Cursor::new(text, None).name().map_or((text, false), |word| (word, true));
+        let mut names = self.from(word).map(|entry| self.spelling(entry));
+        if is_whole {
+            names.take_while(|name| name.eq_ignore_ascii_case(word)).any(|name| name == word)
+        } else {
+            names.next().is_some_and(|name| folded(name).take(word.len()).eq(folded(word)))
+        }
     }
+}
+
+fn folded(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().map(|byte| byte.to_ascii_lowercase())
 }

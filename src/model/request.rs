@@ -25,6 +25,8 @@ pub struct Outline<'a> {
     /// Tools come as `functions`, and a call goes out as `function_call`.
     pub is_legacy: bool,
     pub wants_usage: bool,
+    /// Whether the request switches reasoning on or off, if it does either.
+    pub wants_reasoning: Option<bool>,
     /// The conversation has calls to tools other than plain functions.
     pub has_special_calls: bool,
     /// A name that two different tools would share as functions.
@@ -105,6 +107,8 @@ pub struct Unsupported(pub String);
 pub struct Dialect {
     /// The keys under which it reads a past turn's reasoning.
     pub reasoning_keys: &'static [&'static str],
+    /// It reads a past reasoning item's content, and refuses one that has only a summary.
+    pub ignores_summaries: bool,
     pub schema: SchemaSpelling,
     pub thinking: ThinkingControl,
     /// It takes samplers that OpenAI lacks, such as `top_k`.
@@ -135,6 +139,7 @@ pub enum ThinkingControl {
 impl Dialect {
     pub const OPENAI: Self = Self {
         reasoning_keys: &["reasoning_content"],
+        ignores_summaries: false,
         schema: SchemaSpelling::OpenAi,
         thinking: ThinkingControl::Levels,
         takes_local_samplers: false,

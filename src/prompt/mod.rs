@@ -11,7 +11,7 @@ mod wording;
 use respell::Shown;
 pub use respell::{Restorer, respell, restore_arguments};
 pub use schema::call_schema;
-pub use wording::{ANSWER_NOW, CALL_AGAIN, CALL_NOW, Wording, correction, not_run};
+pub use wording::{ANSWER_NOW, CALL_AGAIN, CALL_NOW, Wording, correction, inline_reasoning, not_run};
 
 use crate::json::{object, respace};
 use crate::model::{Message, Part, Role, Tool};

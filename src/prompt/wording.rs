@@ -69,3 +69,8 @@ pub fn not_run(faults: &str) -> String {
          know a value, ask the user for it."
     )
 }
+
+/// Past reasoning as most models write it.
+pub fn inline_reasoning(reasoning: &str) -> String {
+    format!("<think>\n{}\n</think>\n", reasoning.trim())
+}

@@ -52,6 +52,7 @@ pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
                 refusal = record.refusal.as_deref().map(redact),
                 warnings = record.warnings.summary(),
                 changes = record.changes.summary(),
+                split_reasoning = record.has_split_reasoning.then_some(true),
                 left_out = (!record.left_out.is_empty()).then(|| record.left_out.join(",")),
                 unreadable_frames = (record.unreadable_frames > 0).then_some(record.unreadable_frames),
                 status,

@@ -236,7 +236,8 @@ impl Answer {
         let has_output = !(delta.text.is_empty() && delta.reasoning.is_empty() && delta.calls.is_empty());
         choice.push_reasoning(&delta.reasoning);
         let withholds_text = choice.withholds_text();
-        let shown = choice.push(&delta.text);
+        let (shown, reasoning) = choice.push(&delta.text);
+        think(delta.choice, reasoning, sink);
         let mut is_edited = shown != delta.text;
         if is_edited {
             delta.text = shown.to_owned().into();
@@ -273,8 +274,9 @@ impl Answer {
             Some(Finish::Length) | None => Ending::Length,
             Some(Finish::Filtered | Finish::Aborted) => Ending::Broken,
         };
+        let settled = choice.settle(ending, !sink.outbox.calls(delta.choice).is_empty(), sink.state);
+        think(delta.choice, &settled.extraction.reasoning, sink);
         let natives = sink.outbox.calls(delta.choice);
-        let settled = choice.settle(ending, !natives.is_empty(), sink.state);
         let verdict = judge::judge(sink.state, settled, natives, finish);
         sink.outbox.settle(
             delta.choice,
@@ -337,8 +339,18 @@ impl Answer {
             let extraction = choice.settle(Ending::Broken, false, sink.state).extraction;
             judge::count(&mut sink.state.record, &extraction);
             sink.state.record.dropped.add("broken_stream", sink.outbox.calls(index).held().count());
+            think(index, &extraction.reasoning, sink);
             show(index, extraction.text, sink);
         }
+    }
+}
+
+/// Sends reasoning that was split off the text. It has no frame, since the backend's say that it is text.
+fn think(choice: usize, reasoning: &str, sink: &mut Sink) {
+    if !reasoning.is_empty() {
+        sink.state.record.has_split_reasoning = true;
+        sink.outbox
+            .send(Event::of(Delta { choice, reasoning: reasoning.into(), ..Delta::default() }), sink.out);
     }
 }
 

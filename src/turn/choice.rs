@@ -63,24 +63,25 @@ impl Choice {
         }
     }
 
-    /// Takes text, and returns what can be shown now.
-    pub fn push<'a>(&'a mut self, text: &'a str) -> &'a str {
+    /// Takes text, and returns what can be shown now, and the reasoning that was split off it.
+    pub fn push<'a>(&'a mut self, text: &'a str) -> (&'a str, &'a str) {
         self.has_text = self.has_text || !text.trim().is_empty();
-        let mut shown = self.extractor.as_mut().map_or(text, |extractor| extractor.push(text));
+        let (mut shown, reasoning) =
+            self.extractor.as_mut().map_or((text, ""), |extractor| extractor.push_and_split(text));
         if let Some(restorer) = &mut self.restorer {
             self.restored.replace_range(.., &restorer.push(shown));
             shown = &self.restored;
         }
         if self.keeping == Keeping::Nothing {
-            return shown;
+            return (shown, reasoning);
         }
         self.said.push_str(shown);
         let was_held = self.keeping == Keeping::All;
         if self.said.len() > self.limit {
             self.keeping = Keeping::Nothing;
-            return if was_held { &self.said } else { shown };
+            return (if was_held { &self.said } else { shown }, reasoning);
         }
-        if was_held { "" } else { shown }
+        (if was_held { "" } else { shown }, reasoning)
     }
 
     pub fn push_reasoning(&mut self, reasoning: &str) {
@@ -98,8 +99,9 @@ impl Choice {
 
     /// Part of the text was lost, so nothing in the rest can be trusted as a call. Returns what was held.
     pub fn give_up(&mut self) -> String {
-        let released = self.extractor.as_mut().map_or("", Extractor::give_up);
-        let released = self.restorer.as_mut().map_or(released.into(), |restorer| restorer.push(released));
+        let released = self.extractor.as_mut().map(Extractor::give_up).unwrap_or_default();
+        let released =
+            self.restorer.as_mut().map_or(Cow::from(&released), |restorer| restorer.push(&released));
         let held = if self.keeping == Keeping::All { std::mem::take(&mut self.said) } else { String::new() };
         held + &released
     }
@@ -128,13 +130,17 @@ impl Choice {
 
 /// The rules for this round's text, unless it is to pass unread.
 fn rules(state: &State) -> Option<Arc<Rules>> {
-    let rules = &state.context.rules;
+    let mut rules = state.context.rules.clone();
     if state.round.is_forced() {
-        let mut rules = Rules::clone(rules);
+        let rules = Arc::make_mut(&mut rules);
         (rules.wants_json, rules.options.untagged) = (false, Untagged::Strict);
-        return Some(rules.into());
+    } else if state.context.passes_text() {
+        return None;
     }
-    (!state.context.passes_text()).then(|| rules.clone())
+    if state.round.writes_prompt() {
+        Arc::make_mut(&mut rules).was_told_to_write = true;
+    }
+    Some(rules)
 }
 
 /// The conversation's texts that these calls may be mere copies of.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::forms::ClientForms;
 use super::policy::{Mode, Policy, Retries};
 use crate::backend::{Profile, Recall};
-use crate::extract::{self, Rules, Tools};
+use crate::extract::{self, Options, Rules, Split, Tools};
 use crate::json::Object;
 use crate::model::{Ids, Need, Outline, Part, Tool, ToolChoice};
 use crate::wire::{ReplyInfo, Wire};
@@ -44,6 +44,7 @@ pub struct Asked {
     pub context_tokens: Option<u64>,
     pub is_legacy: bool,
     pub wants_usage: bool,
+    pub wants_reasoning: bool,
     pub stored_history: Option<&'static str>,
     pub has_billing_line: bool,
     /// It has tools, or past calls, other than plain functions.
@@ -62,14 +63,15 @@ impl Context {
         (policy, recall): (Policy, Recall),
     ) -> Self {
         let choice = &outline.tool_choice;
+        let tools =
+            Tools::new(outline.tools.iter().chain(web_tools).map(|tool| declared(tool, body)).collect());
+        let split = split(policy.tools.reasoning, outline.wants_reasoning, !tools.is_empty());
         let rules = Rules {
-            tools: Tools::new(
-                outline.tools.iter().chain(web_tools).map(|tool| declared(tool, body)).collect(),
-            ),
-            options: policy.tools.options,
+            tools,
+            options: Options { split, ..policy.tools.options },
             allowed: if choice.need == Need::None { Some(Vec::new()) } else { choice.only.clone() },
             wants_json: outline.format.is_some(),
-            hold_failures: false,
+            ..Rules::default()
         };
         let has_past_tools = || {
             let is_about_tools =
@@ -87,6 +89,7 @@ impl Context {
             context_tokens: outline.context_tokens,
             is_legacy: outline.is_legacy,
             wants_usage: outline.wants_usage,
+            wants_reasoning: outline.wants_reasoning == Some(true),
             stored_history: outline.stored_history,
             has_billing_line: outline.has_billing_line,
             has_special_tools: outline.has_special_calls || outline.tools.iter().any(Tool::is_special),
@@ -128,7 +131,12 @@ impl Context {
 
     /// Whether a past turn has reasoning under the key that most clients use.
     pub fn has_reasoning_content(&self) -> bool {
-        memchr::memmem::find(self.body.as_bytes(), br#""reasoning_content""#).is_some()
+        self.mentions(r#""reasoning_content""#)
+    }
+
+    /// A quick look at the request, which spares reading its conversation.
+    pub fn mentions(&self, json: &str) -> bool {
+        memchr::memmem::find(self.body.as_bytes(), json.as_bytes()).is_some()
     }
 
     pub fn has_tools(&self) -> bool {
@@ -157,6 +165,18 @@ impl Context {
             ids,
             created,
         }
+    }
+}
+
+/// What is split off the text. A `setting` of `None` leaves that to the request.
+fn split(setting: Option<Split>, wants_reasoning: Option<bool>, has_tools: bool) -> Split {
+    match (setting, wants_reasoning) {
+        // With reasoning switched off, the template does not open it.
+        (Some(Split::Opened), Some(false)) => Split::All,
+        (Some(split), _) => split,
+        (None, Some(true)) => Split::All,
+        (None, _) if has_tools => Split::Tokens,
+        (None, _) => Split::Off,
     }
 }
 

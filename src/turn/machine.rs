@@ -205,9 +205,13 @@ impl Turn {
     /// What the turn would find in this text. The extraction's text is all that the client would get.
     pub fn extract(&self, text: &str, ending: Ending) -> Extraction {
         let mut choice = Choice::new(&self.state);
-        let shown = choice.push(text).to_owned();
+        let [shown, reasoning] = <[&str; 2]>::from(choice.push(text)).map(str::to_owned);
         let extraction = choice.settle(ending, false, &self.state).extraction;
-        Extraction { text: shown + &extraction.text, ..extraction }
+        Extraction {
+            text: shown + &extraction.text,
+            reasoning: reasoning + &extraction.reasoning,
+            ..extraction
+        }
     }
 
     /// A call's arguments as the turn would mend them, the names of those mends, and what is still wrong.
@@ -231,6 +235,7 @@ impl Turn {
                 || round.is_translated(context)
                 || asked.stored_history.is_some()
                 || asked.has_billing_line
+                || asked.wants_reasoning
                 || context.recall.window.is_some()
                 || context.has_reasoning_content()
         }

@@ -19,6 +19,7 @@ mod loops;
 mod machine;
 mod natives;
 mod outbox;
+mod past_reasoning;
 mod plain;
 mod policy;
 mod record;

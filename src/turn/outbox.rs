@@ -183,7 +183,8 @@ impl Outbox {
     fn write(&mut self, mut event: Event, out: &mut Vec<u8>) {
         match self.phase {
             Phase::Ended => return,
-            Phase::Empty => self.phase = Phase::Following,
+            Phase::Empty if event.frame.is_some() => self.phase = Phase::Following,
+            Phase::Empty => self.phase = Phase::Leading,
             Phase::Leading => event.is_edited = true,
             Phase::Following => {}
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::extract::Options;
+use crate::extract::{Options, Split};
 use crate::prompt::Wording;
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct ToolPolicy {
     /// A request without tools gets its reply unread, for clients that parse the tags themselves.
     pub passes_without_tools: bool,
     pub retries: Retries,
+    /// Which reasoning is split off the text, unless that is left to the request.
+    pub reasoning: Option<Split>,
     pub wording: Wording,
 }
 

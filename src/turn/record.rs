@@ -37,6 +37,8 @@ pub struct Record {
     pub first_rejection: Option<Rejection>,
     /// What the model wrote and the client did not get, by reason.
     pub dropped: Tally,
+    /// Reasoning was moved from the text to its own field.
+    pub has_split_reasoning: bool,
     /// The client was given a call to run.
     pub has_client_calls: bool,
     /// The request required a call, and the model would make none.

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::plain;
 use super::policy::Api;
 use super::record::Tally;
 use super::round::{Goal, Round};
 use super::state::State;
 use super::web::{self, Web};
 use super::window::Window;
+use super::{past_reasoning, plain};
 use crate::backend::Rung;
 use crate::json::{Json, Object};
-use crate::model::{Dialect, Error, Message, Need, Part, RawPrompt, Request, Tool, Unsupported};
+use crate::model::{Error, Message, Need, Part, RawPrompt, Request, ThinkingControl, Tool, Unsupported};
 use crate::prompt::{self, Brief, chatml};
 use crate::wire;
 
@@ -34,19 +34,26 @@ struct Adaptation {
     /// The name in logs and metrics.
     name: &'static str,
     is_needed: fn(&Context, &Round) -> bool,
-    apply: fn(&mut Request),
+    /// Says whether it found anything to change.
+    apply: fn(&mut Request) -> bool,
 }
 
-const ADAPTATIONS: [Adaptation; 4] = [
+const ADAPTATIONS: [Adaptation; 5] = [
     Adaptation {
         name: "plain_functions",
         is_needed: |context, round| round.sends_plain_functions(context),
-        apply: |request| request.use_plain_functions(),
+        apply: |request| {
+            request.use_plain_functions();
+            true
+        },
     },
     Adaptation {
         name: "tools_hidden",
         is_needed: shows_tools_under_none,
-        apply: |request| drop(request.remove_tools()),
+        apply: |request| {
+            request.remove_tools();
+            true
+        },
     },
     Adaptation {
         name: "billing_line",
@@ -55,11 +62,32 @@ const ADAPTATIONS: [Adaptation; 4] = [
         },
         apply: remove_billing_line,
     },
-    Adaptation { name: "reasoning_key", is_needed: misses_reasoning, apply: rewrite_reasoning },
+    Adaptation {
+        name: "reasoning_key",
+        is_needed: past_reasoning::is_misplaced,
+        apply: past_reasoning::write_afresh,
+    },
+    Adaptation {
+        name: "reasoning_inline",
+        is_needed: past_reasoning::has_no_field,
+        apply: past_reasoning::put_inline,
+    },
 ];
 
 pub fn prepare(state: &State, round: &Round) -> Result<Prepared, Error> {
     let mut prepared = prepare_content(state, round)?;
+    let context = &state.context;
+    // Ollama refuses to reason with a model that it has no parser for, though the model may well do so.
+    if context.asked.wants_reasoning
+        && context.profile.thinking == Some(ThinkingControl::None)
+        && !round.is_translated(context)
+    {
+        prepared.body = Object::of(Json::new(&prepared.body))
+            .without(context.wire.reasoning_switches())
+            .to_string()
+            .into();
+        prepared.left_out.push("thinking".into());
+    }
     if let Some(Window { tokens, forbids_cut }) = round.window {
         prepared.body = wire::with_window(Json::new(&prepared.body), tokens, forbids_cut).into();
         prepared.changes.add("window_raised", tokens.is_some().into());
@@ -98,8 +126,7 @@ fn prepare_content(state: &State, round: &Round) -> Result<Prepared, Error> {
     match request {
         Some(mut request) => {
             for adaptation in adaptations {
-                (adaptation.apply)(&mut request);
-                prepared.changes.add(adaptation.name, 1);
+                prepared.changes.add(adaptation.name, (adaptation.apply)(&mut request).into());
             }
             write(request, state, round, &mut prepared)
                 .map_err(|unsupported| refusal(round, &unsupported))?;
@@ -156,9 +183,7 @@ fn write(
         }
         request.raw_prompt = Some(RawPrompt { text, end: chatml::END });
     }
-    let dialect =
-        Dialect { thinking: context.profile.thinking.unwrap_or(quirks.dialect.thinking), ..quirks.dialect };
-    let mut written = round.wire.write_request(&request, &dialect)?;
+    let mut written = round.wire.write_request(&request, &round.dialect(context))?;
     left_out.append(&mut written.left_out);
     for mut name in left_out {
         name.truncate(name.floor_char_boundary(MAX_NAME));
@@ -239,24 +264,14 @@ fn shows_tools_under_none(context: &Context, round: &Round) -> bool {
 }
 
 /// The line differs between conversations, so nothing after it would ever be cached.
-fn remove_billing_line(request: &mut Request) {
-    let Some(system) = request.messages.first_mut() else { return };
+fn remove_billing_line(request: &mut Request) -> bool {
+    let Some(system) = request.messages.first_mut() else { return false };
     system.parts.retain(|part| !matches!(part, Part::Opaque(opaque) if !opaque.is_essential));
     system.is_intact = false;
     if system.parts.is_empty() {
         request.messages.remove(0);
     }
-}
-
-fn misses_reasoning(context: &Context, _: &Round) -> bool {
-    context.profile.server.quirks.renames_reasoning && context.has_reasoning_content()
-}
-
-/// A message that is written afresh has its reasoning under the backend's own keys.
-fn rewrite_reasoning(request: &mut Request) {
-    for message in &mut request.messages {
-        message.is_intact &= !message.parts.iter().any(|part| matches!(part, Part::Reasoning(_)));
-    }
+    true
 }
 
 /// Ignoring the field would lose the conversation without a word.

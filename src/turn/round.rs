@@ -4,7 +4,7 @@ use super::context::Context;
 use super::policy::{Api, Mode};
 use super::window::Window;
 use crate::backend::{self, Quirks, Rung, Rungs};
-use crate::model::{Message, Need};
+use crate::model::{Dialect, Message, Need};
 use crate::wire::{BackendWire, Chat, Completions, Generate, Ollama};
 
 #[derive(Clone)]
@@ -89,6 +89,11 @@ impl Round {
 
     pub fn quirks(&self, context: &Context) -> &'static Quirks {
         backend::quirks_on(&context.profile, self.wire.path())
+    }
+
+    pub fn dialect(&self, context: &Context) -> Dialect {
+        let dialect = self.quirks(context).dialect;
+        Dialect { thinking: context.profile.thinking.unwrap_or(dialect.thinking), ..dialect }
     }
 
     pub fn is_forced(&self) -> bool {

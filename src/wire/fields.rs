@@ -105,6 +105,11 @@ pub fn read_thinking(effort: Json) -> Option<Thinking> {
     })
 }
 
+/// What the first of these switches that is given says.
+pub fn wants_reasoning<'a>(switches: impl IntoIterator<Item = Json<'a>>) -> Option<bool> {
+    switches.into_iter().find_map(read_thinking).map(|thinking| thinking != Thinking::Off)
+}
+
 /// Reads a count, which some clients write as `100.0`.
 pub fn read_count(count: Json) -> Option<u64> {
     let float = || count.raw().parse::<f64>().ok().filter(|count| *count >= 0.0);

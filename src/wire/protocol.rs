@@ -38,6 +38,9 @@ pub trait Wire: BackendWire {
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a>;
 
+    /// The fields by which a request asks for reasoning.
+    fn reasoning_switches(&self) -> &'static [&'static str];
+
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder>;
 
     /// Writes an unstreamed reply.

@@ -14,6 +14,7 @@ pub fn cases() -> Vec<Value> {
         include_str!("reports.jsonl"),
         include_str!("hazards.jsonl"),
         include_str!("edges.jsonl"),
+        include_str!("families.jsonl"),
     ]
     .concat();
     let case = |line| {
@@ -25,15 +26,18 @@ pub fn cases() -> Vec<Value> {
 }
 
 /// With no calls the text must be exact. With calls, the rest is compared without its whitespace.
-pub fn check(case: &Value, text: &str, calls: &[Value], how: &str) {
+pub fn check(case: &Value, [text, reasoning]: [&str; 2], calls: &[Value], how: &str) {
     let id = &case["id"];
     if !(calls.is_empty() && case["or_text"] == true) {
         assert_eq!(&Value::from(calls), &case["calls"], "{id}, {how}");
     }
-    if calls.is_empty() {
+    let bare = |text: &str| text.split_whitespace().collect::<String>();
+    if let Some(thought) = case["thought"].as_str() {
+        assert_eq!(bare(reasoning), bare(thought), "{id}, {how}");
+    }
+    if calls.is_empty() && case["thought"].is_null() {
         assert_eq!(text, case["text"], "{id}, {how}");
     } else if let Some(content) = case["content"].as_str() {
-        let bare = |text: &str| text.split_whitespace().collect::<String>();
         assert_eq!(bare(text), bare(content), "{id}, {how}");
     }
 }

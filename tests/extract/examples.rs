@@ -1,10 +1,11 @@
 //! The case files, the documentation's examples, and each repair and limit.
 
-use toolcall_proxy::extract::Reason;
+use toolcall_proxy::extract::{Options, Reason, Split};
 
 use super::*;
 
 const FORMATS: &str = include_str!("../../docs/formats.md");
+const EXAMPLES: &str = include_str!("../data/formats.md");
 
 fn weather() -> [Tool; 1] {
     [Tool::new(
@@ -19,7 +20,7 @@ pub fn documented() -> Vec<(&'static str, &'static str)> {
         let blocks = section.split("````text\n").skip(1).map(|block| block.split_once("\n````").unwrap().0);
         blocks.map(move |block| (section.split('`').next().unwrap(), block))
     };
-    FORMATS.split("\n### `").skip(1).flat_map(examples).collect()
+    EXAMPLES.split("\n### `").skip(1).flat_map(examples).collect()
 }
 
 #[test]
@@ -27,11 +28,22 @@ fn every_case_is_right_however_it_is_cut() {
     for case in data::cases().iter().filter(|case| case["tool_choice"].is_null()) {
         let tool = |tool: &Value| Tool::new(tool["name"].as_str().unwrap(), tool["parameters"].to_string());
         for size in [1, 2, 3, 7, usize::MAX] {
-            let mut extractor = Extractor::new(case["tools"].as_array().unwrap().iter().map(tool));
+            let (tools, mut options) = (case["tools"].as_array().unwrap(), Options::default());
+            if case["think"] == true {
+                options.split = Split::All;
+            } else if !tools.is_empty() {
+                options.split = Split::Tokens;
+            }
+            let mut extractor = Extractor::with_options(tools.iter().map(tool), options);
             extractor.push_reasoning(case["reasoning"].as_str().unwrap_or_default());
             let ending = if case["finish"] == "length" { Ending::Length } else { Ending::Stop };
             let extraction = play(extractor, case["text"].as_str().unwrap(), &[size], ending);
-            data::check(case, &extraction.text, &calls(&extraction), &format!("in pieces of {size}"));
+            data::check(
+                case,
+                [&extraction.text, &extraction.reasoning],
+                &calls(&extraction),
+                &format!("in pieces of {size}"),
+            );
         }
     }
 }
@@ -47,6 +59,7 @@ fn documented_examples_are_read_as_their_format_among_200_tools() {
         .collect();
     assert!(documented().len() > 30);
     for (format, example) in documented() {
+        assert!(FORMATS.contains(&format!("\n| `{format}` |")), "{format} is not in the manual");
         for (tools, name) in [(&weather()[..], "get_weather"), (&many, name)] {
             let extraction = whole(tools, &example.replace("get_weather", name));
             assert_eq!(
@@ -62,8 +75,12 @@ fn documented_examples_are_read_as_their_format_among_200_tools() {
 #[test]
 fn the_documentation_itself_holds_no_call() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    for page in
-        root.join("docs").read_dir().unwrap().map(|page| page.unwrap().path()).chain([root.join("README.md")])
+    for page in root
+        .join("docs")
+        .read_dir()
+        .unwrap()
+        .map(|page| page.unwrap().path())
+        .chain(["README.md", "tests/data/formats.md"].map(|page| root.join(page)))
     {
         let text = std::fs::read_to_string(&page).unwrap();
         let extraction = play(Extractor::new(weather()), &text, &[4], Ending::Stop);
@@ -92,6 +109,7 @@ fn each_documented_repair_is_made_and_named() {
         ("arguments_alias", r#"{"name": "get_weather", "args": {"city": "Oslo"}}"#.into(), &oslo),
         ("encoded_value", with(r#"{"days": "3"}"#), &json!({"days": 3})),
         ("name_spelling", with(r#"{"city": "Oslo"}"#).replace("get_", "Get_"), &oslo),
+        ("equals_sign", with(r#"{"city": "Oslo"}"#).replace(r#"name": "#, "name="), &oslo),
     ];
     for (name, payload, arguments) in &repairs {
         let extraction = whole(&weather(), &format!("<tool_call>{payload}</tool_call>"));

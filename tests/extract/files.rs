@@ -73,7 +73,10 @@ impl Template {
         if let Some(delimiter) = delimiters.iter().find(|delimiter| self.after.starts_with(**delimiter)) {
             return !content.contains(delimiter);
         }
-        let ends_calls = ["function", "invoke", "tool_call", "call<|sep|>"].iter().any(|word| {
+        if self.after.starts_with("</city>") {
+            return !["city>", "days>", "get_weather>"].iter().any(|tag| content.contains(tag));
+        }
+        let ends_calls = ["function", "invoke", "tool_call", "call<|sep|>", "|call|>"].iter().any(|word| {
             content.match_indices(word).any(|(at, _)| {
                 let before =
                     content[..at].trim_end_matches(|c: char| c.is_alphanumeric() || ":｜".contains(c));
@@ -87,6 +90,7 @@ impl Template {
         let [opener, closer] = match self.after.trim_start() {
             after if after.starts_with("</arg_value>") => ["<arg_key>", "</arg_value>"],
             after if after.starts_with("<|close|>") => ["<|open|>argument", "<|close|>argument"],
+            after if after.starts_with("</rfl:") => ["<rfl:parameter ", "</rfl:parameter>"],
             after if after.starts_with("</param>") => ["<param ", "</param>"],
             _ if self.before.contains("<parameter=") => ["<parameter", "</parameter>"],
             _ => ["<parameter ", "</parameter>"],

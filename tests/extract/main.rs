@@ -1,7 +1,9 @@
 //! The extractor, through its public interface.
 
+mod channels;
 mod examples;
 mod files;
+mod near_misses;
 mod properties;
 mod quoting;
 
@@ -13,10 +15,11 @@ use toolcall_proxy::extract::{Ending, Extraction, Extractor, Tool};
 
 /// Plays a reply in pieces of these many characters, over and over. The text is all that was shown.
 fn play(mut extractor: Extractor, text: &str, sizes: &[usize], ending: Ending) -> Extraction {
-    let (mut shown, mut rest) = (String::new(), text);
+    let (mut shown, mut reasoning, mut rest) = (String::new(), String::new(), text);
     for size in sizes.iter().cycle() {
         let (piece, after) = rest.split_at(rest.char_indices().nth(*size).map_or(rest.len(), |(at, _)| at));
         shown.push_str(extractor.push(piece));
+        reasoning.push_str(extractor.reasoning());
         rest = after;
         if rest.is_empty() {
             break;
@@ -24,6 +27,7 @@ fn play(mut extractor: Extractor, text: &str, sizes: &[usize], ending: Ending) -
     }
     let mut extraction = extractor.finish(ending);
     extraction.text.insert_str(0, &shown);
+    extraction.reasoning.insert_str(0, &reasoning);
     extraction
 }
 

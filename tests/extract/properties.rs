@@ -1,7 +1,7 @@
 //! What holds for any reply.
 
 use proptest::prelude::*;
-use toolcall_proxy::extract::Options;
+use toolcall_proxy::extract::{Options, Split};
 
 use super::*;
 
@@ -31,8 +31,12 @@ fn reply() -> impl Strategy<Value = String> {
         "é",
         "}",
         "\r\n",
+        "<|start|>assistant",
+        "analysisHm",
+        "assistantfinal",
     ];
-    prop::collection::vec(prop_oneof![examples(), slice, prop::sample::select(glue.to_vec())], 0..7)
+    let marker = prop::sample::select(toolcall_proxy::extract::markers()).prop_map(|marker| &*marker.leak());
+    prop::collection::vec(prop_oneof![examples(), slice, marker, prop::sample::select(glue.to_vec())], 0..7)
         .prop_map(|parts| parts.concat())
 }
 
@@ -62,7 +66,7 @@ fn rewritten(example: &str, city: &str, days: u32) -> Option<String> {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(3000))]
 
     #[test]
     fn cuts_never_change_the_result(
@@ -70,12 +74,13 @@ proptest! {
         sizes in prop::collection::vec(1..12_usize, 1..5),
         ending in prop::sample::select(vec![Ending::Stop, Ending::Length, Ending::Broken]),
         held_bytes in prop_oneof![Just(1 << 20), 16..300_usize],
+        split in prop::sample::select(vec![Split::Off, Split::Tokens, Split::All, Split::Opened]),
     ) {
         let mut options = Options::default();
-        options.held_bytes = held_bytes;
+        (options.held_bytes, options.split) = (held_bytes, split);
         let [cut, uncut] = [&sizes[..], &[usize::MAX]].map(|sizes| play(Extractor::with_options(tools(), options), &text, sizes, ending));
         prop_assert_eq!(&cut, &uncut);
-        if cut.calls.is_empty() {
+        if cut.calls.is_empty() && cut.invented_bytes == 0 && split == Split::Off {
             prop_assert_eq!(cut.text, text);
         }
     }
@@ -110,8 +115,12 @@ proptest! {
 #[test]
 fn no_strict_prefix_of_a_payload_is_a_call() {
     for (format, example) in examples::documented() {
-        // GLM's payload has no end of its own, so a model that stops by itself has finished it.
-        let endings = if format == "glm" { &[Ending::Length][..] } else { &[Ending::Stop, Ending::Length] };
+        // These payloads have no end but a stop token, so a model that stops by itself has finished them.
+        let endings = if matches!(format, "glm" | "beam") {
+            &[Ending::Length][..]
+        } else {
+            &[Ending::Stop, Ending::Length]
+        };
         for (end, ending) in
             example.char_indices().flat_map(|(end, _)| endings.iter().map(move |ending| (end, *ending)))
         {

@@ -21,6 +21,9 @@ fn every_case_is_right_on_every_wire() {
     {
         let mut request =
             merged(wire.request("go", list(&case["tools"]), stream), json!({"model": number.to_string()}));
+        if case["think"] == true {
+            request = merged(request, wire.thinking());
+        }
         let choice = case["tool_choice"].as_str().or(case["tool_choice"]["function"]["name"].as_str());
         match choice.map(|choice| wire.choice(choice)) {
             Some(Some(choice)) => request["tool_choice"] = choice,
@@ -32,7 +35,7 @@ fn every_case_is_right_on_every_wire() {
             continue;
         }
         let answer = proxy.ask(wire, &request);
-        check(case, &answer.text, &answer.calls, &format!("{wire:?}, stream {stream}"));
+        check(case, [&answer.text, &answer.reasoning], &answer.calls, &format!("{wire:?}, stream {stream}"));
         if case["finish"] != "length" {
             assert_eq!(
                 answer.finish,

@@ -52,6 +52,19 @@ fn parse_gives_each_rejection_its_reason_and_place() {
 }
 
 #[test]
+fn parse_says_why_a_call_fails_its_schema() {
+    let tool = json!({"name": "search", "parameters": {"required": ["query", "site"]}});
+    assert_has(&parse(&tool, CALL.as_bytes())["calls"][0]["faults"], &["site"]);
+}
+
+#[test]
+fn parse_shows_reasoning_where_it_is_asked_for() {
+    let output = run(&["parse", "--reasoning"], &[], b"<think>Hm.</think>Hi.").stdout;
+    let output: Value = serde_json::from_slice(&output).unwrap();
+    assert_eq!([&output["reasoning"], &output["text"]], ["Hm.", "Hi."]);
+}
+
+#[test]
 fn a_failure_to_start_is_one_line_naming_the_cause() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();

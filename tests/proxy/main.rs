@@ -11,6 +11,7 @@ mod judging;
 mod prompt_mode;
 mod providers;
 mod raw_backends;
+mod reasoning;
 mod redaction;
 mod refusals;
 mod replies;

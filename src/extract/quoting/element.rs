@@ -2,8 +2,9 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
+use crate::extract::channels::{self, Marker, Role};
 use crate::extract::cursor::{Cursor, Read};
-use crate::extract::formats::{self, Side};
+use crate::extract::formats;
 
 const QUOTING: [&str; 6] = ["code", "pre", "samp", "kbd", "tt", "blockquote"];
 /// HTML's elements that are never closed.
@@ -34,7 +35,7 @@ pub fn read(start: Cursor, starts_line: bool, any_quotes: bool) -> Read<Option<T
         && name.starts_with(char::is_alphabetic)
         && !is_any(&VOID)
         && !formats::sees_opener(&start)?;
-    let is_reasoning = matches!(formats::eat_reasoning_marker(&mut { start })?, Some(Side::Opener));
+    let is_reasoning = matches!(channels::eat(&mut { start })?, Some(Marker { role: Role::Reasoning, .. }));
     if !(is_clients || is_reasoning || is_any(&QUOTING)) || !eat_rest_of_opener(&mut cursor)? {
         return Ok(None);
     }

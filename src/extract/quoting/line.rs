@@ -23,6 +23,8 @@ pub struct Line {
     follows_word: bool,
     /// A double quote is open.
     pub in_quotes: bool,
+    /// It has talked about a control token.
+    pub has_mention: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

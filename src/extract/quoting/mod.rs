@@ -17,6 +17,8 @@ use line::{Line, Position};
 use super::cursor::{Cursor, Read, Stop};
 
 const QUOTE_MARKS: &str = "\"'“”‘’„«»「『";
+/// After one of these and a blank, a call that has lost its opener may start.
+const SENTENCE_BREAKS: &[u8] = b".!?:";
 /// How far to look for the end of inline code, which every marker on a long line would do again.
 const LONGEST_INLINE_CODE: usize = 1024;
 
@@ -110,6 +112,23 @@ impl Quoting {
         self.line.position == Position::Start
     }
 
+    /// Whether a sentence starts here, in mid-line.
+    pub fn starts_sentence(&self) -> bool {
+        self.line.last.is_ascii_whitespace() && self.follows_sentence()
+    }
+
+    fn follows_sentence(&self) -> bool {
+        self.line.position == Position::Middle && SENTENCE_BREAKS.contains(&self.line.last_visible())
+    }
+
+    /// Whether the line so far leads up to a token as one that it talks about. A real one is fused to the text.
+    pub fn mentions_token(&mut self) -> bool {
+        let is_open = self.line.in_sentence() || matches!(self.line.last_visible(), b':' | b'>');
+        self.line.has_mention |=
+            matches!(self.line.last, '(' | '>' | '*') || self.line.last == ' ' && is_open;
+        self.line.has_mention
+    }
+
     pub fn starts_word(&self) -> bool {
         !self.line.last.is_alphanumeric()
     }
@@ -150,6 +169,11 @@ impl Quoting {
         }
         // The line's last character stays, so a quote mark goes on quoting calls that touch one another.
         self.line.position = Position::Middle;
+    }
+
+    /// Passes over a call that broke off inside a value, which the rest of the line may be part of.
+    pub fn pass_broken_value(&mut self) {
+        (self.zone, self.line.position) = (Zone::BrokenJson, Position::Middle);
     }
 
     /// Reasoning ends at `offset`, and all quoting with it.
@@ -408,6 +432,8 @@ impl Quoting {
         if self.doubts.sentence.is_some() {
             // Any character may be the sentence's end.
             skip_one(cursor);
+        } else if self.follows_sentence() && cursor.bytes()[0].is_ascii_whitespace() {
+            skip_one(cursor);
         } else {
             skip_plain(cursor, [b'|', b'~', context.stop_at]);
         }
@@ -435,6 +461,7 @@ pub fn skip_plain(cursor: &mut Cursor, also: [u8; 3]) {
         b'\n' | b'`' | b'<' | b'[' | b']' => true,
         // For `functools[`.
         b'f' => bytes.get(at + 1).is_none_or(|next| *next == b'u'),
+        b' ' | b'\t' | b'\r' | b'\x0c' => SENTENCE_BREAKS.contains(&bytes[at - 1]),
         other => also.contains(&other),
     };
     cursor.at += (1..bytes.len()).find(|at| matters(*at)).unwrap_or(bytes.len());

@@ -7,7 +7,7 @@ use crate::extract::tools::Tools;
 use crate::extract::value::Value;
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
-    cursor.begin("call:")?;
+    cursor.eat_any(&["call:", ":"])?;
     cursor.indent()?;
     let name = cursor.name()?;
     cursor.indent()?;

@@ -1,14 +1,14 @@
 //! Calls whose name is plain text, followed by the arguments as JSON.
 
 use super::literal::{self, Place, Syntax};
-use super::{Written, json};
+use super::{Written, json, xml};
 use crate::extract::cursor::{Cursor, Read, Stop};
 use crate::extract::formats;
 use crate::extract::outcome::{Reason, Repair};
 use crate::extract::tools::Tools;
 
 const HARMONY_TOKENS: [&str; 3] = ["<|start|>", "<|channel|>", "<|constrain|>"];
-const HARMONY_WORDS: [&str; 5] = ["assistant", "commentary", "analysis", "json", "code"];
+const HARMONY_WORDS: [&str; 6] = ["assistant", "commentary", "analysis", "json", "code", "xml"];
 /// No real header has more parts, and prose made of these words must not be held for long.
 const HARMONY_PARTS: usize = 12;
 
@@ -20,6 +20,8 @@ pub enum Header {
     DeclaredName,
     /// `NAME[CALL_ID]id[ARGS]`, with either marker left out.
     Mistral,
+    /// `NAME[ARGS]`, whose opener is missing.
+    MistralArgs,
     /// `function<｜tool▁sep｜>NAME` or `NAME<｜tool▁sep｜>`.
     DeepSeek,
     /// `functions.NAME:0<|tool_call_argument_begin|>`.
@@ -30,6 +32,10 @@ pub enum Header {
     Harmony,
     /// The same without its special tokens.
     StrippedHarmony,
+    /// A pair of tokens around the name, and another around the arguments.
+    Plamo,
+    /// `Action: NAME`, and on the next line `Action Input:`.
+    React,
 }
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<Written<'a>> {
@@ -45,6 +51,13 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<
         }
         Header::DeclaredName => Err(Stop::Prose),
         Header::Mistral => mistral(cursor),
+        Header::MistralArgs => {
+            let name = name(cursor)?;
+            cursor.begin("[ARGS]")?;
+            marked(cursor, name)
+        }
+        Header::Plamo => plamo(cursor),
+        Header::React => react(cursor, tools),
         Header::DeepSeek => deepseek(cursor, tools),
         Header::Kimi => kimi(cursor, tools),
         Header::FunctionTag => function_tag(cursor),
@@ -77,6 +90,41 @@ pub fn recipient<'a>(cursor: &mut Cursor<'a>) -> Read<&'a str> {
         cursor.space()?;
     }
     recipient.ok_or(Stop::Prose)
+}
+
+/// Reads a Harmony header that announces XML, and the parameters after it.
+pub fn beam<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
+    let name = recipient(cursor)?;
+    let announces_xml = cursor.text[..cursor.at].trim_ascii_end().ends_with(">xml");
+    cursor.begin("<|message|>")?;
+    cursor.space()?;
+    if !(cursor.sees("<rfl:")? || announces_xml && !cursor.sees("{")?) {
+        return Err(Stop::Prose);
+    }
+    let name = name.strip_prefix("functions.").unwrap_or(name);
+    Ok(Written::new(name, xml::parameters(cursor, &xml::BEAM, tools.find(name))?))
+}
+
+fn plamo<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
+    cursor.begin("<|plamo:begin_tool_name:plamo|>")?;
+    cursor.space()?;
+    let name = name(cursor)?;
+    cursor.expect(" <|plamo:end_tool_name:plamo|>")?;
+    cursor.expect(" <|plamo:begin_tool_arguments:plamo|>")?;
+    cursor.eat(" <|plamo:constrain|> json")?;
+    cursor.eat(" <|plamo:msg|>")?;
+    let call = marked(cursor, name)?;
+    cursor.eat(" <|plamo:end_tool_arguments:plamo|>")?;
+    Ok(call)
+}
+
+fn react<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
+    cursor.begin("Action:")?;
+    cursor.indent()?;
+    let name = name(cursor)?;
+    tools.find(name).ok_or(Stop::Prose)?;
+    cursor.begin(" Action Input:")?;
+    if cursor.sees_any(&[" {", " ```json {", " ``` {"])? { marked(cursor, name) } else { Err(Stop::Prose) }
 }
 
 fn mistral<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {

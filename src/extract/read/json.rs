@@ -10,7 +10,7 @@ use crate::extract::tools::Tools;
 use crate::extract::value::{Members, Value};
 
 const NAME_KEYS: [&str; 5] = ["name", "tool_name", "tool_call", "function", "tool"];
-const ARGUMENT_KEYS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
+pub const ARGUMENT_KEYS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
 const NESTING_KEYS: [&str; 4] = ["function", "tool_call", "function_call", "tool_calls"];
 const LABEL_KEYS: [&str; 4] = ["id", "tool_call_id", "call_id", "type"];
 
@@ -74,6 +74,22 @@ pub fn arguments<'a>(cursor: &mut Cursor<'a>, value: Value<'a>) -> Read<Members<
     }
 }
 
+/// Reads `"name="NAME"` and its like, where a model has blended the JSON and XML spellings.
+fn blended_name<'a>(cursor: &mut Cursor<'a>) -> Read<Option<&'a str>> {
+    let mut ahead = *cursor;
+    if !(ahead.eat_byte(b'"')? && NAME_KEYS.contains(&ahead.word("_")?) && ahead.eat_any(&["=", "\" = "])?) {
+        return Ok(None);
+    }
+    ahead.eat_byte(b'"')?;
+    let name = ahead.name()?;
+    if !name.starts_with(char::is_alphabetic) || !ahead.eat_byte(b'"')? || ahead.sees(" :")? {
+        return Ok(None);
+    }
+    *cursor = ahead;
+    cursor.repair(Repair::EqualsSign);
+    Ok(Some(name))
+}
+
 fn starts(cursor: &Cursor) -> Read<()> {
     if cursor.sees_any(&["{", "[ {", "[ ]"])? { Ok(()) } else { Err(Stop::Prose) }
 }
@@ -132,6 +148,12 @@ impl<'a, 't> Reader<'a, 't> {
     }
 
     fn member(&mut self, cursor: &mut Cursor<'a>, place: Place, entry: &mut Entry<'a>) -> Read<()> {
+        if let Some(name) = blended_name(cursor)? {
+            if entry.name.replace(name.into()).is_some() {
+                return Err(Stop::Bad(Reason::NoName));
+            }
+            return self.check_name(entry);
+        }
         let key = literal::key(cursor, place)?;
         let is_container = matches!(cursor.need()?, b'{' | b'[');
         if is_container && NESTING_KEYS.contains(&&*key) && !entry.is_envelope {

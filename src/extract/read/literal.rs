@@ -70,6 +70,9 @@ pub fn value<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Value<'a>> {
         return Ok(Value::String(text));
     }
     match cursor.need()? {
+        b'{' if place.syntax == Syntax::Python && is_set(*cursor, place)? => {
+            array(cursor, place, b'}').map(Value::Array)
+        }
         b'{' => object(cursor, place).map(Value::Object),
         b'[' => array(cursor, place, b']').map(Value::Array),
         _ if place.syntax == Syntax::Gemma => unquoted(cursor),
@@ -83,6 +86,19 @@ pub fn value<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Value<'a>> {
             value.ok_or(MALFORMED)
         }
     }
+}
+
+/// Whether Python's braces hold values without keys.
+fn is_set(mut cursor: Cursor, place: Place) -> Read<bool> {
+    cursor.at += 1;
+    cursor.space()?;
+    let has_item = match quoted(&mut cursor, place) {
+        Ok(text) => text.is_some() || !cursor.word("_+-.")?.is_empty(),
+        Err(Stop::More) => return Err(Stop::More),
+        // Reading it as a dict reports the fault at its place.
+        Err(_) => false,
+    };
+    Ok(has_item && cursor.sees_any(&[" ,", " }"])?)
 }
 
 pub fn object<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Members<'a>> {

@@ -10,6 +10,7 @@ pub mod json;
 pub mod literal;
 pub mod pythonic;
 mod string;
+pub mod tool_element;
 pub mod xml;
 
 use std::borrow::Cow;

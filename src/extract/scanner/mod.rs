@@ -1,16 +1,17 @@
 //! Walks a reply, tracks quoting and reasoning, and runs the readers wherever a call may start.
 
-mod reasoning;
+mod channels;
 
 use super::block::{self, Attempt, Failure};
+use super::channels::{Family, OPENED};
 use super::cursor::{Cursor, Read, Stop};
 use super::findings::{Findings, Found};
-use super::formats::{self, Form, Format, Reasoning};
-use super::marker;
+use super::formats::{self, Form, Format};
 use super::outcome::{Ending, Reason, Rejection};
 use super::quoting::{self, Context, Quoting};
-use super::rules::{Rules, Untagged};
+use super::rules::{Rules, Split, Untagged};
 use super::shown::Quotation;
+use super::split::Splitter;
 
 /// Why the scanner stopped before the end of the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,14 +22,16 @@ pub enum Wait {
     Text,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Phase {
     /// No reasoning has been seen, so a closer may yet turn everything so far into it.
     Unsure,
     /// Inline reasoning.
-    Reasoning(&'static Reasoning),
+    Reasoning(&'static Family),
     /// The backend's reasoning field, which has no end.
     Field,
+    /// A channel that is addressed to the user.
+    Addressed(&'static Family),
     Answer,
 }
 
@@ -47,7 +50,10 @@ pub struct Scanner {
     /// How far into the reply the scanner is.
     pub at: usize,
     pub findings: Findings,
+    pub splitter: Splitter,
     phase: Phase,
+    /// The family of the latest channel marker.
+    family: Option<&'static Family>,
     mode: Mode,
     quoting: Quoting,
     quotation: Quotation,
@@ -64,11 +70,17 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub fn for_reply() -> Self {
+    pub fn for_reply(split: Split) -> Self {
+        let (phase, splitter) = match split {
+            Split::Opened => (Phase::Reasoning(&OPENED), Splitter::in_reasoning()),
+            _ => (Phase::Unsure, Splitter::default()),
+        };
         Self {
             at: 0,
             findings: Findings::default(),
-            phase: Phase::Unsure,
+            splitter,
+            phase,
+            family: None,
             mode: Mode::Text,
             quoting: Quoting::default(),
             quotation: Quotation::default(),
@@ -81,18 +93,16 @@ impl Scanner {
     }
 
     pub fn for_reasoning_field() -> Self {
-        Self { phase: Phase::Field, ..Self::for_reply() }
+        Self { phase: Phase::Field, ..Self::for_reply(Split::Off) }
     }
 
     pub fn saw_reasoning_field(&mut self) {
-        if let Phase::Unsure = self.phase {
+        if self.phase == Phase::Unsure {
             self.phase = Phase::Answer;
+        } else if self.phase == Phase::Reasoning(&OPENED) && self.at == 0 {
+            // The backend has done the splitting.
+            (self.phase, self.splitter) = (Phase::Answer, Splitter::default());
         }
-    }
-
-    /// The closer of the inline reasoning that the scanner is in.
-    pub fn reasoning_closer(&self) -> Option<&'static str> {
-        if let Phase::Reasoning(reasoning) = self.phase { Some(reasoning.closer) } else { None }
     }
 
     fn in_reasoning(&self) -> bool {
@@ -125,14 +135,21 @@ impl Scanner {
         let may_be_marker = !first.is_ascii_whitespace()
             && (matches!(first, b'<' | b'[' | b']' | b'a' | b'f')
                 || self.quoting.starts_line()
+                || self.quoting.starts_sentence()
                 || matches!(self.mode, Mode::Wrapper(_)));
         if may_be_marker
-            && (self.call(cursor, rules).map_err(|_| Wait::Call)? || self.reasoning_marker(cursor, rules)?)
+            && (self.call(cursor, rules).map_err(|_| Wait::Call)? || self.channel_marker(cursor, rules)?)
         {
             self.end_quotation(rules);
             return Ok(());
         }
-        self.text(cursor, rules).map_err(|_| Wait::Text)
+        // Words end this reasoning, and the release of text would not stop at them.
+        let wait = if self.in_stripped_analysis() && rules.options.split == Split::All {
+            Wait::Call
+        } else {
+            Wait::Text
+        };
+        self.text(cursor, rules).map_err(|_| wait)
     }
 
     fn text(&mut self, cursor: &mut Cursor, rules: &Rules) -> Read<()> {
@@ -223,13 +240,15 @@ impl Scanner {
         }
         let (attempt, is_fence) = self.attempt(cursor, rules);
         let (reason, format) = match attempt {
-            Ok(block) => {
+            Ok(block) if self.may_stand(block.form) => {
                 self.block(cursor, block, rules);
                 return Ok(true);
             }
             Err(Failure { stop: Stop::More, .. }) => return Err(Stop::More),
-            Err(Failure { stop: Stop::Bad(reason), format: Some(format) }) => (reason, format),
-            Err(_) => match block::cut_at_opener(&start, cursor.at).filter(|_| self.quoting.starts_line()) {
+            Err(Failure { stop: Stop::Bad(reason), format: Some(format) }) if self.may_stand(format.form) => {
+                (reason, format)
+            }
+            _ => match block::cut_at_opener(&start, cursor.at).filter(|_| self.quoting.starts_line()) {
                 Some(format) => (Reason::CutOff, format),
                 None => {
                     self.untagged_from = self.untagged_from.max(self.at + cursor.at);
@@ -240,6 +259,11 @@ impl Scanner {
         };
         self.failure(cursor, format, reason, is_fence, rules);
         Ok(cursor.at > 0)
+    }
+
+    /// In mid-line, a payload with no marker on either side is no attempt at a call.
+    fn may_stand(&self, form: Form) -> bool {
+        form < Form::Untagged || self.quoting.starts_line()
     }
 
     /// Passes over a call that starts on a quoted line, since its later lines would look like a call too.
@@ -258,7 +282,7 @@ impl Scanner {
                 self.reject(block.format, Reason::Quoted, rules);
                 self.quoting.pass_text();
                 cursor.at = ahead.at;
-                self.leave_reasoning_closer(cursor);
+                self.leave_channel_end(cursor);
                 Ok(true)
             }
             Err(Failure { stop: Stop::More, .. }) => Err(Stop::More),
@@ -279,13 +303,14 @@ impl Scanner {
             }
         }
         let starts_line = self.quoting.starts_line();
-        let may_be_bare = starts_line
+        let may_be_bare = (starts_line || self.quoting.starts_sentence())
             && !self.quoting.in_json()
             && !self.in_reasoning()
             && !rules.tools.is_empty()
             && self.at >= self.untagged_from;
-        let may_be_whole = may_be_bare && rules.admits_untagged() && self.findings.is_opening();
-        let may_be_last = may_be_bare && rules.admits_untagged() && rules.options.untagged == Untagged::Loose;
+        let may_be_fenced = may_be_bare && starts_line && rules.admits_untagged();
+        let may_be_whole = may_be_fenced && self.findings.is_opening();
+        let may_be_last = may_be_fenced && rules.options.untagged == Untagged::Loose;
         if (may_be_whole || may_be_last) && matches!(start.bytes()[0], b'`' | b'~' | b'A') {
             match block::read_fence(cursor, &rules.tools) {
                 Err(Failure { stop: Stop::Prose, .. }) if start.bytes()[0] == b'A' => *cursor = start,
@@ -299,7 +324,7 @@ impl Scanner {
                 _ => true,
             },
             Form::OpenerMissing => !self.in_reasoning(),
-            Form::Untagged => may_be_bare,
+            Form::Untagged | Form::BeforeCloser => may_be_bare,
             Form::WholeReply => may_be_whole,
         };
         (block::read(cursor, &rules.tools, &admits), false)
@@ -307,9 +332,13 @@ impl Scanner {
 
     fn block(&mut self, cursor: &mut Cursor, block: block::Block, rules: &Rules) {
         let (format, form, is_open) = (block.format, block.form, block.is_open);
-        self.leave_reasoning_closer(cursor);
+        let is_mid_line = form == Form::OpenerMissing && !self.quoting.starts_line();
+        self.leave_channel_end(cursor);
         let verdict = match self.failed_run {
-            _ if self.quoting.follows_quote_mark() => Err(Reason::Quoted),
+            _ if self.is_shown(cursor, rules) => Err(Reason::Quoted),
+            _ if is_mid_line && !cursor.text[..cursor.at].trim_ascii_end().ends_with('>') => {
+                Err(Reason::MidLine)
+            }
             Some(reason) if form >= Form::Untagged => Err(reason),
             _ => rules.judge(block, self.quoting.starts_line(), cursor.repairs),
         };
@@ -320,7 +349,12 @@ impl Scanner {
                 if self.in_reasoning() {
                     self.findings.draft(found, rules.options.held_bytes);
                 } else {
-                    self.findings.call(found);
+                    self.findings.call(found, is_mid_line);
+                }
+                if let Phase::Addressed(family) = self.phase
+                    && family.opens_call(&Cursor { at: 0, ..*cursor })
+                {
+                    self.phase = Phase::Answer;
                 }
                 self.quoting.pass_call(self.at);
                 self.mode = if is_open { Mode::Wrapper(format) } else { Mode::Text };
@@ -351,29 +385,38 @@ impl Scanner {
         let is_later_payload = matches!(self.mode, Mode::Wrapper(_))
             && Cursor { at: 0, ..*cursor }.sees(format.opener.marker()) != Ok(true);
         let read = &cursor.text[..cursor.at];
-        if let Some(closer) = self.reasoning_closer().and_then(|closer| marker::find(read.as_bytes(), closer))
-        {
+        if let Some(end) = self.channel_end(read, read.ceil_char_boundary(1)) {
             // The model gave up on a draft, so its closer is not inside an argument after all.
-            cursor.at = closer.start;
+            cursor.at = end;
             return self.prose();
         }
-        self.reject(format, reason, rules);
+        let reason_given = if self.is_shown(cursor, rules) { Reason::Quoted } else { reason };
+        self.reject(format, reason_given, rules);
         if reason == Reason::CutOff {
             cursor.at = cursor.text.len();
         } else if is_fence || format.form >= Form::Untagged {
             self.failed_run = Some(reason);
             self.untagged_from = self.at + cursor.at.max(1);
             self.failed_until = self.untagged_from;
-            cursor.at = 0;
+            // Quoting follows a fence, or JSON that starts a line, by itself.
+            if is_fence || read.starts_with(['{', '[']) {
+                cursor.at = 0;
+            } else {
+                self.quoting.pass_broken_value();
+            }
         } else {
             self.mode = Mode::Unreadable(format, open_depth(read, format, usize::from(is_later_payload)));
         }
     }
 
+    /// Whether the call that has been read up to the cursor is only shown.
+    fn is_shown(&self, cursor: &Cursor, rules: &Rules) -> bool {
+        self.quoting.follows_quote_mark() || self.is_example(&Cursor { at: 0, ..*cursor }, rules)
+    }
+
     fn reject(&mut self, format: &Format, reason: Reason, rules: &Rules) {
         self.prose();
         if !self.in_reasoning() {
-            let reason = if self.quoting.follows_quote_mark() { Reason::Quoted } else { reason };
             self.findings.reject(Rejection { reason, format: format.name, offset: self.at });
             if rules.hold_failures && reason.is_unreadable() {
                 self.findings.failed_from.get_or_insert(self.at);

@@ -46,6 +46,10 @@ impl Wire for Chat {
         read_request::read(body)
     }
 
+    fn reasoning_switches(&self) -> &'static [&'static str] {
+        &["reasoning_effort", "reasoning"]
+    }
+
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
         Box::new(encode::ChatEncoder::new(info))
     }

@@ -45,9 +45,20 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         search: body.get("web_search_options").present().map(search),
         max_tokens: fields::read_count(body.get("max_completion_tokens").or(body.get("max_tokens"))),
         is_legacy,
+        wants_reasoning: wants_reasoning(body),
         wants_usage: body.get("stream_options").get("include_usage").is_true(),
         ..Outline::default()
     }
+}
+
+/// Each server that speaks this wire has a switch of its own.
+fn wants_reasoning(body: &Object) -> Option<bool> {
+    let own = ["reasoning_effort", "include_reasoning", "enable_thinking", "think"].map(|key| body.get(key));
+    let routers = body.get("reasoning").pick(["enabled", "effort", "max_tokens"]);
+    let templates = body.get("chat_template_kwargs").pick(["enable_thinking", "thinking"]);
+    fields::wants_reasoning(
+        templates.into_iter().chain(own).chain(routers).chain([body.get("thinking").get("type")]),
+    )
 }
 
 pub fn read<'a>(body: &'a Object) -> Request<'a> {

@@ -49,6 +49,10 @@ impl Wire for Messages {
         request::read(body)
     }
 
+    fn reasoning_switches(&self) -> &'static [&'static str] {
+        &["thinking"]
+    }
+
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
         Box::new(encode::MessagesEncoder::new(info))
     }

@@ -47,6 +47,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         format: fields::read_format(body.get("output_config").get("format").or(body.get("output_format"))),
         search: (!web.is_empty()).then(|| SearchRequest { search: terms(true), fetch: terms(false) }),
         max_tokens: fields::read_count(body.get("max_tokens")),
+        wants_reasoning: fields::wants_reasoning([body.get("thinking").get("type")]),
         has_billing_line: first_text.word().starts_with(BILLING_LINE),
         ..Outline::default()
     }

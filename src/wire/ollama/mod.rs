@@ -45,6 +45,10 @@ impl Wire for Ollama {
         request::read(body)
     }
 
+    fn reasoning_switches(&self) -> &'static [&'static str] {
+        &["think"]
+    }
+
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
         Box::new(encode::OllamaEncoder::new(info))
     }

@@ -26,6 +26,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         },
         max_tokens: max_tokens.filter(|limit| *limit > 0),
         context_tokens,
+        wants_reasoning: fields::wants_reasoning([body.get("think")]),
         ..Outline::default()
     }
 }

@@ -32,8 +32,8 @@ impl BackendWire for Responses {
         Framing::Events
     }
 
-    fn write_request(&self, request: &Request, _: &Dialect) -> Result<Written, Unsupported> {
-        request::write(request)
+    fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
+        request::write(request, dialect)
     }
 
     fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {
@@ -48,6 +48,10 @@ impl Wire for Responses {
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
         request::read(body)
+    }
+
+    fn reasoning_switches(&self) -> &'static [&'static str] {
+        &["reasoning"]
     }
 
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::items;
 use crate::json::{Json, Object, Raw, array, object};
 use crate::model::{
-    BuiltinTool, Extra, Format, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest,
-    Text, Thinking, Tool, ToolChoice, ToolKind, ToolResult, Unsupported,
+    BuiltinTool, Dialect, Extra, Format, Message, Need, Opaque, Outline, Part, PastCall, Request, Role,
+    SearchRequest, Text, Thinking, Tool, ToolChoice, ToolKind, ToolResult, Unsupported,
 };
 use crate::wire::fields::{self, is_input_item, is_web_search};
 use crate::wire::protocol::Written;
@@ -51,6 +51,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         tool_choice: fields::read_choice(body.get("tool_choice")).resolved(&tools),
         tools,
         shared_name,
+        wants_reasoning: fields::wants_reasoning(body.get("reasoning").pick(["effort", "summary"])),
         wants_one_call: body.get("parallel_tool_calls").is_false(),
         format: fields::read_format(body.get("text").get("format")),
         // Of several, the first that forbids live pages wins.
@@ -193,7 +194,7 @@ fn item(source: Json) -> Message {
 }
 
 /// Only a client of this wire is sent to this route, so the request has its source.
-pub fn write(request: &Request) -> Result<Written, Unsupported> {
+pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
     let source = request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
     // With no source left, the tools are shown as functions or in the prompt.
     if request.outline.tools.iter().all(|tool| tool.source.is_null()) {
@@ -219,7 +220,9 @@ pub fn write(request: &Request) -> Result<Written, Unsupported> {
         _ => body = body.without(&["instructions"]),
     }
     Ok(Written {
-        body: body.with("input", array(messages.iter().flat_map(write_items))).to_string(),
+        body: body
+            .with("input", array(messages.iter().flat_map(|message| write_items(message, dialect))))
+            .to_string(),
         left_out: Vec::new(),
     })
 }
@@ -233,13 +236,17 @@ fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {
     }
 }
 
-fn write_items<'a>(message: &'a Message) -> Vec<Raw<'a>> {
+fn write_items<'a>(message: &'a Message, dialect: &Dialect) -> Vec<Raw<'a>> {
     if message.is_intact {
         return vec![message.source.into()];
     }
     let (reasoning, said): (Vec<_>, Vec<_>) =
         message.parts.iter().partition(|part| matches!(part, Part::Reasoning(_)));
     let mut items: Vec<_> = reasoning.into_iter().filter_map(|part| fields::write_block(part, "")).collect();
+    if dialect.ignores_summaries && !items.is_empty() {
+        let content = object! { "type": "reasoning_text", "text": &*message.reasoning() };
+        items = vec![Object::of(message.source).with("content", array([content])).into()];
+    }
     let kind = if message.role == Role::Assistant { "output_text" } else { "input_text" };
     let content: Vec<_> = said.into_iter().filter_map(|part| fields::write_block(part, kind)).collect();
     if !content.is_empty() {

@@ -10,6 +10,7 @@ use super::wires::{list, merged, text};
 #[derive(Debug, Default)]
 pub struct Answer {
     pub text: String,
+    pub reasoning: String,
     pub calls: Vec<Value>,
     /// `stop`, `length` or `calls`.
     pub finish: &'static str,
@@ -111,6 +112,7 @@ impl Answer {
                     self.raw
                 );
                 self.text += text(&message["content"]);
+                self.reasoning += text(message.get("reasoning").unwrap_or(&message["reasoning_content"]));
                 for call in list(&message["tool_calls"]) {
                     let index = if choice["delta"].is_object() {
                         call["index"].as_u64().unwrap() as usize
@@ -141,6 +143,7 @@ impl Answer {
                 "{line}"
             );
             self.text += line["message"]["content"].as_str().unwrap();
+            self.reasoning += text(&line["message"]["thinking"]);
             for call in list(&line["message"]["tool_calls"]) {
                 self.call(&call["id"], &call["function"]["name"], call["function"]["arguments"].clone());
             }
@@ -163,6 +166,7 @@ impl Answer {
         for block in list(&message["content"]) {
             assert_ne!(block["text"], "", "{}", self.raw);
             self.text += text(&block["text"]);
+            self.reasoning += text(&block["thinking"]);
             if block["type"] == "tool_use" {
                 self.call(&block["id"], &block["name"], block["input"].clone());
             }
@@ -176,6 +180,9 @@ impl Answer {
         for item in list(&response["output"]) {
             match text(&item["type"]) {
                 "message" => self.text.extend(list(&item["content"]).iter().map(|part| text(&part["text"]))),
+                "reasoning" => {
+                    self.reasoning.extend(list(&item["summary"]).iter().map(|part| text(&part["text"])))
+                }
                 "function_call" => self.call(
                     &item["call_id"],
                     &item["name"],

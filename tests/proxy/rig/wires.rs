@@ -78,6 +78,16 @@ impl Wire {
         request
     }
 
+    /// The fields that ask for reasoning.
+    pub fn thinking(self) -> Value {
+        match self {
+            Chat => json!({"reasoning_effort": "low"}),
+            Ollama => json!({"think": true}),
+            Messages => json!({"thinking": {"type": "adaptive"}}),
+            Responses => json!({"reasoning": {"effort": "low"}}),
+        }
+    }
+
     pub fn history_key(self) -> &'static str {
         if self == Responses { "input" } else { "messages" }
     }

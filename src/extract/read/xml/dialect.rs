@@ -18,6 +18,21 @@ pub struct Dialect {
     pub(super) parameter: &'static str,
     pub(super) parameter_end: &'static str,
     pub(super) cdata: bool,
+    /// A value stands on lines of its own, and the line ends around it are not part of it.
+    pub(super) is_framed: bool,
+    /// The model is shown a tool as `NAME.*`, and writes any word for the star.
+    pub(super) has_wildcard_names: bool,
+    pub(super) end: End,
+}
+
+/// What ends a call, beside its own closer and its wrapper's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Closer,
+    /// The model's stopping, since the closer is a stop token.
+    Stop,
+    /// Any closing tag, since the opener was the tool's own name.
+    AnyTag,
 }
 
 /// Where a tag keeps its name.
@@ -35,13 +50,32 @@ pub enum Style {
 
 const fn dialect(style: Style, call: [&'static str; 2], parameter: [&'static str; 2]) -> Dialect {
     let ([call, call_end], [parameter, parameter_end]) = (call, parameter);
-    Dialect { style, call, call_end, parameter, parameter_end, cdata: false }
+    Dialect {
+        style,
+        call,
+        call_end,
+        parameter,
+        parameter_end,
+        cdata: false,
+        is_framed: false,
+        has_wildcard_names: false,
+        end: End::Closer,
+    }
 }
 
-pub static QWEN: Dialect =
-    dialect(Style::Equals, ["<function=", "</function>"], ["<parameter=", "</parameter>"]);
+pub static QWEN: Dialect = Dialect {
+    is_framed: true,
+    ..dialect(Style::Equals, ["<function=", "</function>"], ["<parameter=", "</parameter>"])
+};
+pub static QWEN_IN_ELEMENT: Dialect = Dialect { end: End::AnyTag, ..QWEN };
 pub static INVOKE: Dialect =
     dialect(Style::Attribute, ["<~invoke", "</~invoke>"], ["<~parameter", "</~parameter>"]);
+pub static MUSE: Dialect = Dialect { has_wildcard_names: true, ..INVOKE };
+pub static BEAM: Dialect = Dialect {
+    is_framed: true,
+    end: End::Stop,
+    ..dialect(Style::Attribute, ["<|start|>", "<|call|>"], ["<rfl:parameter", "</rfl:parameter>"])
+};
 pub static MINICPM: Dialect = Dialect {
     cdata: true,
     ..dialect(Style::Attribute, ["<function", "</function>"], ["<param", "</param>"])
@@ -54,9 +88,10 @@ pub static KIMI: Dialect = dialect(
     ["<|open|>argument", "<|close|>argument<|sep|>"],
 );
 
-pub static DIALECTS: [&Dialect; 5] = [&QWEN, &INVOKE, &MINICPM, &GLM, &KIMI];
+pub static DIALECTS: [&Dialect; 6] = [&QWEN, &INVOKE, &MINICPM, &GLM, &KIMI, &BEAM];
 
 /// An opening tag.
+#[derive(Clone)]
 pub struct Tag<'a> {
     pub name: Cow<'a, str>,
     pub(super) hint: Hint,
@@ -189,6 +224,18 @@ impl Dialect {
         }
         if cursor.eat(self.call_end)? {
             return Ok(true);
+        }
+        match self.end {
+            End::Stop if cursor.peek()?.is_none() => return Ok(cursor.ending == Some(Ending::Stop)),
+            End::Stop if cursor.sees_any(&[self.call, "<|end|>"])? => return Ok(true),
+            End::AnyTag if !cursor.sees(self.parameter_end)? && !formats::sees_closer(cursor)? => {
+                let mut ahead = *cursor;
+                if ahead.eat("</")? && !ahead.name()?.is_empty() && ahead.eat(">")? {
+                    *cursor = ahead;
+                    return Ok(true);
+                }
+            }
+            _ => {}
         }
         let forgotten = formats::sees_closer(cursor)?;
         if forgotten {

@@ -7,21 +7,31 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::dialect::{Dialect, Style};
+use super::dialect::{Dialect, Style, Tag};
 use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
-use crate::extract::outcome::Repair;
+use crate::extract::outcome::{Ending, Repair};
 use crate::extract::tools::Tool;
 use crate::extract::value::{Members, Value};
 
 /// Reads a call's parameters, and its end.
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tool: Option<&Tool>) -> Read<Members<'a>> {
+    read_after(cursor, dialect, tool, None)
+}
+
+/// The same, where the `first` parameter's tag may have been read already.
+pub fn read_after<'a>(
+    cursor: &mut Cursor<'a>,
+    dialect: &Dialect,
+    tool: Option<&Tool>,
+    first: Option<Tag<'a>>,
+) -> Read<Members<'a>> {
     let start = *cursor;
-    if let Some(members) = Reading::new(dialect, tool, Nesting::Nested).parameters(cursor)? {
+    if let Some(members) = Reading::new(dialect, tool, Nesting::Nested).parameters(cursor, first.clone())? {
         return Ok(members);
     }
     *cursor = start;
-    Reading::new(dialect, tool, Nesting::Flat).parameters(cursor)?.ok_or(AMBIGUOUS)
+    Reading::new(dialect, tool, Nesting::Flat).parameters(cursor, first)?.ok_or(AMBIGUOUS)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,11 +71,16 @@ impl<'a, 'd> Reading<'a, 'd> {
     }
 
     /// The parameters, or `None` if the call ended while a nested tag was open.
-    fn parameters(mut self, cursor: &mut Cursor<'a>) -> Read<Option<Members<'a>>> {
+    fn parameters(
+        mut self,
+        cursor: &mut Cursor<'a>,
+        mut first: Option<Tag<'a>>,
+    ) -> Read<Option<Members<'a>>> {
         let (dialect, mut members) = (self.dialect, Vec::new());
-        while !dialect.eat_end(cursor)? {
+        while first.is_some() || !dialect.eat_end(cursor)? {
             let start = *cursor;
-            let Some(tag) = dialect.parameter_tag(cursor)? else {
+            let tag = if first.is_some() { first.take() } else { dialect.parameter_tag(cursor)? };
+            let Some(tag) = tag else {
                 cursor.need()?;
                 *cursor = start;
                 // A tag with only words after it is a mention.
@@ -155,6 +170,10 @@ impl<'a, 'd> Reading<'a, 'd> {
                 self.has_forgotten_closer = true;
                 cursor.repair(Repair::MissingTag);
                 return Ok(Some(self.unframed(text.strip_suffix('\r').unwrap_or(text), false)));
+            } else if open_tags == 0 && !self.has_stray_closer && self.ends_reply(*cursor)? {
+                self.has_forgotten_closer = true;
+                cursor.repair(Repair::MissingTag);
+                return Ok(Some(self.unframed(text, true)));
             } else if dialect.opens_element(*cursor)? {
                 match self.nesting {
                     Nesting::Nested => open_tags += 1,
@@ -177,6 +196,17 @@ impl<'a, 'd> Reading<'a, 'd> {
         }
         Ok(self.nesting == Nesting::Flat
             && self.dialect.parameter_tag(&mut cursor)?.is_some_and(|tag| self.is_awaited(&tag.name)))
+    }
+
+    /// Whether the call's end is here, and the model then stopped by itself.
+    fn ends_reply(&self, mut cursor: Cursor) -> Read<bool> {
+        if !cursor.eat(self.dialect.call_end)? {
+            return Ok(false);
+        }
+        // GLM's end is its wrapper's closer. Another's may be part of a file, unless the wrapper's follows.
+        let is_wrapped =
+            self.dialect.style == Style::Pairs || cursor.space().and(formats::eat_closer(&mut cursor))?;
+        Ok(is_wrapped && cursor.space().and(cursor.peek())?.is_none() && cursor.ending == Some(Ending::Stop))
     }
 
     /// Whether the call only seems to end here, since the value's closer would be left over after it.
@@ -214,7 +244,7 @@ impl<'a, 'd> Reading<'a, 'd> {
 
     /// Drops the line end that `<parameter=k>` puts before a value and, with it, the one after.
     fn unframed(&self, text: &'a str, is_closed: bool) -> &'a str {
-        if self.dialect.style != Style::Equals {
+        if !self.dialect.is_framed {
             return text;
         }
         let after_blanks = text.trim_start_matches([' ', '\t']);

@@ -1,0 +1,157 @@
+//! How each family of models frames its reasoning and its answer. A new family is a row here.
+//!
+//! Markers are written in the notation of [`marker`](super::marker).
+
+use std::sync::LazyLock;
+
+use super::cursor::{Cursor, Read};
+use super::marker::Index;
+
+pub struct Family {
+    pub spelling: Spelling,
+    markers: &'static [(Role, &'static str)],
+    /// What starts a call's own channel. Any other call in an answer's channel is only shown.
+    calls: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    /// Tags such as `<think>`, which clients know and may parse themselves.
+    Tags,
+    /// Control tokens, which no reader is meant to see.
+    Tokens,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Reasoning,
+    /// It shows that reasoning came before it, even where no opener did.
+    ReasoningEnd,
+    Answer,
+    AnswerEnd,
+    /// It ends a message of any kind, so it means nothing until the family is known.
+    End,
+}
+
+use Role::{Answer, AnswerEnd, End, Reasoning, ReasoningEnd};
+
+const fn tags(markers: &'static [(Role, &'static str)]) -> Family {
+    Family { spelling: Spelling::Tags, markers, calls: &[] }
+}
+
+const fn tokens(markers: &'static [(Role, &'static str)], calls: &'static [&'static str]) -> Family {
+    Family { spelling: Spelling::Tokens, markers, calls }
+}
+
+#[rustfmt::skip]
+static FAMILIES: &[Family] = &[
+    tags(&[(Reasoning, "<think*>"),          (ReasoningEnd, "</think*>")]),
+    tags(&[(Reasoning, "<thinking>"),        (ReasoningEnd, "</thinking>")]),
+    tags(&[(Reasoning, "[THINK]"),           (ReasoningEnd, "[/THINK]")]),
+    tags(&[(Reasoning, "<seed:think>"),      (ReasoningEnd, "</seed:think>")]),
+    tags(&[(Reasoning, "<mm:think>"),        (ReasoningEnd, "</mm:think>")]),
+    tags(&[(Reasoning, "<ifm|think>"),       (ReasoningEnd, "</ifm|think>")]),
+    tags(&[(Reasoning, "<scratch_pad>"),     (ReasoningEnd, "</scratch_pad>")]),
+    // Apriel
+    tags(&[(Reasoning, "[BEGIN REASONING]"), (ReasoningEnd, "[BEGIN FINAL RESPONSE]"), (End, "[END FINAL RESPONSE]")]),
+    // Gemma 4
+    tokens(&[(Reasoning, "<|channel>thought"), (ReasoningEnd, "<channel|>"), (End, "<turn|>")], &[]),
+    // PLaMo 3
+    tokens(&[
+        (Reasoning, "<|plamo:begin_think:plamo|>"), (ReasoningEnd, "<|plamo:end_think:plamo|>"),
+        (End, "<|plamo:tag|>"),
+    ], &[]),
+    // Cohere
+    tokens(&[
+        (Reasoning, "<|START_THINKING|>"), (ReasoningEnd, "<|END_THINKING|>"),
+        (Answer, "<|START_RESPONSE|>"),    (AnswerEnd, "<|END_RESPONSE|>"),
+        (Answer, "<|START_TEXT|>"),        (AnswerEnd, "<|END_TEXT|>"),
+        (End, "<|END_OF_TURN_TOKEN|>"),
+    ], &["<|START_ACTION|>"]),
+    // Kimi K3
+    tokens(&[
+        (Reasoning, "<|open|>think<|sep|>"), (ReasoningEnd, "<|close|>think<|sep|>"),
+        (Answer, "<|open|>response<|sep|>"), (AnswerEnd, "<|close|>response<|sep|>"),
+        (End, "<|close|>message<|sep|>"),    (End, "<|end_of_msg|>"),
+    ], &["<|open|>tools"]),
+    // Harmony and Beam
+    tokens(&[
+        (Reasoning, "<|channel|>analysis <|message|>"),
+        (Answer, "<|channel|>final <|message|>"),
+        (Answer, "<|channel|>final <|constrain|> json <|message|>"),
+        (Answer, "<|channel|>commentary <|message|>"),
+        (End, "<|end|>"), (End, "<|return|>"),
+    ], &["<|start|>", "<|channel|>"]),
+    // Muse
+    tokens(&[
+        (Reasoning, "to=self<|message|>"), (Answer, "to=user<|message|>"),
+        (End, "<|eom|>"), (End, "<|eot|>"),
+    ], &["<|start|>"]),
+    // Inkling
+    tokens(&[
+        (Reasoning, "<|content_thinking|>"), (Answer, "<|content_text|>"),
+        (End, "<|end_message|>"), (End, "<|content_model_end_sampling|>"),
+    ], &["<|message_model|>", "<|content_invoke_tool_json|>"]),
+];
+
+/// What may come before a channel's opener. The first message's is usually in the prompt.
+const MESSAGE_STARTS: [&str; 2] = ["<|start|>assistant ", "<|message_model|>"];
+
+/// Harmony's reasoning with its special tokens removed: `analysisWe need…assistantfinal…`.
+pub static STRIPPED: Family = tags(&[]);
+pub const STRIPPED_OPENER: &str = "analysis";
+pub const STRIPPED_CLOSER: &str = "assistantfinal";
+/// The headers that also end it, and may start a call.
+pub const STRIPPED_HEADERS: &[&str] = &["assistantcommentary", "assistantanalysis to=", "assistant to="];
+
+/// Reasoning that the prompt has opened, in whichever family.
+pub static OPENED: Family = tags(&[]);
+
+impl PartialEq for Family {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Family {
+    pub fn opens_call(&self, cursor: &Cursor) -> bool {
+        cursor.sees_any(self.calls) == Ok(true)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Marker {
+    pub family: &'static Family,
+    pub role: Role,
+}
+
+pub fn spellings() -> impl Iterator<Item = &'static str> + Clone {
+    FAMILIES.iter().flat_map(|family| family.markers).map(|(_, spelling)| *spelling)
+}
+
+/// Eats the marker at the cursor, if there is one.
+pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
+    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(spellings()));
+    static MARKERS: LazyLock<Vec<(Marker, &str)>> = LazyLock::new(|| {
+        let of = |family: &'static Family| {
+            family.markers.iter().map(move |&(role, spelling)| (Marker { family, role }, spelling))
+        };
+        FAMILIES.iter().flat_map(of).collect()
+    });
+    let mut ahead = *cursor;
+    ahead.eat_any(&MESSAGE_STARTS)?;
+    ahead.peek()?;
+    for (marker, spelling) in INDEX.candidates(ahead.bytes()).map(|position| MARKERS[position]) {
+        if ahead.eat(spelling)? {
+            *cursor = ahead;
+            return Ok(Some(marker));
+        }
+    }
+    Ok(None)
+}
+
+/// The length of the start of `text` that holds no marker, however the text goes on.
+pub fn before_marker(text: &str) -> usize {
+    let may_start = |at: &usize| !matches!(eat(&mut Cursor::new(&text[*at..], None)), Ok(None));
+    memchr::memchr3_iter(b'<', b'[', b't', text.as_bytes()).find(may_start).unwrap_or(text.len())
+}
