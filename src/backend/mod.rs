@@ -23,7 +23,7 @@ mod vllm;
 
 pub use errors::{classify, quoted_reply};
 pub use memory::{Expiring, Lesson, Memory, Recall};
-pub use models::{listed_models, model_in};
+pub use models::{LOADED_MODEL_LISTS, is_same_model, listed_models, loaded_models, model_in};
 pub use ollama::{RUNNING_MODELS, loaded, looks_cut};
 pub use registry::{SERVERS, quirks_on};
 pub use rung::{Rung, Rungs};

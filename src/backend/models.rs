@@ -22,6 +22,19 @@ pub fn listed_models(list: Json<'_>) -> impl Iterator<Item = ListedModel<'_>> {
     })
 }
 
+/// Where Ollama, llama-server's router and LM Studio say which models are in memory.
+pub const LOADED_MODEL_LISTS: [&str; 3] = ["/api/ps", "/v1/models", "/api/v0/models"];
+
+pub fn loaded_models(list: Json) -> Vec<String> {
+    let is_loaded = |entry: &Json| entry.get("state").or(entry.get("status").get("value")).is("loaded");
+    // llama-server lists all of its models under this key too, beside `data`.
+    let running = list.get("models").items().filter(|_| list.get("data").is_null());
+    let names = running
+        .map(|entry| entry.get("name"))
+        .chain(entries(list).filter(is_loaded).map(|entry| entry.get("id")));
+    names.map(|name| name.text().into()).collect()
+}
+
 /// As in Ollama, `:latest` may be left out of a name.
 pub fn model_in<'a>(list: Json<'a>, name: &str) -> Option<ListedModel<'a>> {
     listed_models(list).find(|model| is_same_model(&model.name, name))

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use axum::Router;
-use axum::body::Bytes;
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, StatusCode, Uri};
+use http::{HeaderMap, StatusCode};
 
 use super::print;
-use super::serve::{self, client_of, in_background};
+use super::serve::{self, client_of, handle_in_background, in_background};
 use crate::config::{Config, Upstream};
 use crate::json::{Json, Object, Raw, array, object};
 use crate::model::{Delta, Event, Finish, Ids, Message, Tool, Usage};
@@ -22,16 +21,18 @@ const TOOL: &str = r#"{"type": "function", "function": {"name": "get_weather", "
     "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}}}"#;
 
 pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
-    let backend = in_background(Router::new().fallback(answer))?;
+    let backend = handle_in_background(answer, config.limits)?;
     let proxy = Proxy::new(Config { upstream: backend.clone(), ..Config::default() })?;
     print(
         "The backend in this demo is scripted, not a model. Like many local models, it writes its calls as text.",
     );
     print(format!("A client declares the tool get_weather and asks: {QUESTION}\n"));
     show("Directly from the backend", backend.clone()).await?;
-    show("Through toolcall-proxy", in_background(proxy::router(proxy))?).await?;
+    show("Through toolcall-proxy", in_background(proxy)?).await?;
     if !stays_up {
-        print("Next: run `toolcall-proxy` beside Ollama, and point your client at http://127.0.0.1:11435.");
+        print(
+            "Next: with a model in Ollama, run `toolcall-proxy launch claude`, or `toolcall-proxy` to serve any client.",
+        );
         print("Or try your client on this scripted backend, with `toolcall-proxy demo --serve`.");
         return Ok(());
     }
@@ -61,7 +62,9 @@ async fn show(route: &str, server: Upstream) -> Result<(), String> {
 }
 
 /// The scripted backend, on all four wires.
-async fn answer(uri: Uri, body: Bytes) -> Response {
+async fn answer(request: Request) -> Response {
+    let (uri, body) = (request.uri().clone(), request.into_body());
+    let body = axum::body::to_bytes(body, 64 << 20).await.unwrap_or_default();
     let json = |text: &'static str| ([(CONTENT_TYPE, "application/json")], text).into_response();
     let wire = match (uri.path(), wire::for_path(uri.path())) {
         (_, Some(wire)) => wire,

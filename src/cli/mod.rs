@@ -3,8 +3,11 @@
 mod demo;
 mod doctor;
 mod health;
+mod launch;
+mod logging;
 mod parse;
 mod serve;
+mod survey;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -49,6 +52,8 @@ struct Settings {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run an agent against your local model, through a proxy of its own
+    Launch(launch::Options),
     /// Show what the proxy does, against a built-in scripted backend
     Demo {
         /// Stay up afterwards, for your own client
@@ -74,14 +79,25 @@ pub fn run() -> ExitCode {
     match dispatch(Cli::parse()) {
         Ok(code) => code,
         Err(message) => {
-            _ = writeln!(std::io::stderr(), "toolcall-proxy: {message}");
+            say(format!("toolcall-proxy: {message}"));
             ExitCode::FAILURE
         }
     }
 }
 
-fn dispatch(Cli { settings, command }: Cli) -> Result<ExitCode, String> {
+fn dispatch(Cli { mut settings, command }: Cli) -> Result<ExitCode, String> {
     match command {
+        Some(Command::Launch(mut options)) => {
+            settings.model = options.model.take().or(settings.model);
+            // It runs in other people's repositories, whose config.toml is not the user's.
+            let config = launch::defaults().overlay(
+                settings.config.as_deref(),
+                None,
+                &variables(),
+                &settings.flags(),
+            )?;
+            return block_on(config, |config| launch::run(config, options));
+        }
         None => block_on(settings.load()?, serve::run)?,
         Some(Command::Demo { serve }) => block_on(settings.load()?, |config| demo::run(config, serve))?,
         Some(Command::Parse(options)) => parse::run(&settings.load()?, &options)?,
@@ -100,20 +116,26 @@ fn dispatch(Cli { settings, command }: Cli) -> Result<ExitCode, String> {
 
 impl Settings {
     fn load(&self) -> Result<Config, String> {
+        Config::load(self.config.as_deref(), &variables(), &self.flags())
+    }
+
+    fn flags(&self) -> Vec<Flag<'_>> {
         let flags = [
             ("--listen", "listen", &self.listen),
             ("--upstream", "upstream.url", &self.upstream),
             ("--model", "upstream.model", &self.model),
             ("--mode", "tools.mode", &self.mode),
         ];
-        let flags: Vec<_> = flags
-            .iter()
+        flags
+            .into_iter()
             .filter_map(|(name, key, value)| Some(Flag { name, key, value: value.as_ref()? }))
-            .collect();
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        let variables: Vec<_> = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        Config::load(self.config.as_deref(), &variables, &flags)
+            .collect()
     }
+}
+
+fn variables() -> Vec<(String, String)> {
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
 }
 
 fn block_on<T, F: Future<Output = Result<T, String>>>(
@@ -138,4 +160,9 @@ fn block_on<T, F: Future<Output = Result<T, String>>>(
 /// Prints a line. A reader that has gone, such as `head`, is no error.
 fn print(text: impl std::fmt::Display) {
     _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// Tells the user something on standard error. A backend's words in it must not steer the terminal.
+fn say(line: impl AsRef<str>) {
+    _ = writeln!(std::io::stderr(), "{}", line.as_ref().replace(char::is_control, " "));
 }

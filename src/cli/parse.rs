@@ -15,7 +15,7 @@ use crate::{proxy, text_file, wire};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A file with the reply's text [default: standard input]
+    /// A file with the reply's text, or a turn saved from the status page [default: standard input]
     file: Option<PathBuf>,
     /// A JSON file with the declared tools, in any wire's spelling, or with a whole request
     #[arg(long, value_name = "FILE")]
@@ -60,8 +60,8 @@ struct Attempt {
 }
 
 pub fn run(config: &Config, options: &Options) -> Result<(), String> {
-    let request = options.tools.as_deref().map(read_request).transpose()?.unwrap_or_else(|| "{}".into());
-    let reply = match options.file.as_deref().filter(|path| *path != Path::new("-")) {
+    let mut request = options.tools.as_deref().map(read_request).transpose()?;
+    let mut reply = match options.file.as_deref().filter(|path| *path != Path::new("-")) {
         Some(path) => text_file::read(path)?,
         None => {
             if std::io::stdin().is_terminal() {
@@ -70,7 +70,15 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
             text_file::read_from(std::io::stdin(), "standard input")?
         }
     };
-    let ending = if options.length { Ending::Length } else { Ending::Stop };
+    let [version, saved_reply, length] = Json::new(&reply).pick(["saved_turn", "reply", "length"]);
+    let is_saved = version.number().is_some() && saved_reply.is_string();
+    let is_cut = options.length || is_saved && length.is_true();
+    if is_saved {
+        let text = saved_reply.text().into_owned();
+        request.get_or_insert(std::mem::replace(&mut reply, text));
+    }
+    let request = request.unwrap_or_else(|| "{}".into());
+    let ending = if is_cut { Ending::Length } else { Ending::Stop };
     let wire = wire::for_request(Json::new(&request));
     let turn = Turn::new(wire, request.into_bytes(), proxy::seed(), |model| {
         let mut policy = config.policy(model);

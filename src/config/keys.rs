@@ -45,6 +45,7 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "access.allowed_hosts": config.access.allowed_hosts => input.lowercase_list(),
     "access.allowed_origins": config.access.allowed_origins => input.lowercase_list(),
     "access.allow_anonymous": config.access.allow_anonymous => input.switch()?,
+    "access.show_turns": config.access.show_turns => input.switch()?,
     "limits.request_bytes": config.limits.request_bytes => input.bytes()?,
     "limits.held_bytes": config.limits.held_bytes => input.bytes()?,
     "limits.frame_bytes": config.limits.frame_bytes => input.bytes()?,

@@ -45,6 +45,10 @@ pub struct Access {
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub allow_anonymous: bool,
+    /// The status page shows turns to other machines, though there are no keys.
+    pub show_turns: bool,
+    /// A client's own credentials never reach the backend. No key sets this: `launch` does.
+    pub drops_client_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,10 +115,21 @@ pub struct Flag<'a> {
 impl Config {
     /// Reads every layer. An error is one line that names the place, the key and the cause.
     pub fn load(file: Option<&Path>, variables: &[(String, String)], flags: &[Flag]) -> Result<Self, String> {
+        Self::default().overlay(file, Some(Path::new(DEFAULT_FILE)), variables, flags)
+    }
+
+    /// Lays the user's settings over these. The `usual_file` is read if it exists and no other is named.
+    pub fn overlay(
+        self,
+        file: Option<&Path>,
+        usual_file: Option<&Path>,
+        variables: &[(String, String)],
+        flags: &[Flag],
+    ) -> Result<Self, String> {
         let variable = |name: &str| variables.iter().find(|(known, value)| known == name && !is_unset(value));
-        let mut config = Self::default();
+        let mut config = self;
         let named = file.or_else(|| variable("TOOLCALL_PROXY_CONFIG").map(|(_, path)| Path::new(path)));
-        if let Some(path) = named.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.is_file())) {
+        if let Some(path) = named.or_else(|| usual_file.filter(|path| path.is_file())) {
             file::read(path, &mut config)?;
         }
         for (name, value) in variables.iter().filter(|(_, value)| !is_unset(value)) {
@@ -172,6 +187,7 @@ impl Config {
             api: self.api,
             max_context: self.max_context as u64,
             is_nearby: self.upstream.is_nearby(),
+            keeps_content: self.log.has_content,
             frame_bytes: self.limits.frame_bytes,
             reply_bytes: self.limits.reply_bytes,
         }

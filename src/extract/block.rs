@@ -156,11 +156,14 @@ pub fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Too
     match format.reader {
         Reader::Section(heading) => section(cursor, heading, tools),
         reader if format.form == Form::BeforeCloser => {
-            let start = cursor.at;
+            let start = *cursor;
             match read_as(cursor, format, reader, tools) {
-                Ok(block) if block.form == Form::BeforeCloser => Err(Stop::Prose.into()),
+                // A name alone is a word like any other.
+                Ok(block) if block.form == Form::BeforeCloser || is_bare_name(start) => {
+                    Err(Stop::Prose.into())
+                }
                 // Without a marker in it, this is as likely to be code.
-                Err(Failure { stop: Stop::Bad(_), .. }) if !has_marker(&cursor.text[start..cursor.at]) => {
+                Err(Failure { stop: Stop::Bad(_), .. }) if !has_marker(&cursor.text[start.at..cursor.at]) => {
                     Err(Stop::Prose.into())
                 }
                 attempt => attempt,
@@ -168,6 +171,10 @@ pub fn payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Too
         }
         reader => read_as(cursor, format, reader, tools),
     }
+}
+
+fn is_bare_name(mut cursor: Cursor) -> bool {
+    cursor.name().and(cursor.sees(" </")) == Ok(true)
 }
 
 fn has_marker(text: &str) -> bool {
@@ -271,7 +278,7 @@ fn eat_ending(cursor: &mut Cursor, format: &Format) -> Read<bool> {
         let own = format.form == Form::Untagged && !format.closer.is_empty() && ahead.eat(format.closer)?;
         if own || formats::eat_closer(&mut ahead)? {
             is_closed = true;
-        } else if !ahead.eat_any(END_TOKENS)? && !formats::eat_stray_closer(&mut ahead)? {
+        } else if !ahead.eat_any(END_TOKENS)? && !formats::eat_stray_closer(&mut ahead, format.form)? {
             break;
         }
         end = ahead.at;

@@ -50,12 +50,16 @@ static FAMILIES: &[Family] = &[
     tags(&[(Reasoning, "[THINK]"),           (ReasoningEnd, "[/THINK]")]),
     tags(&[(Reasoning, "<seed:think>"),      (ReasoningEnd, "</seed:think>")]),
     tags(&[(Reasoning, "<mm:think>"),        (ReasoningEnd, "</mm:think>")]),
-    tags(&[(Reasoning, "<ifm|think>"),       (ReasoningEnd, "</ifm|think>")]),
+    tags(&[(Reasoning, "<ifm|think%>"),      (ReasoningEnd, "</ifm|think%>")]),
+    tags(&[(Reasoning, "<longcat_think>"),   (ReasoningEnd, "</longcat_think>")]),
+    tags(&[(Reasoning, "◁think▷"),           (ReasoningEnd, "◁/think▷")]),
     tags(&[(Reasoning, "<scratch_pad>"),     (ReasoningEnd, "</scratch_pad>")]),
     // Apriel
     tags(&[(Reasoning, "[BEGIN REASONING]"), (ReasoningEnd, "[BEGIN FINAL RESPONSE]"), (End, "[END FINAL RESPONSE]")]),
     // Gemma 4
     tokens(&[(Reasoning, "<|channel>thought"), (ReasoningEnd, "<channel|>"), (End, "<turn|>")], &[]),
+    // Apertus
+    tokens(&[(Reasoning, "<|inner_prefix|>"), (ReasoningEnd, "<|inner_suffix|>")], &[]),
     // PLaMo 3
     tokens(&[
         (Reasoning, "<|plamo:begin_think:plamo|>"), (ReasoningEnd, "<|plamo:end_think:plamo|>"),
@@ -74,14 +78,14 @@ static FAMILIES: &[Family] = &[
         (Answer, "<|open|>response<|sep|>"), (AnswerEnd, "<|close|>response<|sep|>"),
         (End, "<|close|>message<|sep|>"),    (End, "<|end_of_msg|>"),
     ], &["<|open|>tools"]),
-    // Harmony and Beam
+    // Harmony, Beam and Solar Open
     tokens(&[
-        (Reasoning, "<|channel|>analysis <|message|>"),
-        (Answer, "<|channel|>final <|message|>"),
-        (Answer, "<|channel|>final <|constrain|> json <|message|>"),
-        (Answer, "<|channel|>commentary <|message|>"),
+        (Reasoning, "<|channel|>analysis%<|message|>"), (Reasoning, "<|think|>"),
+        (Answer, "<|channel|>final%<|message|>"),
+        (Answer, "<|channel|>final%<|constrain|>%<|message|>"),
+        (Answer, "<|channel|>commentary <|message|>"), (Answer, "<|content|>"),
         (End, "<|end|>"), (End, "<|return|>"),
-    ], &["<|start|>", "<|channel|>"]),
+    ], &["<|start|>", "<|channel|>", "<|begin|>", "<|tool_calls|>"]),
     // Muse
     tokens(&[
         (Reasoning, "to=self<|message|>"), (Answer, "to=user<|message|>"),
@@ -95,7 +99,7 @@ static FAMILIES: &[Family] = &[
 ];
 
 /// What may come before a channel's opener. The first message's is usually in the prompt.
-const MESSAGE_STARTS: [&str; 2] = ["<|start|>assistant ", "<|message_model|>"];
+const MESSAGE_STARTS: [&str; 3] = ["<|start|>assistant ", "<|begin|>assistant", "<|message_model|>"];
 
 /// Harmony's reasoning with its special tokens removed: `analysisWe need…assistantfinal…`.
 pub static STRIPPED: Family = tags(&[]);
@@ -129,9 +133,15 @@ pub fn spellings() -> impl Iterator<Item = &'static str> + Clone {
     FAMILIES.iter().flat_map(|family| family.markers).map(|(_, spelling)| *spelling)
 }
 
+static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(spellings()));
+
+/// The places in `text` that have the first byte of a marker.
+pub fn places(text: &str) -> impl Iterator<Item = usize> {
+    text.bytes().enumerate().filter(|(_, byte)| INDEX.candidates(&[*byte]).next().is_some()).map(|(at, _)| at)
+}
+
 /// Eats the marker at the cursor, if there is one.
 pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
-    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(spellings()));
     static MARKERS: LazyLock<Vec<(Marker, &str)>> = LazyLock::new(|| {
         let of = |family: &'static Family| {
             family.markers.iter().map(move |&(role, spelling)| (Marker { family, role }, spelling))
@@ -153,5 +163,5 @@ pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
 /// The length of the start of `text` that holds no marker, however the text goes on.
 pub fn before_marker(text: &str) -> usize {
     let may_start = |at: &usize| !matches!(eat(&mut Cursor::new(&text[*at..], None)), Ok(None));
-    memchr::memchr3_iter(b'<', b'[', b't', text.as_bytes()).find(may_start).unwrap_or(text.len())
+    places(text).find(may_start).unwrap_or(text.len())
 }

@@ -159,6 +159,9 @@ pub static FORMATS: &[Format] = &[
     tagged("cohere",      "<|START_ACTION|>",        Json,                        "<|END_ACTION|>"),
     tagged("apertus",     "<|tools_prefix|>",        KeyedJson,                   "<|tools_suffix|>"),
     tagged("lm-studio",   "[TOOL_REQUEST]",          Json,                        "[END_TOOL_REQUEST]"),
+    tagged("solar",       "<|tool_call:begin|>",     header(Header::Solar),       "<|tool_call:end|>"),
+    tagged("solar",       "<|tool_calls|>",          SECTION,                     "<|calls|>"),
+    tagged("solar",       "<|begin|>assistant<|tool_calls|>", SECTION,            "<|calls|>"),
     tagged("inkling",     "<|content_invoke_tool_json|>", Json,                   "<|end_message|>"),
     tagged("inkling",     "<|message_model|>",       section(Heading::Name),      ""),
     tagged("plamo",       "<|plamo:begin_tool_request:plamo|>", header(Header::Plamo), "<|plamo:end_tool_request:plamo|>"),
@@ -322,10 +325,15 @@ pub fn eat_tag_name(cursor: &mut Cursor) -> Read<Option<String>> {
 }
 
 /// Eats a closing tag that is named like the end of a call. Models repeat these, and make up their own.
-pub fn eat_stray_closer(cursor: &mut Cursor) -> Read<bool> {
+/// After a payload that nothing else marks, a word before that name, as in `example_call`, is one too many.
+pub fn eat_stray_closer(cursor: &mut Cursor, form: Form) -> Read<bool> {
     let mut ahead = *cursor;
     let ends_call = |name: String| {
-        ["call", "calls", "function", "invoke", "invocation", "tooluse"].iter().any(|end| name.ends_with(end))
+        let ends = ["call", "calls", "function", "invoke", "invocation", "use"];
+        let before = ends.iter().find_map(|end| name.strip_suffix(end));
+        before.is_some_and(|word| {
+            ["tool", "function"].contains(&word) || form < Form::Untagged && !name.ends_with("use")
+        })
     };
     let is_stray = ahead.eat("</")? && eat_tag_name(&mut ahead)?.is_some_and(ends_call);
     if is_stray {

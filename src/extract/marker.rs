@@ -1,6 +1,6 @@
 //! Matches a marker such as `<tool_call>` in all the ways that models spell it.
 //!
-//! A marker is ASCII, and five characters in it are special:
+//! Six characters in a marker are special:
 //!
 //! | In a marker | Matches |
 //! |---|---|
@@ -9,6 +9,7 @@
 //! | space | any whitespace, or none |
 //! | `~` | one of [`NAMESPACES`], or nothing |
 //! | `*` | a suffix such as `:opensource`, or nothing |
+//! | `%` | a few words, or nothing |
 
 const NAMESPACES: [&str; 6] = ["|DSML| ", "atem:", "rfl:", "steptml:", "antml:", "ifm|"];
 const WIDE_BAR: &[u8] = "\u{ff5c}".as_bytes();
@@ -44,6 +45,11 @@ pub fn at_start(text: &[u8], marker: &str) -> Match {
                     .count()
             }
             b'*' => 0,
+            b'%' => rest
+                .iter()
+                .take(LONGEST_SUFFIX)
+                .take_while(|b| b.is_ascii_alphanumeric() || b"_ ".contains(b))
+                .count(),
             _ if found == wanted => 1,
             b'|' if rest.starts_with(WIDE_BAR) => {
                 WIDE_BAR.len() * (1 + usize::from(rest[WIDE_BAR.len()..].starts_with(WIDE_BAR)))
@@ -62,7 +68,7 @@ fn namespace(text: &[u8]) -> Match {
 /// Narrows a list of up to 128 markers by a text's first two bytes, so that most `<` and `[`
 /// cost one lookup however long the list is.
 pub struct Index {
-    by_first: [u128; 128],
+    by_first: [u128; 256],
     after_angle: [u128; 128],
 }
 
@@ -83,9 +89,9 @@ impl Index {
     pub fn candidates(&self, text: &[u8]) -> impl Iterator<Item = usize> + use<> {
         let mut set = match *text {
             [b'<', second @ 0..128, ..] => self.after_angle[usize::from(second)],
-            [first @ 0..128, ..] => self.by_first[usize::from(first)],
-            // Only an empty marker, which also fits a zero byte, fits these.
-            _ => self.by_first[0],
+            [first, ..] => self.by_first[usize::from(first)],
+            // Only an empty marker, which also fits a zero byte, fits this.
+            [] => self.by_first[0],
         };
         std::iter::from_fn(move || {
             let position = (set != 0).then(|| set.trailing_zeros() as usize)?;

@@ -148,6 +148,10 @@ impl Extractor {
         self.reply.is_holding()
     }
 
+    pub(crate) fn is_reasoning(&self) -> bool {
+        self.reply.scanner.in_inline_reasoning()
+    }
+
     /// Part of the reply was lost, so what is held can be no call. Returns that text.
     pub(crate) fn give_up(&mut self) -> String {
         self.released.clear();

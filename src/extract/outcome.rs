@@ -71,7 +71,6 @@ macro_rules! named {
         }
 
         impl $name {
-            #[allow(dead_code, reason = "only the repairs are ever listed")]
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name used in logs and metrics.

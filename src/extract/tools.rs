@@ -102,6 +102,10 @@ impl Tools {
         self.list.is_empty()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Tool> {
+        self.list.iter()
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.list.iter().map(Tool::name)
     }

@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::header::{self, AUTHORIZATION, HOST, ORIGIN};
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::forward;
@@ -16,6 +17,10 @@ use crate::model::Error;
 
 /// The schemes of desktop apps, which no web page can claim.
 const APP_SCHEMES: [&str; 5] = ["app", "file", "tauri", "vscode-webview", "vscode-file"];
+const CREDENTIALS: [&str; 6] =
+    ["authorization", "x-api-key", "api-key", "x-goog-api-key", "chatgpt-account-id", "cookie"];
+/// What a reverse proxy adds to a request that has come from elsewhere.
+const FORWARDED: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
@@ -36,6 +41,9 @@ pub fn admit(proxy: &Proxy, request: &mut Request) -> Result<Admission, Error> {
     }
     let access = &proxy.config.access;
     let has_key = take_keys(access, request.headers_mut());
+    if access.drops_client_keys {
+        CREDENTIALS.iter().for_each(|name| drop(request.headers_mut().remove(*name)));
+    }
     let is_preflight = request.method() == Method::OPTIONS
         && request.headers().contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
     Ok(match request.headers().get(ORIGIN).filter(|_| is_preflight) {
@@ -49,13 +57,6 @@ pub fn admit(proxy: &Proxy, request: &mut Request) -> Result<Admission, Error> {
 /// Keeps out web pages: those that have rebound their name to us, and foreign ones that would spend our key.
 fn check_site(proxy: &Proxy, request: &Request) -> Result<(), Error> {
     let (config, headers) = (&proxy.config, request.headers());
-    let forbidden = |what: &str, name: &str| {
-        let name = &name[..name.floor_char_boundary(256)];
-        Err(Error::client(
-            403,
-            format!("the {what} {name:?} is not allowed; add it to access.allowed_{what}s"),
-        ))
-    };
     // The backend's guard against DNS rebinding never sees the client's Host, so it is kept here.
     let hosts: Vec<_> = headers
         .get_all(HOST)
@@ -66,7 +67,7 @@ fn check_site(proxy: &Proxy, request: &Request) -> Result<(), Error> {
     let foreign_host = hosts.iter().find(|host| !is_own_host(proxy, host));
     let guards_host = config.listen.ip().is_loopback() || !config.access.allowed_hosts.is_empty();
     if let Some(host) = foreign_host.filter(|_| guards_host) {
-        return forbidden("host", name_of(host));
+        return Err(forbidden("host", name_of(host)));
     }
     for value in headers.get_all(ORIGIN).iter().filter(|_| config.spends_own_key()) {
         let origin = lowercase(value);
@@ -75,10 +76,33 @@ fn check_site(proxy: &Proxy, request: &Request) -> Result<(), Error> {
             name_of(host).parse().map_or(is_localhost(name_of(host)), |ip: IpAddr| ip.is_loopback());
         let is_same_site = foreign_host.is_none() && hosts.iter().any(|own| own == host);
         if !(is_local || is_same_site || APP_SCHEMES.contains(&scheme) || lists(&config.access, value)) {
-            return forbidden("origin", &origin);
+            return Err(forbidden("origin", &origin));
         }
     }
     Ok(())
+}
+
+/// Whether an admitted request may see the status page's data. Without keys, only this machine may.
+pub fn may_see_turns(proxy: &Proxy, request: &Parts) -> Result<bool, Error> {
+    let (config, headers) = (&proxy.config, &request.headers);
+    if !config.access.api_keys.is_empty() {
+        return Ok(true);
+    }
+    let is_local =
+        config.listen.ip().is_loopback() && !FORWARDED.iter().any(|name| headers.contains_key(*name));
+    if !is_local && !config.access.show_turns {
+        return Ok(false);
+    }
+    // A page that has rebound its name to us would be of our own origin.
+    match headers.get_all(HOST).iter().map(lowercase).find(|host| !is_own_host(proxy, host)) {
+        Some(host) => Err(forbidden("host", name_of(&host))),
+        None => Ok(true),
+    }
+}
+
+fn forbidden(what: &str, name: &str) -> Error {
+    let name = &name[..name.floor_char_boundary(256)];
+    Error::client(403, format!("the {what} {name:?} is not allowed; add it to access.allowed_{what}s"))
 }
 
 fn lowercase(value: &HeaderValue) -> String {

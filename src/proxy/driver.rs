@@ -94,7 +94,13 @@ impl Driver {
     /// Drives the turn until it has ended, or has begun a stream.
     pub fn poll_opening(&mut self, context: &mut Context) -> Poll<Opening> {
         loop {
-            if self.exchange.idle_turn().is_some_and(|turn| turn.is_streaming()) {
+            // Only while work is under way can the turn be locked for long.
+            let turn = if let Stage::Working(_) = self.stage {
+                self.exchange.idle_turn()
+            } else {
+                Some(self.exchange.turn())
+            };
+            if turn.is_some_and(|turn| turn.is_streaming()) {
                 self.stream = Some(self.exchange.proxy.metrics.open_stream());
                 let heads = std::mem::take(&mut self.heads);
                 return Poll::Ready(Opening { conclusion: None, heads, out: Vec::new(), body: None });
@@ -150,6 +156,7 @@ impl Driver {
 
     fn read(&mut self, frame: Option<Result<Frame<Bytes>, BoxError>>, now: Instant) {
         self.last_read = now;
+        self.exchange.first_byte.get_or_init(|| now);
         self.give(match frame {
             Some(Ok(frame)) => {
                 let bytes = frame.into_data().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! A turn together with the means to ask the backend. Dropping it logs and counts the turn.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
@@ -10,6 +11,7 @@ use tokio::time::Instant;
 
 use super::client::ReplyBody;
 use super::state::{Proxy, Ticket};
+use super::status::Finished;
 use super::{error, headers, log};
 use crate::backend::{Lesson, Profile};
 use crate::model::Error;
@@ -23,6 +25,10 @@ pub struct Exchange {
     pub proxy: Arc<Proxy>,
     pub ticket: Ticket,
     pub started: Instant,
+    /// When the backend began its stream.
+    pub first_byte: OnceLock<Instant>,
+    /// Its key among the turns in progress.
+    key: u64,
     /// The lock is never contended. It lets heavy work move to another thread.
     turn: Mutex<Turn>,
     headers: HeaderMap,
@@ -48,7 +54,9 @@ impl Exchange {
         let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), copy(value))).collect();
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let query = head.uri.query().map(str::to_owned);
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            key: proxy.history.begin(this.clone()),
+            first_byte: OnceLock::new(),
             proxy,
             ticket,
             started: Instant::now(),
@@ -118,10 +126,19 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        let turn = self.turn();
+        let (mut turn, elapsed) = (self.turn(), self.started.elapsed());
         self.proxy.metrics.count_turn(turn.record());
-        log::turn(&self.proxy, &self.ticket.id, turn.record(), self.started.elapsed());
+        log::turn(&self.proxy, &self.ticket.id, turn.record(), elapsed);
         log::check_context(&self.proxy, &self.ticket.id, &turn, &self.headers, self.request_bytes);
+        let finished = Finished {
+            number: 0,
+            id: self.ticket.id.clone(),
+            ended: SystemTime::now(),
+            elapsed,
+            first_byte: self.first_byte.get().map(|time| *time - self.started),
+            record: turn.take_record(),
+        };
+        self.proxy.history.end(self.key, finished);
     }
 }
 

@@ -9,7 +9,6 @@ use tracing::Level;
 
 use super::state::Proxy;
 use crate::backend;
-use crate::extract::Reason;
 use crate::turn::{Outcome, Record, Turn};
 
 pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
@@ -41,6 +40,7 @@ pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
                 mode = record.mode,
                 outcome = record.outcome.name(),
                 calls = record.calls.summary(),
+                tools = (!record.tools.is_empty()).then(|| redact(&record.tools.join(","))),
                 repairs = record.repairs.summary(),
                 failed_checks = record.failed_checks.summary(),
                 invalid_call = record.invalid_call.as_deref().map(redact),
@@ -67,14 +67,7 @@ pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
             )
         };
     }
-    let is_routine =
-        |reason: &str| [Reason::Draft, Reason::Quoted].iter().any(|routine| routine.name() == reason);
-    let is_lost = |reason: &str| !["duplicate", "replaced", "invented_result"].contains(&reason);
-    let has_loss = record.dropped.0.iter().any(|(reason, _)| is_lost(reason))
-        || record.rejections.0.iter().any(|(reason, _)| !is_routine(reason))
-        || record.unreadable_frames > 0
-        || !record.warnings.0.is_empty();
-    if has_loss || status.is_some() || error.is_some() { line!(Level::WARN) } else { line!(Level::INFO) }
+    if record.needs_attention() { line!(Level::WARN) } else { line!(Level::INFO) }
 }
 
 /// Logs prompts and replies, if the setting for that is on.

@@ -31,6 +31,7 @@ pub struct Metrics {
     errors: Counters<1, u16>,
     first_byte: Histogram,
     open_streams: Gauge,
+    pub dropped_log_lines: Counter,
 }
 
 /// Counts as an open stream until it is dropped.
@@ -75,6 +76,11 @@ impl Metrics {
             web: add(&mut registry, "web_requests", "Searches and pages that the proxy ran"),
             errors: add(&mut registry, "errors", "Error replies of the proxy's own"),
             open_streams: add(&mut registry, "open_streams", "Streamed replies under way"),
+            dropped_log_lines: add(
+                &mut registry,
+                "dropped_log_lines",
+                "Lines that the log could not take in time",
+            ),
             first_byte,
             registry,
         }

@@ -11,6 +11,7 @@ mod headers;
 mod log;
 mod metrics;
 mod probe;
+mod readiness;
 mod redact;
 mod rewrite;
 mod routes;
@@ -18,8 +19,9 @@ mod searches;
 mod server;
 mod stand_in;
 mod state;
+mod status;
 
 pub use client::Client;
-pub use routes::{HEALTHY, router};
+pub use routes::{HEALTHY, handle};
 pub use server::{bind, serve, shutdown_signal};
 pub use state::{Proxy, fresh_id, seed};

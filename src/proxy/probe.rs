@@ -80,6 +80,12 @@ impl Probes {
         }
     }
 
+    /// What was last found out about a model, without asking.
+    pub fn known(&self, model: &str) -> Option<Profile> {
+        let (state, now) = (lock(&self.state), Instant::now());
+        state.answers.get(model, now).or_else(|| state.earlier.get(model, now))
+    }
+
     /// The probe for this question, started now unless one is under way.
     fn join(&self, model: &str, headers: &HeaderMap) -> Shared<BoxFuture<'static, Profile>> {
         let credentials = self.hasher.hash_one([AUTHORIZATION, API_KEY].map(|name| headers.get(name)));

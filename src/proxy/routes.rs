@@ -1,33 +1,27 @@
 //! A request's way in: the guards, the proxy's own routes, and then rewriting or forwarding.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
+use axum::extract::Request;
+use axum::response::{IntoResponse, Redirect, Response};
 use http::header::{CONTENT_TYPE, ORIGIN};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::access::{self, Admission};
 use super::error;
 use super::state::{Proxy, Ticket, fresh_id};
-use super::{forward, rewrite, stand_in};
+use super::{forward, rewrite, stand_in, status};
 use crate::model::{Error, ErrorKind};
 use crate::wire;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub const HEALTHY: &str = r#"{"status":"ok"}"#;
-const READY_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn router(proxy: Arc<Proxy>) -> Router {
-    // One handler sees every path, so that no spelling of one can get round the guards.
-    Router::new().fallback(handle).with_state(proxy)
-}
-
-async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+/// One handler sees every path, so that no spelling of one can get round the guards.
+pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
     let (id, wire) = (request_id(request.headers()), wire::for_errors(request.uri().path()));
-    let origin = request.headers().get(ORIGIN).cloned();
+    // Pages that may call the proxy still may not see what others have asked of it.
+    let origin = request.headers().get(ORIGIN).filter(|_| request.uri().path() != "/_proxy/turns").cloned();
     let mut response = route(&proxy, request, &id).await.unwrap_or_else(|error| {
         tracing::warn!(
             id,
@@ -48,8 +42,8 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
 async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Response, Error> {
     proxy.client.refuse_loop(request.headers())?;
     let admission = access::admit(proxy, &mut request)?;
-    if let Some(name) = request.uri().path().strip_prefix("/_proxy/") {
-        return Box::pin(own(proxy, name, admission)).await;
+    if request.uri().path().starts_with("/_proxy/") || request.uri().path() == "/_proxy" {
+        return Box::pin(own(proxy, request, admission)).await;
     }
     let place = proxy
         .in_flight
@@ -75,28 +69,28 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
     }
 }
 
-async fn own(proxy: &Proxy, name: &str, admission: Admission) -> Result<Response, Error> {
+async fn own(proxy: &Arc<Proxy>, request: Request, admission: Admission) -> Result<Response, Error> {
     let json = |text| ([(CONTENT_TYPE, "application/json")], text).into_response();
+    let (head, _) = request.into_parts();
+    let Some(name) = head.uri.path().strip_prefix("/_proxy/") else {
+        return Ok(Redirect::temporary("_proxy/").into_response());
+    };
+    if let Some(file) = status::file(name) {
+        return Ok(file);
+    }
     match name {
         "health" => Ok(json(HEALTHY)),
-        "ready" if is_ready(proxy).await => Ok(json(r#"{"status":"ready"}"#)),
+        "ready" if proxy.readiness.now(&proxy.client).await => Ok(json(r#"{"status":"ready"}"#)),
         "ready" => Err(Error::backend(503, "the backend is unreachable or still starting")
             .of_kind(ErrorKind::Unavailable)),
         _ if admission != Admission::Full => Err(error::no_key()),
         "metrics" => Ok(proxy.metrics.respond()),
-        _ => Err(Error::client(404, "the proxy's own routes are /_proxy/health, ready and metrics")),
+        "turns" => status::turns(proxy, &head).await,
+        _ => Err(Error::client(
+            404,
+            "the proxy's own routes are /_proxy/ and, under it, turns, health, ready and metrics",
+        )),
     }
-}
-
-/// Any answer short of a server error shows that the backend is there, so no key is spent.
-async fn is_ready(proxy: &Proxy) -> bool {
-    let ask = async {
-        // This route needs no key, so it may put only one request at a time to the backend.
-        let _turn = proxy.asking_ready.lock().await;
-        proxy.client.fetch("/v1/models", HeaderMap::new(), None, READY_TIMEOUT).await
-    };
-    let answer = tokio::time::timeout(READY_TIMEOUT, ask).await;
-    matches!(answer, Ok(Ok((status, _))) if !status.is_server_error() || status == StatusCode::NOT_IMPLEMENTED)
 }
 
 /// The client's own id, if it is plain enough for a log line.

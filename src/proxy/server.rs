@@ -1,15 +1,19 @@
 //! Accepts connections, and lets open ones finish at the end.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::config::Limits;
@@ -31,7 +35,12 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
 }
 
 /// Serves until `stop`, and then for as long as requests are open, within the limit.
-pub async fn serve(listener: TcpListener, router: Router, limits: Limits, stop: impl Future<Output = ()>) {
+pub async fn serve<F: Future<Output = Response> + Send + 'static>(
+    listener: TcpListener,
+    handler: impl Fn(Request) -> F + Clone + Send + 'static,
+    limits: Limits,
+    stop: impl Future<Output = ()>,
+) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout);
     // An event is a few dozen bytes, which are cheaper to copy together than to write as three slices.
@@ -45,8 +54,12 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits, stop: 
         match accepted {
             Ok((socket, _)) => {
                 _ = socket.set_nodelay(true);
-                let connection =
-                    http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
+                let handler = handler.clone();
+                // Boxed, so that a connection does not keep the room for a request while it streams or idles.
+                let answer = move |request: Request<_>| {
+                    handler(request.map(Body::new)).map(Ok::<_, Infallible>).boxed()
+                };
+                let connection = http.serve_connection(TokioIo::new(socket), service_fn(answer));
                 tokio::spawn(connections.watch(connection));
             }
             Err(error) => {

@@ -2,11 +2,14 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::client::Client;
 use super::metrics::Metrics;
 use super::probe::Probes;
+use super::readiness::Readiness;
+use super::status::History;
 use crate::backend::Memory;
 use crate::config::Config;
 use crate::model::Ids;
@@ -20,7 +23,10 @@ pub struct Proxy {
     pub web: Option<Web>,
     pub(super) metrics: Metrics,
     pub(super) in_flight: Arc<Semaphore>,
-    pub(super) asking_ready: tokio::sync::Mutex<()>,
+    pub(super) readiness: Readiness,
+    pub history: History,
+    /// Tells this run of the proxy from any other.
+    pub(super) name: String,
     pub(super) host_name: String,
     memory: Mutex<Memory>,
 }
@@ -33,18 +39,25 @@ pub struct Ticket {
 
 impl Proxy {
     pub fn new(config: Config) -> Result<Arc<Self>, String> {
-        let client = Client::new(&config, &fresh_id())?;
+        let name = fresh_id();
+        let client = Client::new(&config, &name)?;
         Ok(Arc::new(Self {
             probes: Probes::new(client.clone()),
             client,
             web: config.web.as_ref().map(Web::new).transpose()?,
             metrics: Metrics::new(),
             in_flight: Semaphore::new(config.limits.in_flight).into(),
-            asking_ready: Default::default(),
+            readiness: Readiness::default(),
+            history: History::default(),
+            name,
             host_name: gethostname::gethostname().to_string_lossy().to_lowercase(),
             memory: Mutex::default(),
             config,
         }))
+    }
+
+    pub fn dropped_log_lines(&self) -> Counter {
+        self.metrics.dropped_log_lines.clone()
     }
 
     pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {

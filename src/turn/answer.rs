@@ -4,6 +4,7 @@ use super::choice::Choice;
 use super::hold::{self, Hold, Progress};
 use super::judge::{self, Next};
 use super::outbox::Outbox;
+use super::record::Activity;
 use super::state::State;
 use crate::extract::Ending;
 use crate::model::{Delta, Error, Event, Finish, MAX_CHOICES};
@@ -23,6 +24,8 @@ pub struct Answer {
     has_events: bool,
     /// The model has written something.
     has_output: bool,
+    /// The latest of that came in the backend's reasoning field.
+    is_reasoning: bool,
     has_passed_bytes: bool,
     /// Bytes of the next event were not UTF-8.
     is_damaged: bool,
@@ -68,6 +71,7 @@ impl Answer {
             keeps_frames,
             has_events: false,
             has_output: false,
+            is_reasoning: false,
             has_passed_bytes: false,
             is_damaged: false,
             status: Status::Reading,
@@ -80,6 +84,18 @@ impl Answer {
 
     pub fn has_output(&self) -> bool {
         self.has_output || self.has_passed_bytes
+    }
+
+    /// What the model is doing, once it has begun.
+    pub fn activity(&self) -> Option<Activity> {
+        self.has_output.then(|| match self.choices.first() {
+            _ if self.is_reasoning => Activity::Reasoning,
+            Some(Slot::Open(choice, _)) if choice.is_reasoning() => Activity::Reasoning,
+            Some(Slot::Open(choice, _)) if choice.is_holding() || choice.withholds_text() => {
+                Activity::Holding
+            }
+            _ => Activity::Writing,
+        })
     }
 
     pub fn keeps_frames(&self) -> bool {
@@ -234,6 +250,13 @@ impl Answer {
             delta.text += std::mem::take(&mut delta.refusal);
         }
         let has_output = !(delta.text.is_empty() && delta.reasoning.is_empty() && delta.calls.is_empty());
+        if sink.state.context.policy.keeps_content {
+            let rounds = sink.state.record.rounds.last_mut();
+            rounds
+                .and_then(|round| round.written.as_mut())
+                .into_iter()
+                .for_each(|written| written.add(delta));
+        }
         choice.push_reasoning(&delta.reasoning);
         let withholds_text = choice.withholds_text();
         let (shown, reasoning) = choice.push(&delta.text);
@@ -242,7 +265,9 @@ impl Answer {
         if is_edited {
             delta.text = shown.to_owned().into();
         }
-        self.has_output |= has_output;
+        if has_output {
+            (self.has_output, self.is_reasoning) = (true, !delta.reasoning.is_empty());
+        }
         let is_over = event.is_last || delta.finish.is_some();
         if !delta.calls.is_empty() {
             sink.outbox.hold(delta);
@@ -274,6 +299,12 @@ impl Answer {
             Some(Finish::Length) | None => Ending::Length,
             Some(Finish::Filtered | Finish::Aborted) => Ending::Broken,
         };
+        sink.state
+            .record
+            .rounds
+            .last_mut()
+            .into_iter()
+            .for_each(|round| round.is_cut = ending == Ending::Length);
         let settled = choice.settle(ending, !sink.outbox.calls(delta.choice).is_empty(), sink.state);
         think(delta.choice, &settled.extraction.reasoning, sink);
         let natives = sink.outbox.calls(delta.choice);

@@ -57,7 +57,7 @@ impl Candidate {
 
     /// Counts the call, warns of what is wrong with it, and puts it into the form that the client declared.
     pub fn deliver(mut self, state: &mut State) -> Call {
-        state.record.calls.add(self.format, 1);
+        state.record.count_call(self.format, &self.call.head.name);
         state.record.has_client_calls = true;
         self.warn(state);
         if let Some(tool) = declared(&state.context, &self.call) {
@@ -86,7 +86,7 @@ impl Candidate {
 pub fn review_sent(state: &mut State, natives: &Calls) -> Option<Reason> {
     let mut unreadable = None;
     for call in natives.sent().skip(natives.judged) {
-        state.record.calls.add("native", 1);
+        state.record.count_call("native", &call.head.name);
         if natives.is_abridged {
             continue;
         }

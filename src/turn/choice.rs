@@ -92,6 +92,10 @@ impl Choice {
         self.extractor.as_ref().is_some_and(Extractor::is_holding)
     }
 
+    pub fn is_reasoning(&self) -> bool {
+        self.extractor.as_ref().is_some_and(Extractor::is_reasoning)
+    }
+
     /// Whether none of its text is shown before the round is judged.
     pub fn withholds_text(&self) -> bool {
         self.keeping == Keeping::All

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
+
 use super::forms::ClientForms;
 use super::policy::{Mode, Policy, Retries};
 use crate::backend::{Profile, Recall};
 use crate::extract::{self, Options, Rules, Split, Tools};
-use crate::json::Object;
+use crate::json::{self, Json, Object, array, object};
 use crate::model::{Ids, Need, Outline, Part, Tool, ToolChoice};
 use crate::wire::{ReplyInfo, Wire};
 
@@ -150,6 +152,22 @@ impl Context {
     /// Whether the reply's text is to pass unread, for a client that parses the tags itself.
     pub fn passes_text(&self) -> bool {
         !self.has_tools() && self.policy.tools.passes_without_tools
+    }
+
+    /// What decides how a reply is read, as a request that `parse` takes. It is `None` if it is very large.
+    pub fn for_parse(&self) -> Option<Box<RawValue>> {
+        const MAX_BYTES: usize = 512 << 10;
+        let tools = self
+            .rules
+            .tools
+            .iter()
+            .map(|tool| object! { "name": tool.name(), "parameters": Json::new(tool.schema_text()) });
+        let request =
+            object! { "model": &*self.asked.model, "tools": array(tools), "messages": json::EMPTY_ARRAY }
+                .maybe("reasoning_effort", self.asked.wants_reasoning.then_some("medium"))
+                .maybe("tool_choice", (!self.may_call()).then_some("none"))
+                .maybe("response_format", self.rules.wants_json.then(|| object! { "type": "json_object" }));
+        RawValue::from_string(Some(request.to_string()).filter(|text| text.len() <= MAX_BYTES)?).ok()
     }
 
     pub fn reply_info(&self, ids: Ids, created: u64, is_rewritten: bool) -> ReplyInfo {

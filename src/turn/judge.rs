@@ -155,7 +155,7 @@ fn start_searches(state: &mut State, found: &mut Vec<Candidate>, said: &str) -> 
         state.record.dropped.add("web_not_run", ours.len());
         return None;
     }
-    ours.iter().for_each(|found| state.record.calls.add(found.format, 1));
+    ours.iter().for_each(|found| state.record.count_call(found.format, &found.call.head.name));
     discard_fallback(state);
     Some(state.web.as_mut()?.start(said, ours.into_iter().map(|found| found.call)))
 }

@@ -11,7 +11,7 @@ use super::inspect::{Inspection, inspect};
 use super::judge::Next;
 use super::outbox::Outbox;
 use super::policy::{Api, Policy};
-use super::record::{Outcome, Record};
+use super::record::{Activity, Outcome, Record, RoundRecord};
 use super::recover::Refusal;
 use super::round::{Goal, Round};
 use super::state::{Reason, State};
@@ -91,6 +91,7 @@ pub struct Turn {
     is_rewritten: bool,
     /// The driver has been told how the turn ends.
     is_over: bool,
+    is_searching: bool,
     /// How many answers have begun, and the last one's status.
     pub(super) answers: usize,
     pub(super) status: u16,
@@ -124,7 +125,13 @@ impl Turn {
         let Some((context, web)) = read else { return Err(Arc::unwrap_or_clone(body).into_bytes()) };
         let (round, model) = (Round::first(&context), context.model());
         let model = model[..model.floor_char_boundary(256)].to_owned();
-        let record = Record { wire: wire.name(), model, mode: round.mode_name(), ..Record::default() };
+        let record = Record {
+            wire: wire.name(),
+            model,
+            mode: round.mode_name(),
+            tools_offered: context.rules.tools.names().count(),
+            ..Record::default()
+        };
         Ok(Self {
             state: State::new(context, round, web, record),
             ids: Ids::from_seed(seed.random),
@@ -133,6 +140,7 @@ impl Turn {
             has_asked_window: false,
             is_rewritten: false,
             is_over: false,
+            is_searching: false,
             answers: 0,
             status: 0,
             first_refusal: None,
@@ -157,6 +165,7 @@ impl Turn {
             Input::Found(results) => self.add_results(results, out),
         };
         self.is_over = matches!(action, Action::Finish(_));
+        self.is_searching = matches!(action, Action::Search(_));
         action
     }
 
@@ -187,6 +196,27 @@ impl Turn {
 
     pub fn record(&self) -> &Record {
         &self.state.record
+    }
+
+    /// The record of a turn that has ended, to be kept.
+    pub fn take_record(&mut self) -> Record {
+        let mut record = std::mem::take(&mut self.state.record);
+        record.window = window::current(&self.state);
+        record.delivered = self.outbox.as_mut().and_then(|outbox| outbox.copy.take()).map(|copy| *copy);
+        record.request =
+            self.state.context.policy.keeps_content.then(|| self.state.context.for_parse()).flatten();
+        record.abridge();
+        record
+    }
+
+    pub fn activity(&self) -> Activity {
+        match (self.stream.as_ref().and_then(|stream| stream.1.activity()), &self.outbox) {
+            _ if self.is_searching => Activity::Searching,
+            (Some(_), Some(outbox)) if outbox.is_holding() => Activity::Holding,
+            (Some(activity), _) => activity,
+            (None, _) if self.state.reasons.is_empty() => Activity::Waiting,
+            (None, _) => Activity::AskingAgain,
+        }
     }
 
     /// What the turn has found out about the backend since this was last called.
@@ -269,8 +299,19 @@ impl Turn {
         match request::prepare(&self.state, &self.state.round) {
             Ok(prepared) => {
                 self.is_rewritten = !Arc::ptr_eq(&prepared.body, &self.state.context.body);
-                (self.state.record.changes, self.state.record.left_out) =
-                    (prepared.changes, prepared.left_out);
+                let State { context, round, record, .. } = &mut self.state;
+                record.rounds.reserve_exact(1);
+                record.rounds.push(RoundRecord {
+                    reason: record.reasons.last().copied(),
+                    wire: round.wire.name(),
+                    mode: round.mode_name(),
+                    changes: prepared.changes.clone(),
+                    left_out: prepared.left_out.clone(),
+                    before: record.counts(),
+                    written: context.policy.keeps_content.then(Box::default),
+                    ..RoundRecord::default()
+                });
+                (record.changes, record.left_out) = (prepared.changes, prepared.left_out);
                 Action::Send { wire: self.state.round.wire, body: Bytes::from_owner(Shared(prepared.body)) }
             }
             Err(error) => self.fail(error, "", None, out),
@@ -279,6 +320,7 @@ impl Turn {
 
     fn begin_answer(&mut self, head: &Head, out: &mut Vec<u8>) -> Action {
         (self.answers, self.status) = (self.answers + 1, head.status);
+        self.state.record.rounds.last_mut().into_iter().for_each(|round| round.status = Some(head.status));
         let (context, round) = (&self.state.context, &self.state.round);
         if !(200..300).contains(&head.status) {
             return Action::ReadBody;
@@ -335,7 +377,9 @@ impl Turn {
             false => Box::new(Collector::new(context.wire, info)),
         };
         let limit = context.policy.tools.options.held_bytes;
-        self.outbox = Some(Outbox::new(encoder, self.ids.fork(), limit, context.passes_text()));
+        let mut outbox = Outbox::new(encoder, self.ids.fork(), limit, context.passes_text());
+        outbox.copy = context.policy.keeps_content.then(Box::default);
+        self.outbox = Some(outbox);
     }
 
     fn read_chunk(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Action {

@@ -27,6 +27,7 @@ mod recover;
 mod request;
 mod round;
 mod state;
+mod transcript;
 mod web;
 mod window;
 
@@ -34,7 +35,7 @@ pub use check::flaws;
 pub use context::Seed;
 pub use machine::{Action, Conclusion, Head, Input, Turn};
 pub use policy::{Api, Mode, Policy, Retries, ToolPolicy, WebPolicy};
-pub use record::{Outcome, Record, Tally};
+pub use record::{Outcome, Record, RoundRecord, Tally};
 pub use web::{Found, Task};
 
 #[cfg(test)]

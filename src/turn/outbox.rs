@@ -6,6 +6,7 @@
 use std::mem::take;
 
 use super::natives::Calls;
+use super::transcript::Transcript;
 use crate::json::Json;
 use crate::model::{Call, Delta, Error, Event, Finish, Ids, MAX_CHOICES, Usage};
 use crate::wire::Encoder;
@@ -26,6 +27,8 @@ pub struct Outbox {
     /// The counts of this round, and of all before it.
     usage: Usage,
     earlier_usage: Option<Usage>,
+    /// If it is set, what the client gets is added to it.
+    pub copy: Option<Box<Transcript>>,
 }
 
 /// One choice.
@@ -72,6 +75,7 @@ impl Outbox {
             phase: Phase::Empty,
             usage,
             earlier_usage: None,
+            copy: None,
         }
     }
 
@@ -89,6 +93,10 @@ impl Outbox {
 
     pub fn has_sent_calls(&self) -> bool {
         self.lanes.iter().any(|lane| lane.has_calls)
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.calls.held().next().is_some())
     }
 
     pub fn has_ended(&self) -> bool {
@@ -195,8 +203,7 @@ impl Outbox {
             let continued = delta.calls.iter().take_while(|piece| piece.head.is_none()).count();
             if !is_framed && continued > 0 {
                 let calls = delta.calls.drain(..continued).collect();
-                self.encoder
-                    .write(&Event::of(Delta { choice: delta.choice, calls, ..Delta::default() }), out);
+                self.encode(&Event::of(Delta { choice: delta.choice, calls, ..Delta::default() }), out);
             }
             if !(self.passes_blanks && is_framed) {
                 let is_over = delta.finish.is_some() || event.is_last;
@@ -208,10 +215,17 @@ impl Outbox {
         {
             event.usage = self.total_usage().present();
         }
-        self.encoder.write(&event, out);
+        self.encode(&event, out);
         if event.is_last {
             self.phase = Phase::Ended;
         }
+    }
+
+    fn encode(&mut self, event: &Event, out: &mut Vec<u8>) {
+        if let Some(copy) = &mut self.copy {
+            event.deltas.iter().for_each(|delta| copy.add(delta));
+        }
+        self.encoder.write(event, out);
     }
 
     /// Leaves in a delta the pieces that the client is to get, and says whether that changed it.

@@ -14,6 +14,8 @@ pub struct Policy {
     /// The backend is on this machine or its network.
     pub is_nearby: bool,
     pub web: Option<WebPolicy>,
+    /// What is said is kept for the status page.
+    pub keeps_content: bool,
     pub frame_bytes: usize,
     pub reply_bytes: usize,
 }

@@ -1,7 +1,16 @@
-//! What happened in a turn, for its log line and the metrics.
+//! What happened in a turn, for its log line, the metrics and the status page.
 
-use crate::extract::Rejection;
+use serde_json::value::RawValue;
+
+use super::transcript::Transcript;
+use crate::extract::{Reason, Rejection};
 use crate::model::Error;
+
+/// The most tool names that are kept, and the longest.
+const MAX_TOOLS: usize = 16;
+const MAX_NAME: usize = 64;
+/// The most of a backend's words that are kept once the turn has ended.
+const MAX_WORDS: usize = 2048;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -50,6 +59,147 @@ pub struct Record {
     pub unreadable_frames: usize,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
+    /// The backend's window, where it is known.
+    pub window: Option<u64>,
+    pub tools_offered: usize,
+    /// The tools that were called, each once.
+    pub tools: Vec<String>,
+    pub rounds: Vec<RoundRecord>,
+    /// With `log.content`: what the client got, and what `parse` needs of the request.
+    pub delivered: Option<Transcript>,
+    pub request: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RoundRecord {
+    /// Why it was asked for, unless it is the first.
+    pub reason: Option<&'static str>,
+    pub wire: &'static str,
+    pub mode: &'static str,
+    pub changes: Tally,
+    pub left_out: Vec<String>,
+    pub status: Option<u16>,
+    /// The backend's words, if it answered with an error.
+    pub refusal: Option<String>,
+    /// The turn's counts when the round began.
+    pub before: Counts,
+    /// With `log.content`: what the model wrote.
+    pub written: Option<Box<Transcript>>,
+    /// A token limit ended it.
+    pub is_cut: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub calls: Tally,
+    pub repairs: Tally,
+    pub failed_checks: Tally,
+    pub rejections: Tally,
+    pub dropped: Tally,
+    pub warnings: Tally,
+}
+
+/// What a turn in progress is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Waiting,
+    Reasoning,
+    Writing,
+    Holding,
+    AskingAgain,
+    Searching,
+}
+
+impl Activity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Reasoning => "reasoning",
+            Self::Writing => "writing",
+            Self::Holding => "holding",
+            Self::AskingAgain => "asking_again",
+            Self::Searching => "searching",
+        }
+    }
+}
+
+impl Record {
+    pub fn count_call(&mut self, format: &'static str, tool: &str) {
+        self.calls.add(format, 1);
+        let tool = &tool[..tool.floor_char_boundary(MAX_NAME)];
+        if self.tools.len() < MAX_TOOLS && !self.tools.iter().any(|known| known == tool) {
+            self.tools.push(tool.into());
+        }
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts_between(&Counts::default(), None)
+    }
+
+    pub fn counts_of_round(&self, position: usize) -> Counts {
+        self.counts_between(
+            &self.rounds[position].before,
+            self.rounds.get(position + 1).map(|next| &next.before),
+        )
+    }
+
+    /// What was counted after `start`, up to `end` or else to now.
+    fn counts_between(&self, start: &Counts, end: Option<&Counts>) -> Counts {
+        Counts {
+            calls: end.map_or(&self.calls, |end| &end.calls).less(&start.calls),
+            repairs: end.map_or(&self.repairs, |end| &end.repairs).less(&start.repairs),
+            failed_checks: end
+                .map_or(&self.failed_checks, |end| &end.failed_checks)
+                .less(&start.failed_checks),
+            rejections: end.map_or(&self.rejections, |end| &end.rejections).less(&start.rejections),
+            dropped: end.map_or(&self.dropped, |end| &end.dropped).less(&start.dropped),
+            warnings: end.map_or(&self.warnings, |end| &end.warnings).less(&start.warnings),
+        }
+    }
+
+    /// Whether something was lost, or the turn failed.
+    pub fn needs_attention(&self) -> bool {
+        let is_routine =
+            |reason: &str| [Reason::Draft, Reason::Quoted].iter().any(|routine| routine.name() == reason);
+        let is_lost = |reason: &str| !["duplicate", "replaced", "invented_result"].contains(&reason);
+        matches!(self.outcome, Outcome::Unreadable | Outcome::BackendError(_) | Outcome::Failed(_))
+            || self.lacks_required_call
+            || self.dropped.0.iter().any(|(reason, _)| is_lost(reason))
+            || self.rejections.0.iter().any(|(reason, _)| !is_routine(reason))
+            || self.unreadable_frames > 0
+            || !self.warnings.0.is_empty()
+    }
+
+    /// Whether the only call was one that the model merely showed, which a user may have taken for a real one.
+    pub fn has_quoted_call(&self) -> bool {
+        !self.has_client_calls && self.rejections.0.iter().any(|(reason, _)| *reason == Reason::Quoted.name())
+    }
+
+    fn words(&mut self) -> impl Iterator<Item = &mut String> {
+        let error =
+            if let Outcome::Failed(error) = &mut self.outcome { Some(&mut error.message) } else { None };
+        let own = [&mut self.refusal, &mut self.round_error, &mut self.invalid_call];
+        own.into_iter().chain(self.rounds.iter_mut().map(|round| &mut round.refusal)).flatten().chain(error)
+    }
+
+    /// Shortens what a backend can make as long as it likes.
+    pub fn abridge(&mut self) {
+        for words in self.words() {
+            words.truncate(words.floor_char_boundary(MAX_WORDS));
+            words.shrink_to_fit();
+        }
+    }
+
+    /// About how many bytes it holds, once it is abridged.
+    pub fn size(&self) -> usize {
+        let round = |round: &RoundRecord| {
+            let words = round.left_out.iter().chain(&round.refusal).map(String::len).sum::<usize>();
+            2 * size_of::<RoundRecord>() + words + round.written.as_ref().map_or(0, |written| written.size())
+        };
+        let content = self.delivered.as_ref().map_or(0, Transcript::size)
+            + self.request.as_ref().map_or(0, |request| request.get().len());
+        self.rounds.iter().map(round).sum::<usize>() + content + MAX_WORDS
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -91,6 +241,12 @@ impl Tally {
             None if count > 0 => self.0.push((name, count)),
             None => {}
         }
+    }
+
+    fn less(&self, earlier: &Self) -> Self {
+        let before = |name| earlier.0.iter().find(|(known, _)| *known == name).map_or(0, |(_, count)| *count);
+        let counts = self.0.iter().map(|&(name, count)| (name, count.saturating_sub(before(name))));
+        Self(counts.filter(|(_, count)| *count > 0).collect())
     }
 
     /// As `hermes:2,native:1`, or `None` if nothing was counted.

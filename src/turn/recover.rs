@@ -53,6 +53,11 @@ impl Turn {
             Fault::MissingRoute if stream.is_some() => Fault::Final,
             fault => fault,
         };
+        if let Some(round) = self.state.record.rounds.last_mut() {
+            // A parser's error quotes the model's reply, which is content.
+            let is_kept = fault != Fault::Parser || self.state.context.policy.keeps_content;
+            round.refusal = is_kept.then(|| wire::error_text(&body));
+        }
         let wire = self.state.round.wire;
         self.recover(Refusal { answer: self.answers - 1, wire, status, body, fault, stream }, out)
     }

@@ -7,7 +7,9 @@ use super::*;
 const CALL: &str = r#"<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>"#;
 
 /// Replies with a hole for the reasoning and one for the answer.
-const TAGS: [&str; 4] = [
+const TAGS: [&str; 6] = [
+    "◁think▷THOUGHT◁/think▷ANSWER",
+    "<ifm|think_fast>THOUGHT</ifm|think_fast></ifm|think_fast>ANSWER",
     "<think>\nTHOUGHT</think>\n\nANSWER",
     " [THINK]THOUGHT[/THINK]ANSWER",
     "<seed:think>THOUGHT</seed:think>ANSWER",
@@ -17,13 +19,14 @@ const TOKENS: [&str; 2] = [
     "<|channel>thought\nTHOUGHT<channel|>ANSWER<turn|>",
     "<|plamo:begin_think:plamo|>THOUGHT<|plamo:end_think:plamo|>ANSWER",
 ];
-const ADDRESSED: [&str; 6] = [
+const ADDRESSED: [&str; 7] = [
     "<|START_THINKING|>THOUGHT<|END_THINKING|><|START_TEXT|>ANSWER<|END_TEXT|>",
     "<|open|>think<|sep|>THOUGHT<|close|>think<|sep|><|open|>response<|sep|>ANSWER<|close|>response<|sep|><|close|>message<|sep|>",
     "<|channel|>analysis<|message|>THOUGHT<|end|><|start|>assistant<|channel|>final<|message|>ANSWER<|return|>",
     "<|start|>assistant<|channel|>analysis<|message|>THOUGHT<|channel|>final<|message|>ANSWER",
     " to=self<|message|>THOUGHT<|eom|>\n<|start|>assistant to=user<|message|>ANSWER<|eot|>",
     "<|content_thinking|>THOUGHT<|end_message|><|message_model|><|content_text|>ANSWER<|end_message|>",
+    "<|think|>THOUGHT<|end|><|begin|>assistant<|content|>ANSWER",
 ];
 
 fn extractor(split: Split) -> Extractor {
@@ -62,7 +65,14 @@ fn every_family_is_split_as_far_as_it_is_asked_for() {
 fn no_format_makes_a_call_in_reasoning_or_in_a_channel_for_the_user() {
     for (_, call) in examples::documented() {
         // A family's own way to call ends its answer's channel.
-        let is_header = ["<|start|>", "<|channel|>", "<|START_ACTION|>", "<|open|>", "<|message_model|>"];
+        let is_header = [
+            "<|start|>",
+            "<|channel|>",
+            "<|START_ACTION|>",
+            "<|open|>",
+            "<|message_model|>",
+            "<|tool_calls|>",
+        ];
         if is_header.iter().any(|start| call.starts_with(start)) {
             continue;
         }
@@ -121,6 +131,8 @@ fn markers_that_are_talked_about_stay() {
         "Then <|end|><|start|>assistant<|channel|>final<|message|> follows.",
         "Its closer (<|END_RESPONSE|>) is one token.",
         "Like so:\n```\n<|content_thinking|>Hm.<|end_message|>\n```\n",
+        "- <|START_THINKING|>: opens reasoning\n- and so on",
+        "analysisResult = run()",
         "> <think>\n> Hm.\n> </think>",
         "Pass to=self or to=user here.\nto=user is the default.",
     ] {
@@ -128,4 +140,20 @@ fn markers_that_are_talked_about_stay() {
     }
     let answer = "End it with `<|end|>`:\n```\nx<|end|>\n```\nDone.";
     assert_eq!(read(Split::Tokens, &filled(ADDRESSED[2], "Hm.", answer)).1, answer);
+}
+
+#[test]
+fn a_stray_backtick_does_not_hide_the_end_of_reasoning() {
+    for shape in [&TAGS[..], &TOKENS, &ADDRESSED].concat() {
+        let (thought, answer) = ("Escape the ` mark.", "Use `x` now.");
+        assert_eq!(read(Split::All, &filled(shape, thought, answer)), (thought.into(), answer.into(), 0));
+    }
+}
+
+#[test]
+fn a_familys_own_call_ends_its_answer_unless_the_answers_closer_follows() {
+    let call = r#"<|START_ACTION|>[{"tool_name": "get_weather", "parameters": {}}]<|END_ACTION|>"#;
+    assert_eq!(read(Split::Tokens, &format!("<|START_TEXT|>On it.{call}")), ("".into(), "On it.".into(), 1));
+    let example = format!("Like so:\n{call}\nSee?");
+    assert_eq!(read(Split::Tokens, &filled(ADDRESSED[0], "", &example)), ("".into(), example, 0));
 }

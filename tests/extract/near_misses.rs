@@ -107,6 +107,10 @@ fn forms_that_look_like_prose_or_markup_need_every_guard() {
         "<get_weather><city>Oslo</city><b>now</b></get_weather>",
         "<get_weather><city>Oslo</city> now</get_weather>",
         "<get_weather><city>Oslo</city><city>Moss</city></get_weather>",
+        "<config>\n<get_weather><city>Oslo</city></get_weather>",
+        "Action: get_weather\nAction Input: {}\nObservation: sunny\nAction: get_weather\nAction Input: {}",
+        "<example_tool_call>\n{\"name\": \"get_weather\", \"arguments\": {}}\n</example_tool_call>",
+        "I stop here. get_weather</tool_call>",
         "get_weather",
         "Call it.\nget_weather(city=\"Oslo\")",
     ] {

@@ -161,7 +161,10 @@ fn a_turn_is_one_log_line_that_holds_no_content_and_cannot_be_forged() {
             "abc-1"
         );
         let log = proxy.logged("abc-1");
-        let [_, line] = log.lines().collect::<Vec<_>>()[..] else { panic!("{log}") };
+        let is_of_start = |line: &&str| line.contains("http://127.0.0.1:");
+        let [line] = log.lines().filter(|line| !is_of_start(line)).collect::<Vec<_>>()[..] else {
+            panic!("{log}")
+        };
         assert_has(line, &["WARN", "chat", "hermes:1", "malformed:1", "syntax is broken"]);
         assert!(!["tides", "private", "\u{1b}"].iter().any(|content| line.contains(content)), "{line}");
         assert_eq!(serde_json::from_str::<Value>(line).is_ok(), format.ends_with("json"));

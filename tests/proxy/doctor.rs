@@ -89,3 +89,37 @@ fn the_web_providers_are_shown_and_tried() {
         &["search by searxng, pages by builtin", "search.formats"],
     );
 }
+
+#[test]
+fn a_whole_loop_is_tried_on_each_wire_and_the_window_is_compared() {
+    let backend = Backend::start(|exchange| match exchange.path() {
+        "/v1/models" => exchange.json(200, json!({"data": [{"id": "m"}]})),
+        "/props" => exchange
+            .json(200, json!({"chat_template": "tools", "default_generation_settings": {"n_ctx": 4096}})),
+        "/v1/chat/completions" | "/v1/messages" => {
+            exchange.say(if exchange.request.text().contains("sunny") { "It is sunny." } else { WEATHER })
+        }
+        _ => exchange.json(404, r#"{"error":"not found"}"#),
+    });
+    let output = run(&["doctor", "--json", "--upstream", &backend.url], &[], b"");
+    let findings: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let row = |trial: &Value| json!([trial["wire"], trial["translated_to"], trial["call"], trial["answer"]]);
+    assert_eq!(
+        Value::from_iter(list(&findings["wires"]).iter().map(row)),
+        json!([
+            ["chat", null, true, true],
+            ["ollama", "chat", true, true],
+            ["messages", null, true, true],
+            ["responses", "chat", true, true]
+        ])
+    );
+    assert_eq!(findings["window"]["tokens"], 4096);
+    assert_has(&findings["window"]["fix"], &["-c 32768"]);
+    assert_has(String::from_utf8(output.stderr).unwrap(), &["on /v1/responses ..."]);
+}
+
+#[test]
+fn a_call_that_fails_its_schema_is_named() {
+    let native = Said { native: Some(("get_weather", json!({"town": "Lisbon"}))), ..Said::default() };
+    check("native", true, &["fails its schema", "city"], model(saying(&[native]), ""));
+}

@@ -2,21 +2,26 @@
 
 mod trial;
 mod verdict;
+mod wires;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use http::HeaderMap;
 use serde::Serialize;
-use trial::{QUICK, Trial};
+use trial::Trial;
 use verdict::{Evidence, Verdict};
+use wires::WireTrial;
 
-use super::print;
 use super::serve::{client_of, in_background};
+use super::survey::{self, QUICK};
+use super::{launch, print};
 use crate::config::{Access, Config};
-use crate::json::{Json, object};
+use crate::json::object;
 use crate::proxy::{self, Client, Proxy};
 use crate::turn::Mode;
 use crate::web::{Domains, Web};
+use crate::wire::WIRES;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,6 +47,23 @@ struct Findings {
     remedy: String,
     advice: Vec<String>,
     web: Option<WebCheck>,
+    wires: Vec<WireTrial>,
+    window: Option<WindowCheck>,
+}
+
+#[derive(Serialize)]
+struct WindowCheck {
+    tokens: u64,
+    /// What a coding agent needs.
+    agent_tokens: u64,
+    fix: Option<String>,
+}
+
+/// A proxy with the user's settings, and a client of it.
+struct OwnProxy {
+    proxy: Arc<Proxy>,
+    client: Client,
+    headers: HeaderMap,
 }
 
 #[derive(Serialize)]
@@ -67,8 +89,7 @@ pub async fn run(config: Config, options: Options) -> Result<ExitCode, String> {
 
 async fn examine(config: Config, model: Option<String>) -> Result<Findings, String> {
     let proxy = Proxy::new(config.clone())?;
-    let mut headers = HeaderMap::new();
-    proxy.client.sign(&mut headers, "");
+    let headers = survey::own_headers(&proxy.client);
     if proxy
         .client
         .fetch("/_proxy/health", HeaderMap::new(), None, QUICK)
@@ -80,7 +101,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
             config.upstream
         ));
     }
-    let listed = models(&proxy.client, &headers).await?;
+    let listed = survey::models(&proxy.client).await?;
     let no_model = match listed {
         Some(_) => "the backend lists no models; pull or load one, or name it with --model".to_owned(),
         None => format!(
@@ -89,13 +110,19 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         ),
     };
     let models = listed.unwrap_or_default();
-    let first = || models.iter().find(|name| !name.contains("embed")).cloned();
+    let first = || models.iter().find(|name| survey::is_for_chat(name)).cloned();
     let set = || config.policy("").tools.model.as_deref().map(str::to_owned);
     let model = model.or_else(set).or_else(first).ok_or(no_model)?;
     let backend = proxy.probes.profile(&model, &headers).await;
 
     let direct = Trial::run(&proxy.client, &headers, &model, "directly").await;
-    let proxied = through(config.clone(), &model, "through the proxy").await?;
+    let own = OwnProxy::start(config.clone(), &model)?;
+    let proxied = Trial::run(&own.client, &own.headers, &model, "through the proxy").await;
+    let mut wires = Vec::new();
+    // Where the plainest call fails, the others would only fail slowly.
+    for wire in WIRES.into_iter().filter(|_| !proxied.calls.is_empty()) {
+        wires.push(WireTrial::run(&own, wire, &model).await);
+    }
     let mut evidence = Evidence {
         backend: &backend,
         direct: &direct,
@@ -114,7 +141,9 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     {
         let mut config = config.clone();
         config.models.force_mode(Mode::Prompt);
-        evidence.prompt_mode_works = !through(config, &model, "in prompt mode").await?.calls.is_empty();
+        let own = OwnProxy::start(config, &model)?;
+        evidence.prompt_mode_works =
+            !Trial::run(&own.client, &own.headers, &model, "in prompt mode").await.calls.is_empty();
     }
     evidence.details = verdict::details(&proxy, &headers, &model, &backend).await;
     let (verdict, summary) = evidence.verdict();
@@ -123,6 +152,13 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         Some(web) => Some(check_web(web).await),
         None => None,
     };
+    let agent_tokens = launch::agent_prompt_tokens()?;
+    let window = survey::window(&config, &model, &proxy.probes.profile(&model, &headers).await);
+    let window = window.map(|survey::Window { tokens, fix }| WindowCheck {
+        tokens,
+        agent_tokens,
+        fix: (tokens < agent_tokens).then_some(fix),
+    });
     let backend = backend.server.name;
     let ok = !proxied.calls.is_empty() && web.as_ref().is_none_or(|web| web.error.is_none());
     Ok(Findings {
@@ -138,37 +174,22 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         remedy,
         advice,
         web,
+        wires,
+        window,
     })
 }
 
-async fn models(client: &Client, headers: &HeaderMap) -> Result<Option<Vec<String>>, String> {
-    for (route, list, name) in [("/v1/models", "data", "id"), ("/api/tags", "models", "name")] {
-        let (status, body) =
-            client.fetch(route, headers.clone(), None, QUICK).await.map_err(|error| error.message)?;
-        match status.as_u16() {
-            200 if Json::new(&body).is_object() => {
-                return Ok(Some(
-                    Json::new(&body).get(list).items().map(|model| model.get(name).text().into()).collect(),
-                ));
-            }
-            401 | 403 => return Err(format!("the backend answered {status}; set upstream.api_key")),
-            503 => return Err("the backend is still loading; try again in a moment".into()),
-            _ => {}
-        }
+impl OwnProxy {
+    fn start(mut config: Config, model: &str) -> Result<Self, String> {
+        config.models.force_model(model);
+        let key = crate::secret::Secret::new(&[proxy::fresh_id(), proxy::fresh_id()].concat())?;
+        let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, key.header("Bearer "))]);
+        // It spends the user's key, so for its short life it has a key of its own.
+        let mut access = Access::default();
+        access.api_keys.push(key);
+        let proxy = Proxy::new(Config { access, web: None, ..config })?;
+        Ok(Self { client: client_of(in_background(proxy.clone())?)?, proxy, headers })
     }
-    Ok(None)
-}
-
-/// Asks through a proxy of our own, with these settings.
-async fn through(mut config: Config, model: &str, label: &str) -> Result<Trial, String> {
-    config.models.force_model(model);
-    let key = crate::secret::Secret::new(&[proxy::fresh_id(), proxy::fresh_id()].concat())?;
-    let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, key.header("Bearer "))]);
-    // It spends the user's key, so for its short life it has a key of its own.
-    let mut access = Access::default();
-    access.api_keys.push(key);
-    let proxy = Proxy::new(Config { access, web: None, ..config })?;
-    Ok(Trial::run(&client_of(in_background(proxy::router(proxy))?)?, &headers, model, label).await)
 }
 
 async fn check_web(web: &Web) -> WebCheck {
@@ -185,11 +206,9 @@ async fn check_web(web: &Web) -> WebCheck {
 
 fn describe(findings: &Findings) {
     let Findings { upstream, backend, models, model, summary, remedy, .. } = findings;
-    let others = models.len().saturating_sub(8);
-    let more = if others > 0 { format!(" and {others} more") } else { String::new() };
     let mut lines = vec![
         format!("Backend:  {backend} at {upstream}"),
-        format!("Models:   {}{more}", models[..models.len() - others].join(", ")),
+        format!("Models:   {}", survey::listed(models)),
         format!("Model:    {model}"),
         String::new(),
         format!("Directly:           {}", findings.direct),
@@ -198,10 +217,16 @@ fn describe(findings: &Findings) {
             &findings.direct.raw[..findings.direct.raw.floor_char_boundary(1000)]
         ),
         format!("Through the proxy:  {}", findings.proxied),
-        String::new(),
-        format!("Verdict:  {summary}"),
-        format!("Proxy:    {remedy}"),
     ];
+    lines.extend(findings.wires.iter().map(|trial| format!("  {trial}")));
+    lines.extend([String::new(), format!("Verdict:  {summary}"), format!("Proxy:    {remedy}")]);
+    lines.push(match &findings.window {
+        None => "Window:   The backend does not say how large it is.".into(),
+        Some(WindowCheck { tokens, agent_tokens, fix }) => {
+            let verdict = fix.as_ref().map_or("so it fits".into(), |fix| format!("so {fix}"));
+            format!("Window:   {tokens} tokens. A coding agent needs about {agent_tokens}, {verdict}.")
+        }
+    });
     lines.extend(findings.advice.iter().map(|advice| format!("Try:      {advice}")));
     lines.extend(findings.web.iter().map(|WebCheck { search, extract, results, error }| {
         let outcome =

@@ -1,7 +1,6 @@
 //! One request for a call, and what came back.
 
 use std::fmt;
-use std::io::Write;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -9,6 +8,7 @@ use http::HeaderMap;
 use serde::Serialize;
 
 use crate::backend::{Fault, Rung, classify};
+use crate::cli::say;
 use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
 use crate::model::Finish;
@@ -16,13 +16,12 @@ use crate::proxy::Client;
 use crate::turn;
 use crate::wire::{BackendWire, Chat, Decoded, error_text};
 
-const NAME: &str = "get_weather";
-const SCHEMA: &str = r#"{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}"#;
-const QUESTION: &str = "What is the weather in Lisbon right now? Use the get_weather tool.";
-/// For a question that runs no model.
-pub const QUICK: Duration = Duration::from_secs(10);
+pub const NAME: &str = "get_weather";
+pub const DESCRIPTION: &str = "The current weather in a city.";
+pub const SCHEMA: &str = r#"{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}"#;
+pub const QUESTION: &str = "What is the weather in Lisbon right now? Use the get_weather tool.";
 /// A large model may take this long to load.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default, Serialize)]
 pub struct Trial {
@@ -45,22 +44,10 @@ pub struct Trial {
 
 impl Trial {
     pub async fn run(client: &Client, headers: &HeaderMap, model: &str, label: &str) -> Self {
-        let description = "The current weather in a city.";
-        let function = object! { "name": NAME, "description": description, "parameters": Json::new(SCHEMA) };
+        let function = object! { "name": NAME, "description": DESCRIPTION, "parameters": Json::new(SCHEMA) };
         let tools = array([object! { "type": "function", "function": function }]);
-        let progress = |text: fmt::Arguments| _ = writeln!(std::io::stderr(), "{text}");
-        progress(format_args!("Asking {} for a call, {label} ...", model.escape_debug()));
-        let (mut asking, started) =
-            (pin!(Self::ask(client, headers, request(model, 1024).with("tools", tools))), Instant::now());
-        loop {
-            match tokio::time::timeout(Duration::from_secs(5), &mut asking).await {
-                Ok(trial) => return trial,
-                Err(_) => progress(format_args!(
-                    "  still waiting after {} s; the model may be loading",
-                    started.elapsed().as_secs()
-                )),
-            }
-        }
+        let asking = Self::ask(client, headers, request(model, 1024).with("tools", tools));
+        with_progress(&format!("Asking {model} for a call, {label}"), asking).await
     }
 
     async fn ask(client: &Client, headers: &HeaderMap, request: Object<'_>) -> Self {
@@ -106,6 +93,20 @@ impl Trial {
     pub async fn counts_tools(&self, client: &Client, headers: &HeaderMap, model: &str) -> Option<bool> {
         let with_tool = self.input_tokens.filter(|tokens| *tokens > 0)?;
         Some(with_tool > Self::ask(client, headers, request(model, 1)).await.input_tokens?)
+    }
+}
+
+pub async fn with_progress<T>(label: &str, work: impl Future<Output = T>) -> T {
+    say(format!("{label} ..."));
+    let (mut work, started) = (pin!(work), Instant::now());
+    loop {
+        match tokio::time::timeout(Duration::from_secs(5), &mut work).await {
+            Ok(outcome) => return outcome,
+            Err(_) => say(format!(
+                "  still waiting after {} s; the model may be loading",
+                started.elapsed().as_secs()
+            )),
+        }
     }
 }
 

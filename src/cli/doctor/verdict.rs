@@ -3,8 +3,9 @@
 use http::HeaderMap;
 use serde::Serialize;
 
-use super::trial::{QUICK, Trial};
+use super::trial::Trial;
 use crate::backend::Profile;
+use crate::cli::survey::QUICK;
 use crate::json::Json;
 use crate::proxy::Proxy;
 use crate::turn::Mode;

@@ -19,6 +19,8 @@ use super::cursor::{Cursor, Read, Stop};
 const QUOTE_MARKS: &str = "\"'“”‘’„«»「『";
 /// After one of these and a blank, a call that has lost its opener may start.
 const SENTENCE_BREAKS: &[u8] = b".!?:";
+/// The first byte of `◁`, which starts the tags of some families.
+pub const TRIANGLE: u8 = "◁".as_bytes()[0];
 /// How far to look for the end of inline code, which every marker on a long line would do again.
 const LONGEST_INLINE_CODE: usize = 1024;
 
@@ -31,6 +33,8 @@ pub struct Quoting {
     in_table: bool,
     /// Reasoning openers in the present quotation, whose closers are part of it.
     reasoning_openers: usize,
+    /// About how many elements that started a line are still open.
+    open_elements: usize,
     doubts: Doubts,
 }
 
@@ -104,6 +108,10 @@ impl Quoting {
         matches!(self.zone, Zone::Code(_))
     }
 
+    pub fn in_markup(&self) -> bool {
+        self.open_elements > 0
+    }
+
     pub fn in_json(&self) -> bool {
         matches!(self.zone, Zone::Json(_))
     }
@@ -124,6 +132,7 @@ impl Quoting {
     /// Whether the line so far leads up to a token as one that it talks about. A real one is fused to the text.
     pub fn mentions_token(&mut self) -> bool {
         let is_open = self.line.in_sentence() || matches!(self.line.last_visible(), b':' | b'>');
+        self.line.has_mention |= self.line.position == Position::AfterListMarker;
         self.line.has_mention |=
             matches!(self.line.last, '(' | '>' | '*') || self.line.last == ' ' && is_open;
         self.line.has_mention
@@ -194,7 +203,8 @@ impl Quoting {
             return Ok(true);
         }
         match &mut self.zone {
-            Zone::Code(_) => backtick_follows(after),
+            Zone::Code(_) if self.line.last == '`' && after.sees("`")? => Ok(true),
+            Zone::Code(_) => closes_code(after),
             Zone::Fence(fence) if is_orphan => fence.will_close(after),
             Zone::Json(json) if is_orphan && json.in_string() => Ok(true),
             Zone::BrokenJson | Zone::Element(_) if is_orphan => Ok(true),
@@ -347,6 +357,13 @@ impl Quoting {
     }
 
     fn at_tag(&mut self, cursor: Cursor, position: Position, context: Context) -> Read<Option<usize>> {
+        match (Cursor { at: cursor.at + 1, ..cursor }).peek()? {
+            Some(b'/') => self.open_elements = self.open_elements.saturating_sub(1),
+            Some(next) if next.is_ascii_alphabetic() && (position == Position::Start || self.in_markup()) => {
+                self.open_elements += 1
+            }
+            _ => {}
+        }
         if let Some((element, from)) = self.doubts.element
             && element.is_closed_at(cursor)?
         {
@@ -450,6 +467,18 @@ pub fn backtick_follows(cursor: Cursor) -> Read<bool> {
     }
 }
 
+/// Whether the rest of the line closes the inline code that is open. If its backticks pair off among themselves,
+/// the one before them was a stray.
+fn closes_code(cursor: Cursor) -> Read<bool> {
+    let near = &cursor.bytes()[..cursor.bytes().len().min(LONGEST_INLINE_CODE)];
+    let line = match memchr::memchr(b'\n', near) {
+        Some(end) => &near[..end],
+        None if near.len() < LONGEST_INLINE_CODE && cursor.ending.is_none() => return Err(Stop::More),
+        None => near,
+    };
+    Ok(line.split(|byte| *byte != b'`').filter(|run| !run.is_empty()).count() % 2 == 1)
+}
+
 fn skip_one(cursor: &mut Cursor) {
     cursor.at += cursor.rest().ceil_char_boundary(1);
 }
@@ -458,7 +487,7 @@ fn skip_one(cursor: &mut Cursor) {
 pub fn skip_plain(cursor: &mut Cursor, also: [u8; 3]) {
     let bytes = cursor.bytes();
     let matters = |at: usize| match bytes[at] {
-        b'\n' | b'`' | b'<' | b'[' | b']' => true,
+        b'\n' | b'`' | b'<' | b'[' | b']' | TRIANGLE => true,
         // For `functools[`.
         b'f' => bytes.get(at + 1).is_none_or(|next| *next == b'u'),
         b' ' | b'\t' | b'\r' | b'\x0c' => SENTENCE_BREAKS.contains(&bytes[at - 1]),

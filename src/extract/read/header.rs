@@ -34,6 +34,8 @@ pub enum Header {
     StrippedHarmony,
     /// A pair of tokens around the name, and another around the arguments.
     Plamo,
+    /// `ID<|tool_call:name|>NAME<|tool_call:args|>`.
+    Solar,
     /// `Action: NAME`, and on the next line `Action Input:`.
     React,
 }
@@ -57,6 +59,13 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<
             marked(cursor, name)
         }
         Header::Plamo => plamo(cursor),
+        Header::Solar => {
+            cursor.name()?;
+            cursor.begin("<|tool_call:name|>")?;
+            let name = name(cursor)?;
+            cursor.expect("<|tool_call:args|>")?;
+            marked(cursor, name)
+        }
         Header::React => react(cursor, tools),
         Header::DeepSeek => deepseek(cursor, tools),
         Header::Kimi => kimi(cursor, tools),

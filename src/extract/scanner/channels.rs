@@ -21,14 +21,11 @@ impl Scanner {
     /// Where in `read` the channel that the scanner is in ends, if it does.
     pub(super) fn channel_end(&self, read: &str, from: usize) -> Option<usize> {
         let (Phase::Reasoning(open) | Phase::Addressed(open)) = self.phase else { return None };
-        let ends_here = |at: &usize| {
-            let mut cursor = Cursor::ended(&read[*at..]);
-            if open == &STRIPPED {
-                return cursor.sees(STRIPPED_CLOSER) == Ok(true);
-            }
-            matches!(channels::eat(&mut cursor), Ok(Some(marker)) if ends(marker, open))
-        };
-        memchr::memchr3_iter(b'<', b'[', b'a', &read.as_bytes()[from..]).map(|at| from + at).find(ends_here)
+        if open == &STRIPPED {
+            return Some(from + read[from..].find(STRIPPED_CLOSER)?);
+        }
+        let ends_here = |at: &usize| matches!(channels::eat(&mut Cursor::ended(&read[*at..])), Ok(Some(marker)) if ends(marker, open));
+        channels::places(&read[from..]).map(|at| from + at).find(ends_here)
     }
 
     /// A call takes the end-of-message tokens after it, but must leave the one that ends its channel.
@@ -80,6 +77,11 @@ impl Scanner {
         } else {
             self.split_at(phase, marker.family, cursor.at, rules);
         }
+        // Calls that seemed to end an answer's channel were shown in it after all.
+        if let Some(from) = self.answer_from.take().filter(|_| marker.role == Role::AnswerEnd) {
+            self.findings.quote_from(from);
+        }
+        self.answer_from = (marker.role == Role::Answer && !rules.was_told_to_write).then_some(self.at);
         self.enter(phase, marker.family);
         Ok(true)
     }
@@ -95,6 +97,7 @@ impl Scanner {
             (Phase::Reasoning(open), _) => ends(marker, open) && !self.is_closer_quoted(after, false)?,
             (Phase::Addressed(open), _) if open != family => false,
             (Phase::Unsure | Phase::Answer, Role::ReasoningEnd) if self.opens_reply() => true,
+            (Phase::Answer, Role::ReasoningEnd) => self.findings.is_blank(),
             (Phase::Unsure, Role::ReasoningEnd) => self.is_orphan(after)?,
             (_, Role::ReasoningEnd) => false,
             _ if matches!(self.mode, Mode::Invented) => false,
@@ -199,8 +202,15 @@ impl Scanner {
         let may_open = self.findings.is_blank() && matches!(self.phase, Phase::Unsure | Phase::Answer);
         Ok(may_open
             && cursor.eat(STRIPPED_OPENER).map_err(|_| wait)?
-            && cursor.peek().map_err(|_| wait)?.is_some_and(|next| next.is_ascii_uppercase()))
+            && cursor.peek().map_err(|_| wait)?.is_some_and(|next| next.is_ascii_uppercase())
+            && !is_code(*cursor).map_err(|_| wait)?)
     }
+}
+
+/// Whether the word at the cursor is the end of a name in a program, as in `analysisResult = 1`.
+fn is_code(mut cursor: Cursor) -> Read<bool> {
+    cursor.word("_")?;
+    cursor.sees_any(&["(", " ="])
 }
 
 /// Whether `marker` ends a channel of the `open` family.

@@ -6,9 +6,9 @@ use super::block::{self, Attempt, Failure};
 use super::channels::{Family, OPENED};
 use super::cursor::{Cursor, Read, Stop};
 use super::findings::{Findings, Found};
-use super::formats::{self, Form, Format};
+use super::formats::{self, Form, Format, Reader};
 use super::outcome::{Ending, Reason, Rejection};
-use super::quoting::{self, Context, Quoting};
+use super::quoting::{self, Context, Quoting, TRIANGLE};
 use super::rules::{Rules, Split, Untagged};
 use super::shown::Quotation;
 use super::split::Splitter;
@@ -54,6 +54,10 @@ pub struct Scanner {
     phase: Phase,
     /// The family of the latest channel marker.
     family: Option<&'static Family>,
+    /// Where that marker is, if it opened an answer.
+    answer_from: Option<usize>,
+    /// A draft that its channel's end cut short was read up to here, so no other is read before this.
+    drafts_from: usize,
     mode: Mode,
     quoting: Quoting,
     quotation: Quotation,
@@ -81,6 +85,8 @@ impl Scanner {
             splitter,
             phase,
             family: None,
+            answer_from: None,
+            drafts_from: 0,
             mode: Mode::Text,
             quoting: Quoting::default(),
             quotation: Quotation::default(),
@@ -133,7 +139,7 @@ impl Scanner {
     fn step(&mut self, cursor: &mut Cursor, rules: &Rules) -> Result<(), Wait> {
         let first = cursor.bytes()[0];
         let may_be_marker = !first.is_ascii_whitespace()
-            && (matches!(first, b'<' | b'[' | b']' | b'a' | b'f')
+            && (matches!(first, b'<' | b'[' | b']' | b'a' | b'f' | TRIANGLE)
                 || self.quoting.starts_line()
                 || self.quoting.starts_sentence()
                 || matches!(self.mode, Mode::Wrapper(_)));
@@ -226,6 +232,9 @@ impl Scanner {
         if matches!(self.mode, Mode::Unreadable(..) | Mode::Invented) {
             return Ok(false);
         }
+        if self.at < self.drafts_from && matches!(self.phase, Phase::Reasoning(_) | Phase::Addressed(_)) {
+            return Ok(false);
+        }
         if self.quoting.is_quoted() {
             return self.quoted_call(cursor, rules);
         }
@@ -237,6 +246,10 @@ impl Scanner {
             self.findings.invented_from = Some(self.at);
             self.mode = Mode::Invented;
             return Ok(false);
+        }
+        // What follows a ReAct step with its result rests on that result, which no tool gave.
+        if self.findings.found.last().is_some_and(Found::is_tentative) && start.sees("Observation:")? {
+            self.untagged_from = usize::MAX;
         }
         let (attempt, is_fence) = self.attempt(cursor, rules);
         let (reason, format) = match attempt {
@@ -324,6 +337,9 @@ impl Scanner {
                 _ => true,
             },
             Form::OpenerMissing => !self.in_reasoning(),
+            Form::Untagged if matches!(format.reader, Reader::ToolElement) => {
+                may_be_bare && !self.quoting.in_markup()
+            }
             Form::Untagged | Form::BeforeCloser => may_be_bare,
             Form::WholeReply => may_be_whole,
         };
@@ -387,7 +403,7 @@ impl Scanner {
         let read = &cursor.text[..cursor.at];
         if let Some(end) = self.channel_end(read, read.ceil_char_boundary(1)) {
             // The model gave up on a draft, so its closer is not inside an argument after all.
-            cursor.at = end;
+            (self.drafts_from, cursor.at) = (self.at + cursor.at, end);
             return self.prose();
         }
         let reason_given = if self.is_shown(cursor, rules) { Reason::Quoted } else { reason };
@@ -427,8 +443,10 @@ impl Scanner {
 
 fn skip_to_marker(cursor: &mut Cursor, also: u8) {
     let rest = &cursor.bytes()[1..];
-    cursor.at +=
-        1 + rest.iter().position(|byte| b"<[]".contains(byte) || *byte == also).unwrap_or(rest.len());
+    cursor.at += 1 + rest
+        .iter()
+        .position(|byte| b"<[]".contains(byte) || [also, TRIANGLE].contains(byte))
+        .unwrap_or(rest.len());
 }
 
 /// Passes over an opener (1), a closer (-1) or other text (0).

@@ -46,6 +46,13 @@ impl Backend {
                 let (mut reader, seen, answer) = (BufReader::new(wrap(socket)), seen.clone(), answer.clone());
                 thread::spawn(move || {
                     while let Ok(request) = Message::read(&mut reader) {
+                        // Every proxy asks this once, and no script is about it.
+                        if request.header("user-agent") == "toolcall-proxy (starting)" {
+                            let models = r#"{"data": [{"id": "m"}]}"#;
+                            let socket = reader.get_mut();
+                            let mut exchange = Exchange { request, round: 0, socket, is_complete: false };
+                            return exchange.whole(200, &["connection: close"], models);
+                        }
                         let mut seen = seen.lock().unwrap();
                         let round =
                             seen.iter().filter(|earlier| earlier.target() == request.target()).count();

@@ -1,0 +1,121 @@
+//! Turns an agent's row in `agents.toml` into the command that runs it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::process::Command;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    /// The command that installs it.
+    pub install: Option<String>,
+    pub prompt_tokens: u64,
+    /// They go before the user's own, in groups that are kept or left out whole.
+    arguments: Vec<Vec<String>>,
+    variables: BTreeMap<String, String>,
+    settings: Value,
+    file: Option<String>,
+    system_settings: Vec<String>,
+}
+
+/// What the agent is to use.
+pub struct Target<'a> {
+    pub url: &'a str,
+    pub key: &'a str,
+    pub model: &'a str,
+    pub window: Option<u64>,
+}
+
+/// The values of the placeholders. One that is `None` takes its entry with it.
+struct Values(Vec<(&'static str, Option<String>)>);
+
+pub fn all() -> Result<BTreeMap<String, Agent>, String> {
+    toml::from_str(include_str!("agents.toml"))
+        .map_err(|error| format!("the table of agents is broken: {error}"))
+}
+
+impl Agent {
+    /// The row for a program, which may be given as a path.
+    pub fn of(program: &Path) -> Result<Self, String> {
+        let mut agents = all()?;
+        let mut other = agents.remove("other").unwrap_or_default();
+        let is_script = program.extension().is_some_and(|end| !["exe", "cmd"].iter().any(|own| end == *own));
+        let name = program.file_stem().filter(|_| !is_script).unwrap_or_default().to_string_lossy();
+        let Some(mut agent) = agents.remove(&*name) else { return Ok(other) };
+        other.variables.append(&mut agent.variables);
+        Ok(Self { variables: other.variables, ..agent })
+    }
+
+    /// Sets up `command`, and writes the agent's settings into `folder`.
+    pub fn prepare(&self, command: &mut Command, target: &Target, folder: &Path) -> Result<(), String> {
+        let mut values = Values::of(target);
+        let settings = values.fill_json(&self.settings).unwrap_or_default().to_string();
+        let file = folder.join(self.file.as_deref().unwrap_or("settings.json"));
+        std::fs::write(&file, &settings)
+            .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+        let hides_nothing = !self.system_settings.iter().any(|path| Path::new(path).exists());
+        let path = |path: &Path| hides_nothing.then(|| path.to_string_lossy().into_owned());
+        values.0.extend([
+            ("{settings}", Some(settings)),
+            ("{file}", path(&file)),
+            ("{folder}", path(folder)),
+        ]);
+
+        for group in &self.arguments {
+            let filled: Option<Vec<_>> = group.iter().map(|argument| values.fill(argument)).collect();
+            command.args(filled.unwrap_or_default());
+        }
+        command.envs(self.variables.iter().filter_map(|(name, value)| Some((name, values.fill(value)?))));
+        Ok(())
+    }
+}
+
+impl Values {
+    fn of(target: &Target) -> Self {
+        // Agents expand `$NAME` and `{file:…}` in their settings. The proxy sends the real name whatever they say.
+        let is_plain = |c: char| c.is_alphanumeric() || "._-:/@+".contains(c);
+        Self(vec![
+            ("{url}", Some(target.url.into())),
+            ("{key}", Some(target.key.into())),
+            ("{model}", Some(target.model.replace(|c| !is_plain(c), "_"))),
+            ("{window}", target.window.map(|tokens| tokens.to_string())),
+            ("{output}", target.window.map(|tokens| (tokens / 8).clamp(1024, 32_000).to_string())),
+        ])
+    }
+
+    /// What is filled in is not searched for placeholders again.
+    fn fill(&self, mut template: &str) -> Option<String> {
+        let mut filled = String::new();
+        while let Some(first) = template.chars().next() {
+            match self.0.iter().find(|(name, _)| template.starts_with(name)) {
+                Some((name, value)) => {
+                    filled.push_str(value.as_ref()?);
+                    template = &template[name.len()..];
+                }
+                None => {
+                    filled.push(first);
+                    template = &template[first.len_utf8()..];
+                }
+            }
+        }
+        Some(filled)
+    }
+
+    fn fill_json(&self, template: &Value) -> Option<Value> {
+        match template {
+            Value::String(text) => self.fill(text).map(Value::from),
+            Value::Array(number) => {
+                self.fill(number.first()?.as_str()?)?.parse::<u64>().ok().map(Value::from)
+            }
+            Value::Object(members) => {
+                let member = |(key, value): (&String, _)| Some((self.fill(key)?, self.fill_json(value)?));
+                let filled: serde_json::Map<_, _> = members.iter().filter_map(member).collect();
+                (!filled.is_empty()).then_some(filled.into())
+            }
+            other => Some(other.clone()),
+        }
+    }
+}

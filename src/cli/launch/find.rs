@@ -1,0 +1,83 @@
+//! Finds the backend and the model, where the user has named none.
+
+use std::io::{BufRead, IsTerminal};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use crate::backend::is_same_model;
+use crate::cli::serve::client_of;
+use crate::cli::{say, survey};
+use crate::config::Upstream;
+use crate::json::Json;
+use crate::proxy::Client;
+
+const USUAL_PORTS: [(&str, u16); 4] =
+    [("Ollama", 11434), ("llama-server", 8080), ("LM Studio", 1234), ("vLLM", 8000)];
+
+/// The first backend on loopback that has a model, or else the first at all.
+pub async fn backend() -> Result<Upstream, String> {
+    let answers = join_all(USUAL_PORTS.map(|(_, port)| has_models(Upstream::local(port)))).await;
+    let first = |wanted| answers.iter().position(|answer| *answer == Some(wanted));
+    let usual = USUAL_PORTS.map(|(name, port)| format!("{name} on {port}")).join(", ");
+    let found = first(true).or(first(false));
+    found.map(|position| Upstream::local(USUAL_PORTS[position].1)).ok_or(format!(
+        "no backend answers on this machine ({usual}); start one, or give its URL with --upstream"
+    ))
+}
+
+/// `None` unless it answers as a backend does. Two of these ports are any web server's too.
+async fn has_models(upstream: Upstream) -> Option<bool> {
+    let client = client_of(upstream).ok()?;
+    let (status, body) =
+        client.fetch("/v1/models", Default::default(), None, Duration::from_secs(3)).await.ok()?;
+    let [object, data, error] = Json::new(&body).pick(["object", "data", "error"]);
+    let is_loading = status == 503 && error.is_object();
+    (is_loading || status == 200 && (object.is("list") || data.is_array()))
+        .then(|| data.items().next().is_some())
+}
+
+pub async fn model(client: &Client, named: Option<&str>) -> Result<String, String> {
+    let listed = survey::models(client).await?;
+    let models = match (named, listed) {
+        (Some(name), Some(models)) if !models.iter().any(|model| is_same_model(model, name)) => {
+            let others = if models.is_empty() {
+                String::new()
+            } else {
+                format!(", or choose from {}", survey::listed(&models))
+            };
+            return Err(format!("the backend has no model {name}; pull or load it{others}"));
+        }
+        (Some(name), _) => return Ok(name.into()),
+        (None, None) => return Err("the backend has no list of models; name one with --model".into()),
+        (None, Some(models)) => Vec::from_iter(models.into_iter().filter(|model| survey::is_for_chat(model))),
+    };
+    match &models[..] {
+        [] => return Err("the backend has no model; pull or load one, as with `ollama pull qwen3`".into()),
+        [only] => return Ok(only.clone()),
+        _ => {}
+    }
+    let mut loaded = survey::loaded_models(client).await;
+    loaded.retain(|model| survey::is_for_chat(model));
+    match &loaded[..] {
+        [only] => Ok(only.clone()),
+        _ if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => ask(&models),
+        _ => Err(format!("name one of the backend's models with --model: {}", models.join(", "))),
+    }
+}
+
+fn ask(models: &[String]) -> Result<String, String> {
+    models.iter().zip(1..).for_each(|(model, number)| say(format!("{number:>3}  {model}")));
+    loop {
+        say(format!("Which model? Type its name, or a number from 1 to {}.", models.len()));
+        let answer =
+            std::io::stdin().lock().lines().next().and_then(Result::ok).ok_or("no model was chosen")?;
+        let by_number =
+            answer.trim().parse::<usize>().ok().and_then(|number| models.get(number.checked_sub(1)?));
+        if let Some(model) =
+            by_number.or_else(|| models.iter().find(|model| is_same_model(model, answer.trim())))
+        {
+            return Ok(model.clone());
+        }
+    }
+}

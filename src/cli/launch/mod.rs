@@ -1,0 +1,116 @@
+//! `launch`: runs an agent against a proxy that lives as long as it does.
+
+mod agents;
+mod child;
+mod find;
+
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::process::ExitCode;
+
+use agents::{Agent, Target};
+use tokio::process::Command;
+
+use super::serve::in_background;
+use super::{logging, say, survey};
+use crate::config::{Config, Upstream};
+use crate::proxy::{self, Client, Proxy};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// claude, codex, opencode, qwen or hermes. Any other program gets the usual variables.
+    agent: Option<OsString>,
+    /// The model to use [default: the backend's only or loaded one]
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// The agent's own arguments; with no agent, a whole command
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<OsString>,
+}
+
+/// The settings that differ from a server's, before the user's are laid over them.
+pub fn defaults() -> Config {
+    Config {
+        listen: (Ipv4Addr::LOCALHOST, 0).into(),
+        upstream: unset_upstream(),
+        // A coding agent's prompt alone fills most of the usual limit.
+        max_context: 65536,
+        ..Config::default()
+    }
+}
+
+/// No server has this port, so it stands for one that is to be found.
+fn unset_upstream() -> Upstream {
+    Upstream::local(0)
+}
+
+/// The window that the hungriest of the usual coding agents needs.
+pub fn agent_prompt_tokens() -> Result<u64, String> {
+    Ok(Agent::of(Path::new("claude"))?.prompt_tokens)
+}
+
+pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, String> {
+    let mut words = options.agent.into_iter().chain(options.arguments);
+    let name = words
+        .next()
+        .ok_or("name an agent (claude, codex, opencode, qwen or hermes), or a command after --")?;
+    let agent = Agent::of(Path::new(&name))?;
+    let program = which::which(&name).map_err(|_| match &agent.install {
+        Some(install) => format!("{} is not installed; get it with `{install}`", name.display()),
+        None => format!("there is no program {} to run; check its name and PATH", name.display()),
+    })?;
+
+    if config.upstream == unset_upstream() {
+        config.upstream = find::backend().await?;
+    }
+    let named = config.policy("").tools.model;
+    let model = find::model(&Client::new(&config, &proxy::fresh_id())?, named.as_deref()).await?;
+    config.models.force_model(&model);
+    (config.listen, config.access.drops_client_keys) = (defaults().listen, true);
+    let proxy = Proxy::new(config)?;
+    let profile = proxy.probes.profile(&model, &survey::own_headers(&proxy.client)).await;
+    let window = survey::window(&proxy.config, &model, &profile);
+
+    let no_file = |error| format!("cannot write to {}: {error}", std::env::temp_dir().display());
+    let mut temporary = tempfile::Builder::new();
+    let folder = temporary.prefix("toolcall-proxy-").tempdir().map_err(no_file)?;
+    let (log, log_path) =
+        temporary.suffix(".log").tempfile().and_then(|file| Ok(file.keep()?)).map_err(no_file)?;
+    let _flushed_at_exit = logging::start(proxy.config.log, log, proxy.dropped_log_lines());
+    let url = in_background(proxy.clone())?.to_string();
+
+    let key = proxy.config.access.api_keys.first().map_or("unused", |key| key.expose());
+    let target =
+        Target { url: &url, key, model: &model, window: window.as_ref().map(|window| window.tokens) };
+    let mut command = Command::new(&program);
+    agent.prepare(&mut command, &target, folder.path())?;
+    command.args(words).envs(without_web_proxy());
+
+    if let Some(survey::Window { tokens, fix }) =
+        window.as_ref().filter(|window| window.tokens < agent.prompt_tokens)
+    {
+        let (name, needed) = (name.display(), agent.prompt_tokens);
+        say(format!(
+            "Warning: {name} needs a window of about {needed} tokens, and this one has {tokens}; {fix}."
+        ));
+    }
+    let size = window.map_or("window unknown".into(), |window| format!("window of {} tokens", window.tokens));
+    say(format!("Backend: {} at {}", profile.server.name, proxy.config.upstream));
+    say(format!("Model:   {model} ({size})"));
+    say(format!("Status:  {url}/_proxy/"));
+    say(format!("Log:     {}", log_path.display()));
+    child::run(&mut command).await.map_err(|error| format!("cannot run {}: {error}", program.display()))
+}
+
+/// A web proxy that the user has set cannot reach our loopback port.
+fn without_web_proxy() -> [(&'static str, String); 2] {
+    let names = ["NO_PROXY", "no_proxy"];
+    let given = names.into_iter().find_map(|name| std::env::var(name).ok().filter(|hosts| !hosts.is_empty()));
+    let hosts = match given {
+        Some(all) if all == "*" => all,
+        Some(hosts) => hosts + ",127.0.0.1",
+        None => "127.0.0.1".into(),
+    };
+    names.map(|name| (name, hosts.clone()))
+}
