@@ -3,14 +3,26 @@ name: Release
 
 on:
   push:
-    tags: ["v*"]
+    tags: ["v[0-9]+.[0-9]+.[0-9]+"]
   workflow_dispatch:
 
 permissions:
   contents: read
 
 jobs:
+  check:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+      - name: Check the tag and the settings
+        if: github.ref_type == 'tag'
+        run: grep -q "^version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml && test -n "$REGISTRY"
+        env:
+          REGISTRY: ${{ vars.IMAGE_REGISTRY }}
+      - run: rustup default 1.95 && cargo test --locked
+
   build:
+    needs: check
     strategy:
       matrix:
         include:
@@ -29,9 +41,6 @@ jobs:
       AWS_LC_SYS_PREBUILT_NASM: 1
     steps:
       - uses: actions/checkout@v5
-      - name: Check that the tag is the crate's version
-        if: github.ref_type == 'tag'
-        run: grep -q "^version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       # On Linux this builds in a container with an old glibc, so that the binary runs on older systems too.
       - uses: PyO3/maturin-action@v1
         with:

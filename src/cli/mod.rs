@@ -88,6 +88,9 @@ pub fn run() -> ExitCode {
 fn dispatch(Cli { mut settings, command }: Cli) -> Result<ExitCode, String> {
     match command {
         Some(Command::Launch(mut options)) => {
+            if settings.listen.is_some() {
+                return Err("launch takes a free port of its own, so leave --listen out".into());
+            }
             settings.model = options.model.take().or(settings.model);
             // It runs in other people's repositories, whose config.toml is not the user's.
             let config = launch::defaults().overlay(

@@ -37,8 +37,15 @@ pub async fn run(config: Config) -> Result<(), String> {
     if config.api == Api::Completions {
         tokio::spawn(warn_of_second_template(proxy.clone()));
     }
-    let (limits, proxy) = (config.limits, proxy.clone());
-    proxy::serve(listener, move |request| proxy::handle(proxy.clone(), request), limits, stop).await;
+    let shared = proxy.clone();
+    proxy::serve(
+        listener,
+        move |request| proxy::handle(shared.clone(), request),
+        config.limits,
+        stop,
+        || proxy.stop_turns(),
+    )
+    .await;
     Ok(())
 }
 
@@ -85,7 +92,7 @@ pub fn handle_in_background<F: Future<Output = Response> + Send + 'static>(
 ) -> Result<Upstream, String> {
     let listener = proxy::bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let port = listener.local_addr().map_err(|error| format!("cannot listen on loopback: {error}"))?.port();
-    tokio::spawn(proxy::serve(listener, handler, limits, std::future::pending()));
+    tokio::spawn(proxy::serve(listener, handler, limits, std::future::pending(), || {}));
     Ok(Upstream::local(port))
 }
 

@@ -57,6 +57,7 @@ pub struct Limits {
     pub held_bytes: usize,
     pub frame_bytes: usize,
     pub reply_bytes: usize,
+    pub memory_bytes: usize,
     pub in_flight: usize,
     pub header_timeout: Duration,
     pub body_timeout: Duration,
@@ -64,6 +65,7 @@ pub struct Limits {
     /// `None` waits for the backend's headers however long they take.
     pub header_wait: Option<Duration>,
     pub silence_timeout: Duration,
+    pub write_timeout: Duration,
     pub shutdown_timeout: Duration,
 }
 
@@ -91,12 +93,14 @@ impl Default for Config {
                 held_bytes: 8 << 20,
                 frame_bytes: 16 << 20,
                 reply_bytes: 64 << 20,
+                memory_bytes: 256 << 20,
                 in_flight: 4096,
                 header_timeout: Duration::from_secs(75),
                 body_timeout: Duration::from_secs(60),
                 connect_timeout: Duration::from_secs(10),
                 header_wait: Some(Duration::from_secs(10)),
                 silence_timeout: Duration::from_secs(2 * 3600),
+                write_timeout: Duration::from_secs(600),
                 shutdown_timeout: Duration::from_secs(25),
             },
             log: Log { is_json: false, level: tracing::Level::INFO, has_content: false },

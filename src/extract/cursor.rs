@@ -34,11 +34,13 @@ pub struct Cursor<'a> {
     pub repairs: Repairs,
     /// The quote mark that closed the latest string.
     pub last_quote: Option<u8>,
+    /// How many values have been read.
+    pub values: usize,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, ending: Option<Ending>) -> Self {
-        Self { text, at: 0, ending, repairs: Repairs::default(), last_quote: None }
+        Self { text, at: 0, ending, repairs: Repairs::default(), last_quote: None, values: 0 }
     }
 
     /// A cursor in text that will not grow.
@@ -52,6 +54,16 @@ impl<'a> Cursor<'a> {
 
     pub fn bytes(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
+    }
+
+    pub fn count_value(&mut self) -> Read<()> {
+        self.values += 1;
+        if self.values > crate::json::MAX_VALUES { Err(Stop::Bad(Reason::TooLarge)) } else { Ok(()) }
+    }
+
+    /// This cursor, moved to the start of its text.
+    pub fn at_start(&self) -> Self {
+        Self { at: 0, ..*self }
     }
 
     pub fn repair(&mut self, repair: Repair) {

@@ -7,6 +7,8 @@ use super::outcome::{Call, Reason, Rejection};
 use super::rules::Verdict;
 
 const MAX_REJECTIONS: usize = 1024;
+/// Each call is checked against the conversation. No model makes a tenth as many in earnest.
+const MAX_CALLS: usize = 4096;
 
 /// A block of calls, at its place in the reply.
 pub struct Found {
@@ -51,6 +53,8 @@ pub struct Findings {
     pub has_answer: bool,
     /// How many of `found` came before the latest text.
     before_text: usize,
+    /// How many calls have been found in all.
+    calls: usize,
     /// Where the calls start that lack an opener and began in mid-line, and so must end the reply.
     mid_line_from: Option<usize>,
 }
@@ -74,6 +78,10 @@ impl Findings {
     /// Whether a result opener here would be an invented result rather than part of an explanation.
     pub fn awaits_result(&self) -> bool {
         self.found.last().is_some_and(|found| !found.is_tentative() || !self.has_answer)
+    }
+
+    pub fn has_room_for(&self, calls: usize) -> bool {
+        self.calls + calls <= MAX_CALLS
     }
 
     pub fn reject(&mut self, rejection: Rejection) {
@@ -136,6 +144,7 @@ impl Findings {
         if is_mid_line {
             self.mid_line_from.get_or_insert(found.span.start);
         }
+        self.calls += found.calls.len();
         self.found.push(found);
     }
 
@@ -143,6 +152,7 @@ impl Findings {
         if self.drafts.first().is_some_and(|first| found.span.end - first.span.start > limit) {
             self.reject_drafts();
         }
+        self.calls += found.calls.len();
         self.drafts.push(found);
     }
 

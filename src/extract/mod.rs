@@ -148,6 +148,10 @@ impl Extractor {
         self.reply.is_holding()
     }
 
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.reply.held_bytes() + self.reasoning.as_ref().map_or(0, |reasoning| reasoning.held_bytes())
+    }
+
     pub(crate) fn is_reasoning(&self) -> bool {
         self.reply.scanner.in_inline_reasoning()
     }

@@ -8,6 +8,8 @@ use super::value::{Hint, Value};
 
 /// The most alternatives followed for one value, which bounds cycles and blow-ups alike.
 const MAX_BRANCHES: usize = 256;
+/// The most entries of an `enum` or a type list that are looked at for each value.
+const MAX_LISTED: usize = 64;
 
 /// The schemas that one value may follow, with `$ref`, `anyOf`, `oneOf` and `allOf` unfolded.
 pub struct Schema<'s> {
@@ -72,7 +74,8 @@ impl<'s> Schema<'s> {
             .iter()
             .flat_map(|node| ["anyOf", "oneOf"].map(|key| node[key].as_array()))
             .flatten()
-            .flatten();
+            .flatten()
+            .take(MAX_BRANCHES);
         self.types().is_empty() || !alternatives.all(says_type)
     }
 
@@ -115,17 +118,17 @@ impl<'s> Schema<'s> {
         for node in &self.branches {
             match &node["type"] {
                 Node::String(name) => types.push(name.as_str()),
-                Node::Array(names) => types.extend(names.iter().filter_map(Node::as_str)),
+                Node::Array(names) => types.extend(names.iter().take(MAX_LISTED).filter_map(Node::as_str)),
                 _ if node.get("properties").is_some() => types.push("object"),
                 _ if node.get("items").is_some() => types.push("array"),
-                _ => types.extend(
-                    node["enum"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .chain(node.get("const"))
-                        .map(|value| -> &str { type_of(value) }),
-                ),
+                _ => {
+                    let listed = node["enum"].as_array().map_or(&[][..], Vec::as_slice);
+                    let options = listed.iter().take(MAX_LISTED).chain(node.get("const"));
+                    types.extend(options.map(|value| -> &str { type_of(value) }));
+                    // The rest may hold a string, which must then not be taken for anything else.
+                    types.extend((listed.len() > MAX_LISTED).then_some("string"));
+                    types.dedup();
+                }
             }
             if node["nullable"] == true && !types.is_empty() {
                 types.push("null");

@@ -17,6 +17,10 @@ pub struct Quotation {
 }
 
 impl Quotation {
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.text.is_empty()
     }

@@ -63,6 +63,10 @@ impl Stream {
         self.base + self.buffer.len()
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.buffer.len() + self.scanner.quotation.len()
+    }
+
     pub fn is_holding(&self) -> bool {
         self.sent < self.end()
     }

@@ -274,6 +274,29 @@ pub fn place(whole: &[u8], part: &str) -> Option<Range<usize>> {
     (start + part.len() <= whole.len()).then_some(start..start + part.len())
 }
 
+/// The most values that a request or a call may hold. Each takes many times its text's memory once it is read,
+/// and the longest real conversations have a fifth of this.
+pub const MAX_VALUES: usize = 500_000;
+
+pub fn has_too_many_values(bytes: &[u8]) -> bool {
+    let (mut at, mut values) = (0, 0);
+    // Each value takes a byte, so most texts need no look at all.
+    while values <= MAX_VALUES && values + bytes.len().saturating_sub(at) > MAX_VALUES {
+        match bytes[at] {
+            b'"' => at = string_end(bytes, at + 1).unwrap_or(bytes.len()),
+            b',' | b'[' | b'{' => values += 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    values > MAX_VALUES
+}
+
+/// Reads a text into a tree, unless it is no JSON or has too many values.
+pub fn tree(text: &str) -> Option<serde_json::Value> {
+    if has_too_many_values(text.as_bytes()) { None } else { serde_json::from_str(text).ok() }
+}
+
 /// Whether `text` is valid JSON, which nothing else here checks.
 pub fn is_valid(text: &str) -> bool {
     serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()

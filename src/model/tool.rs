@@ -115,6 +115,13 @@ pub fn function_name<'a>(namespace: Option<&str>, name: &'a str) -> Cow<'a, str>
 }
 
 impl ToolChoice {
+    /// Each declared tool is looked for in the list, so its length has a limit.
+    pub const MAX_LISTED: usize = 1024;
+
+    pub fn lists_too_many(&self) -> bool {
+        self.only.as_ref().is_some_and(|only| only.len() > Self::MAX_LISTED)
+    }
+
     /// Has a name that lacks its namespace, or has it before a dot, stand for the one tool that it can mean.
     pub fn resolved(mut self, tools: &[Tool]) -> Self {
         let Some(only) = &mut self.only else { return self };

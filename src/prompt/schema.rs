@@ -19,7 +19,8 @@ fn call(tool: &Tool, number: usize, definitions: &mut Map<String, Value>) -> Val
     let given = serde_json::from_str(tool.parameters().raw()).ok().filter(Value::is_object);
     let root = given.unwrap_or_else(|| json!({ "type": "object" }));
     let mut arguments = root.clone();
-    Hoist { root: &root, number, references: Vec::new(), definitions }.visit(&mut arguments, 0);
+    Hoist { root: &root, number, references: Vec::new(), room: 2 * size(&root), definitions }
+        .visit(&mut arguments, 0);
     json!({
         "type": "object",
         "properties": { "name": { "const": tool.function_name() }, "arguments": arguments },
@@ -33,11 +34,13 @@ struct Hoist<'a> {
     root: &'a Value,
     number: usize,
     references: Vec<String>,
+    /// How much more may be copied. References into one another would copy the same parts again and again.
+    room: usize,
     definitions: &'a mut Map<String, Value>,
 }
 
 impl Hoist<'_> {
-    /// These bound the stack, and the copies that references into one another can cause.
+    /// These bound the stack, and the search among the references.
     const MAX_DEPTH: usize = 256;
     const MAX_DEFINITIONS: usize = 256;
 
@@ -68,13 +71,26 @@ impl Hoist<'_> {
         let known = self.references.iter().position(|known| known == reference);
         let name = format!("tool{}-type{}", self.number, known.unwrap_or(self.references.len()));
         if known.is_none() {
-            (self.references.len() < Self::MAX_DEFINITIONS).then_some(())?;
+            (self.references.len() < Self::MAX_DEFINITIONS && self.room > 0).then_some(())?;
+            self.room = self.room.saturating_sub(size(target));
             self.references.push(reference.to_owned());
             let mut target = target.clone();
             self.visit(&mut target, depth + 1);
             self.definitions.insert(name.clone(), target);
         }
         Some(name)
+    }
+}
+
+/// About the length of a value's text.
+fn size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => 2 + text.len(),
+        Value::Array(items) => 2 + items.iter().map(size).sum::<usize>(),
+        Value::Object(members) => {
+            2 + members.iter().map(|(key, value)| key.len() + size(value)).sum::<usize>()
+        }
+        _ => 2,
     }
 }
 

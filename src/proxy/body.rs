@@ -1,5 +1,6 @@
 //! Bodies with limits. A timeout measures silence between pieces, so a slow body may take any time.
 
+use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -16,6 +17,8 @@ use crate::model::Error;
 pub enum Fault {
     TooLarge,
     Stalled,
+    /// It is slow, and others wait for its room.
+    Crowded,
     Broken(BoxError),
 }
 
@@ -23,7 +26,7 @@ impl Fault {
     pub fn of_backend(self, silence: Duration) -> Error {
         match self {
             Self::TooLarge => Error::backend(502, "the backend's reply is larger than limits.reply_bytes"),
-            Self::Stalled => error::silent(silence),
+            Self::Stalled | Self::Crowded => error::silent(silence),
             Self::Broken(cause) => error::broken(&*cause),
         }
     }
@@ -34,32 +37,102 @@ impl Fault {
                 Error::client(413, format!("the request is larger than {limit} bytes (limits.request_bytes)"))
             }
             Self::Stalled => error::slow_body(silence),
+            Self::Crowded => Error::client(
+                408,
+                "the request's body stalled while others waited for its room (limits.memory_bytes)",
+            ),
             Self::Broken(_) => Error::client(400, "the request's body ended early"),
         }
     }
 }
 
-/// Reads a body whole. One that declares too large a size is refused unread.
-pub async fn read_all<B>(mut body: B, limit: usize, silence: Duration) -> Result<Vec<u8>, Fault>
+/// A body that is being read whole. Reading may be broken off and taken up again.
+pub struct Gathering<B> {
+    pub source: B,
+    pub bytes: Vec<u8>,
+    limit: usize,
+    silence: Duration,
+    /// Since when it has been waited for.
+    silent_since: Option<Instant>,
+    has_ended: bool,
+}
+
+impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Gathering<B> {
+    pub fn new(source: B, limit: usize, silence: Duration) -> Self {
+        Self { source, bytes: Vec::new(), limit, silence, silent_since: None, has_ended: false }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.has_ended || self.source.is_end_stream()
+    }
+
+    /// Its whole size, if that is declared or it has ended.
+    pub fn size(&self) -> Option<usize> {
+        let rest = if self.is_complete() { 0 } else { self.source.size_hint().exact()? };
+        Some(usize::try_from(rest).unwrap_or(usize::MAX).saturating_add(self.bytes.len()))
+    }
+
+    /// Sets aside room for all of it.
+    pub fn reserve(&mut self) {
+        self.bytes.reserve_exact(
+            self.size().map_or(0, |size| size.min(self.limit).saturating_sub(self.bytes.len())),
+        );
+    }
+
+    /// Reads until it has `goal` bytes, or all. One that declares too large a size is refused unread.
+    pub async fn read_until(&mut self, goal: usize) -> Result<(), Fault> {
+        if self.size() > Some(self.limit) {
+            return Err(Fault::TooLarge);
+        }
+        // A size is only a claim, so little is set aside on its word.
+        if self.bytes.is_empty() && self.size() <= Some(1 << 20) {
+            self.reserve();
+        }
+        while !self.is_complete() && self.bytes.len() < goal {
+            let deadline = *self.silent_since.get_or_insert_with(Instant::now) + self.silence;
+            let frame =
+                tokio::time::timeout_at(deadline, self.source.frame()).await.map_err(|_| Fault::Stalled)?;
+            (self.silent_since, self.has_ended) = (None, frame.is_none());
+            let frame = frame.transpose().map_err(|cause| Fault::Broken(cause.into()))?;
+            let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+            if self.bytes.len() + data.len() > self.limit {
+                return Err(Fault::TooLarge);
+            }
+            self.bytes.extend_from_slice(&data);
+        }
+        Ok(())
+    }
+}
+
+pub async fn read_all<B>(body: B, limit: usize, silence: Duration) -> Result<Vec<u8>, Fault>
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
 {
-    let declared = usize::try_from(body.size_hint().lower())
-        .ok()
-        .filter(|size| *size <= limit)
-        .ok_or(Fault::TooLarge)?;
-    // A size is only a claim, so little is set aside on its word.
-    let mut bytes = Vec::with_capacity(declared.min(1 << 20));
-    while !body.is_end_stream()
-        && let Some(frame) = tokio::time::timeout(silence, body.frame()).await.map_err(|_| Fault::Stalled)?
-    {
-        let data = frame.map_err(|cause| Fault::Broken(cause.into()))?.into_data().unwrap_or_default();
-        if bytes.len() + data.len() > limit {
-            return Err(Fault::TooLarge);
-        }
-        bytes.extend_from_slice(&data);
+    let mut body = Gathering::new(body, limit, silence);
+    body.read_until(usize::MAX).await.map(|()| body.bytes)
+}
+
+/// The most that is handed to hyper at once. It copies what it is given, and keeps that much room for good.
+pub const PIECE: usize = 64 << 10;
+
+/// A whole reply that goes out in pieces. What it keeps is dropped when it has.
+pub struct Pieces<K> {
+    pub rest: Bytes,
+    pub _kept: K,
+}
+
+impl<K: Unpin> Body for Pieces<K> {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(self: Pin<&mut Self>, _: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let rest = &mut self.get_mut().rest;
+        Poll::Ready((!rest.is_empty()).then(|| Ok(Frame::data(rest.split_to(rest.len().min(PIECE))))))
     }
-    Ok(bytes)
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.rest.len() as u64)
+    }
 }
 
 /// Reads on for a moment, since many clients look for a reply only once they have sent everything.

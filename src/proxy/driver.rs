@@ -17,9 +17,11 @@ use http::response::Parts;
 use hyper::body::{Body, Frame};
 use tokio::time::{Instant, Sleep};
 
-use super::body::read_all;
+use super::body::PIECE;
+use super::budget::FREE_BYTES;
 use super::client::ReplyBody;
 use super::exchange::Exchange;
+use super::heavy::HEAVY;
 use super::metrics::OpenStream;
 use super::{error, headers, log, searches};
 use crate::turn::{Action, Conclusion, Head, Input};
@@ -36,6 +38,10 @@ pub struct Driver {
     heads: Vec<Parts>,
     /// Output that the client has not been sent yet.
     out: Vec<u8>,
+    /// The rest of a large piece of output.
+    rest: Bytes,
+    /// How much more of a stream may be read in place, before looking at how much the turn holds.
+    light_bytes: usize,
     /// Set once the client's reply is a stream.
     stream: Option<OpenStream>,
     /// It is not moved at each event. When it fires, the two times below say what is due.
@@ -77,8 +83,10 @@ impl Driver {
         let first_tick = HEARTBEAT.min(limits.silence_timeout).min(limits.header_wait.unwrap_or(HEARTBEAT));
         let timer = Box::pin(tokio::time::sleep(first_tick));
         let stage = Stage::Working(Box::pin(advance(exchange.clone(), Input::Start, None, None)));
-        let (heads, out) = Default::default();
+        let (heads, out, rest) = Default::default();
         Self {
+            rest,
+            light_bytes: if exchange.request_bytes < HEAVY { FREE_BYTES } else { 0 },
             exchange,
             stage,
             heads,
@@ -126,6 +134,10 @@ impl Driver {
         std::mem::take(&mut self.out)
     }
 
+    fn next_piece(&mut self) -> Bytes {
+        self.rest.split_to(self.rest.len().min(PIECE))
+    }
+
     /// Makes some progress, which may or may not give output.
     fn poll_step(&mut self, context: &mut Context, now: Instant) -> Poll<()> {
         match &mut self.stage {
@@ -143,11 +155,17 @@ impl Driver {
                         self.out.append(&mut out);
                     }
                     self.heads.extend(head.filter(|_| self.stream.is_none()));
-                    (self.stage, self.last_read) = (Stage::of(&self.exchange, action, body), now);
+                    self.last_read = now;
+                    self.note_drain(&action);
+                    self.stage = Stage::of(&self.exchange, action, body);
                     return Poll::Ready(());
                 }
             }
             Stage::Done(..) => return Poll::Ready(()),
+        }
+        if self.exchange.is_stopped(context.waker()) {
+            self.give(Input::Failed(error::stopping()));
+            return Poll::Ready(());
         }
         ready!(self.timer.as_mut().poll(context));
         self.tick();
@@ -157,7 +175,7 @@ impl Driver {
     fn read(&mut self, frame: Option<Result<Frame<Bytes>, BoxError>>, now: Instant) {
         self.last_read = now;
         self.exchange.first_byte.get_or_init(|| now);
-        self.give(match frame {
+        let input = match frame {
             Some(Ok(frame)) => {
                 let bytes = frame.into_data().unwrap_or_default();
                 log::content(&self.exchange.proxy, &self.exchange.ticket.id, "from the backend", &bytes);
@@ -165,25 +183,46 @@ impl Driver {
             }
             Some(Err(cause)) => Input::Failed(error::broken(&*cause)),
             None => Input::End,
-        });
+        };
+        let size = if let Input::Chunk(bytes) = &input { bytes.len() } else { 0 };
+        match self.light_bytes.checked_sub(size + 1) {
+            Some(left) => {
+                self.light_bytes = left;
+                self.give(input);
+            }
+            None => self.weigh(input),
+        }
+    }
+
+    /// Any piece of a stream may be its last, when all that is held is settled against the request. So where
+    /// either is large, every piece takes the way that can wait for room and leave this thread.
+    #[cold]
+    fn weigh(&mut self, input: Input) {
+        let is_light = self.exchange.request_bytes < HEAVY && self.exchange.held_bytes() < FREE_BYTES;
+        self.light_bytes = if is_light { FREE_BYTES } else { 0 };
+        if let Stage::Reading(body) = std::mem::replace(&mut self.stage, Stage::Done(None, None)) {
+            self.stage = Stage::Working(Box::pin(advance(self.exchange.clone(), input, None, Some(body))));
+        }
     }
 
     /// Gives the turn something about the stream that is being read.
     fn give(&mut self, input: Input) {
         match self.exchange.advance(input, &mut self.out) {
             Action::ReadChunk => {}
-            Action::Drain if self.is_draining => {}
-            Action::Drain => {
-                self.is_draining = true;
-                self.timer.as_mut().reset(self.last_read + DRAIN);
-            }
+            action @ Action::Drain => self.note_drain(&action),
             action => self.stage = Stage::of(&self.exchange, action, None),
+        }
+    }
+
+    fn note_drain(&mut self, action: &Action) {
+        if matches!(action, Action::Drain) && !std::mem::replace(&mut self.is_draining, true) {
+            self.timer.as_mut().reset(self.last_read + DRAIN);
         }
     }
 
     #[cold]
     fn tick(&mut self) {
-        if self.is_draining {
+        if self.is_draining && matches!(self.stage, Stage::Reading(_)) {
             return self.give(Input::End);
         }
         let (now, silence) = (Instant::now(), self.exchange.proxy.config.limits.silence_timeout);
@@ -219,7 +258,7 @@ impl Stage {
             (Action::ReadChunk | Action::Drain, Some(body)) => Self::Reading(body),
             (Action::ReadBody, Some(body)) => Self::Working(Box::pin(async move {
                 let limits = &exchange.proxy.config.limits;
-                let input = match read_all(body, limits.reply_bytes, limits.silence_timeout).await {
+                let input = match exchange.read_body(body).await {
                     Ok(body) => {
                         log::content(&exchange.proxy, &exchange.ticket.id, "from the backend", &body);
                         Input::Body(body)
@@ -292,12 +331,16 @@ impl Body for Driver {
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let (driver, now) = (self.get_mut(), Instant::now());
+        if !driver.rest.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(driver.next_piece()))));
+        }
         while driver.out.is_empty() {
             if let Stage::Done(..) = driver.stage {
                 return Poll::Ready(None);
             }
             ready!(driver.poll_step(context, now));
         }
-        Poll::Ready(Some(Ok(Frame::data(driver.take_output(now).into()))))
+        driver.rest = driver.take_output(now).into();
+        Poll::Ready(Some(Ok(Frame::data(driver.next_piece()))))
     }
 }

@@ -19,6 +19,10 @@ pub fn busy(limit: usize) -> Error {
     Error::proxy(503, message).of_kind(ErrorKind::Unavailable)
 }
 
+pub fn stopping() -> Error {
+    Error::proxy(503, "the proxy is shutting down (limits.shutdown_timeout)")
+}
+
 pub fn silent(limit: Duration) -> Error {
     let limit = humantime::format_duration(limit);
     Error::backend(504, format!("the backend sent nothing for {limit} (limits.silence_timeout)"))

@@ -1,15 +1,21 @@
 //! A turn together with the means to ask the backend. Dropping it logs and counts the turn.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::Waker;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use futures_util::task::AtomicWaker;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response};
 use tokio::time::Instant;
 
+use super::body::{Fault, Gathering};
+use super::budget::{FREE_BYTES, Share};
 use super::client::ReplyBody;
+use super::heavy::offload;
 use super::state::{Proxy, Ticket};
 use super::status::Finished;
 use super::{error, headers, log};
@@ -17,9 +23,6 @@ use crate::backend::{Lesson, Profile};
 use crate::model::Error;
 use crate::turn::{Action, Input, Turn};
 use crate::wire::BackendWire;
-
-/// Work on more bytes than this would hold up the other streams for a noticeable time.
-const HEAVY: usize = 512 << 10;
 
 pub struct Exchange {
     pub proxy: Arc<Proxy>,
@@ -33,7 +36,12 @@ pub struct Exchange {
     turn: Mutex<Turn>,
     headers: HeaderMap,
     query: Option<String>,
-    request_bytes: usize,
+    pub request_bytes: usize,
+    _request_share: Share,
+    reply_share: tokio::sync::Mutex<Share>,
+    /// Set at shutdown, when the driver is woken.
+    is_stopped: AtomicBool,
+    driver: AtomicWaker,
 }
 
 impl Exchange {
@@ -41,7 +49,7 @@ impl Exchange {
         proxy: Arc<Proxy>,
         turn: Turn,
         head: Parts,
-        request_bytes: usize,
+        (request_bytes, share): (usize, Share),
         ticket: Ticket,
     ) -> Arc<Self> {
         // The client's values are slices of the connection's read buffer, which copies let it reuse.
@@ -64,6 +72,10 @@ impl Exchange {
             headers,
             query,
             request_bytes,
+            _request_share: share,
+            reply_share: Default::default(),
+            is_stopped: AtomicBool::new(false),
+            driver: AtomicWaker::new(),
         })
     }
 
@@ -89,15 +101,54 @@ impl Exchange {
         action
     }
 
-    /// The same, on another thread if the request and the input make it heavy.
+    /// The same, once the budget has room, and on another thread if the request and the reply make it heavy.
     pub async fn advance_aside(self: &Arc<Self>, input: Input) -> Result<(Action, Vec<u8>), Error> {
-        let size = self.request_bytes + if let Input::Body(body) = &input { body.len() } else { 0 };
+        let reply_bytes = match &input {
+            Input::Body(body) => body.len(),
+            Input::Chunk(bytes) => self.held_bytes() + bytes.len(),
+            _ => self.held_bytes(),
+        };
+        self.make_room(reply_bytes).await;
         let this = self.clone();
-        offload(size, move || {
+        offload(self.request_bytes + reply_bytes, move || {
             let mut out = Vec::new();
             (this.advance(input, &mut out), out)
         })
         .await
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.turn().held_bytes()
+    }
+
+    async fn make_room(&self, reply_bytes: usize) {
+        if reply_bytes > FREE_BYTES {
+            self.proxy.budget.grow_reply(&mut *self.reply_share.lock().await, reply_bytes).await;
+        }
+    }
+
+    /// Reads a whole answer, as fast as the budget has room for it.
+    pub async fn read_body(&self, body: ReplyBody) -> Result<Vec<u8>, Fault> {
+        let limits = &self.proxy.config.limits;
+        let (mut body, mut goal) =
+            (Gathering::new(body, limits.reply_bytes, limits.silence_timeout), FREE_BYTES);
+        while !body.is_complete() {
+            self.make_room(goal).await;
+            body.read_until(goal).await?;
+            goal = body.size().unwrap_or(body.bytes.len() * 2).min(limits.reply_bytes) + 1;
+        }
+        Ok(body.bytes)
+    }
+
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Release);
+        self.driver.wake();
+    }
+
+    /// Whether the turn is to end now. If not, `driver` is woken when it is.
+    pub fn is_stopped(&self, driver: &Waker) -> bool {
+        self.driver.register(driver);
+        self.is_stopped.load(Ordering::Acquire)
     }
 
     pub async fn probe(&self) -> Profile {
@@ -140,16 +191,4 @@ impl Drop for Exchange {
         };
         self.proxy.history.end(self.key, finished);
     }
-}
-
-pub async fn offload<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Error> {
-    if bytes < HEAVY {
-        return Ok(work());
-    }
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|_| Error::proxy(500, "an internal error stopped this request"))
 }

@@ -2,12 +2,15 @@
 
 mod access;
 mod body;
+mod budget;
 mod client;
 mod driver;
 mod error;
 mod exchange;
 mod forward;
 mod headers;
+mod heavy;
+mod intake;
 mod log;
 mod metrics;
 mod probe;
@@ -17,6 +20,7 @@ mod rewrite;
 mod routes;
 mod searches;
 mod server;
+mod socket;
 mod stand_in;
 mod state;
 mod status;

@@ -7,13 +7,15 @@ use std::time::Instant;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
 use http::{HeaderValue, StatusCode};
 
-use super::body::{Fault, discard, read_all};
+use super::body::{PIECE, Pieces};
 use super::driver::{Driver, Opening};
-use super::exchange::{Exchange, offload};
+use super::exchange::Exchange;
+use super::heavy::offload;
+use super::intake::read_request;
 use super::state::{Proxy, Ticket, seed};
 use super::{error, forward, headers};
 use crate::model::Error;
@@ -26,7 +28,7 @@ pub async fn serve(
     request: Request,
     ticket: Ticket,
 ) -> Result<Response, Error> {
-    let (mut head, body) = read_request(proxy, request).await?;
+    let (mut head, body, share) = read_request(proxy, request).await?;
     proxy.client.sign(&mut head.headers, wire.path());
     let (size, shared) = (body.len(), proxy.clone());
     let settings = move |model: &str| {
@@ -36,26 +38,17 @@ pub async fn serve(
         (policy, recall)
     };
     match offload(size, move || Turn::new(wire, body, seed(), settings)).await? {
-        Ok(turn) => Ok(reply(Exchange::new(proxy.clone(), turn, head, size, ticket), wire).await),
+        Ok(turn) => Ok(reply(Exchange::new(proxy.clone(), turn, head, (size, share), ticket), wire).await),
         Err(body) => {
             tracing::warn!(
                 id = ticket.id,
                 wire = wire.name(),
                 "the request is not a plain JSON object, so it passes unread"
             );
+            let _until_sent = share;
             Box::pin(forward::forward(proxy, wire.path(), &head, body.into(), ticket)).await
         }
     }
-}
-
-/// Reads a request whole, within the limits.
-pub async fn read_request(proxy: &Proxy, request: Request) -> Result<(http::request::Parts, Vec<u8>), Error> {
-    let ((head, mut incoming), limits) = (request.into_parts(), &proxy.config.limits);
-    let body = read_all(&mut incoming, limits.request_bytes, limits.body_timeout).await;
-    if matches!(body, Err(Fault::TooLarge)) && !head.headers.contains_key(EXPECT) {
-        tokio::spawn(discard(incoming));
-    }
-    Ok((head, body.map_err(|fault| fault.of_client(limits.request_bytes, limits.body_timeout))?))
 }
 
 async fn reply(exchange: Arc<Exchange>, wire: &dyn Wire) -> Response {
@@ -83,15 +76,24 @@ async fn reply(exchange: Arc<Exchange>, wire: &dyn Wire) -> Response {
             if is_rewritten {
                 head.headers.insert(CONTENT_TYPE, headers::JSON);
             }
-            body.into()
+            whole(body, exchange)
         }
         (Some(Conclusion::Output | Conclusion::Unread), _) => {
             set_content_type(&mut head, "application/json");
-            out.into()
+            whole(out, exchange)
         }
     };
     head.headers.remove(CONTENT_LENGTH);
     Response::from_parts(head, body)
+}
+
+/// A large reply keeps its turn's room in the budget until it has gone out.
+fn whole(bytes: Vec<u8>, exchange: Arc<Exchange>) -> Body {
+    if bytes.len() <= PIECE {
+        bytes.into()
+    } else {
+        Body::new(Pieces { rest: bytes.into(), _kept: exchange })
+    }
 }
 
 /// The backend's own spelling of the type stays, with its charset.

@@ -16,6 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::socket::Socket;
 use crate::config::Limits;
 
 pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
@@ -34,17 +35,17 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
     })
 }
 
-/// Serves until `stop`, and then for as long as requests are open, within the limit.
+/// Serves until `stop`, and then for as long as requests are open, within the limit. Past that it calls
+/// `end_replies`, and gives their endings a moment to go out.
 pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     listener: TcpListener,
     handler: impl Fn(Request) -> F + Clone + Send + 'static,
     limits: Limits,
     stop: impl Future<Output = ()>,
+    end_replies: impl FnOnce(),
 ) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout);
-    // An event is a few dozen bytes, which are cheaper to copy together than to write as three slices.
-    http.writev(false);
     let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let accepted = tokio::select! {
@@ -53,7 +54,7 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
         };
         match accepted {
             Ok((socket, _)) => {
-                _ = socket.set_nodelay(true);
+                let socket = Socket::new(socket, limits.write_timeout);
                 let handler = handler.clone();
                 // Boxed, so that a connection does not keep the room for a request while it streams or idles.
                 let answer = move |request: Request<_>| {
@@ -70,11 +71,14 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     }
     drop(listener);
     tracing::info!("stopping once open requests have finished");
+    let mut closed = pin!(connections.shutdown());
     tokio::select! {
-        () = connections.shutdown() => {}
+        () = &mut closed => return,
         () = shutdown_signal() => tracing::warn!("stopping now, on a second signal"),
         () = tokio::time::sleep(limits.shutdown_timeout) => tracing::warn!("stopping now, at limits.shutdown_timeout"),
     }
+    end_replies();
+    _ = tokio::time::timeout(Duration::from_secs(1), closed).await;
 }
 
 /// Resolves at Ctrl-C or SIGTERM. On Unix, listening starts at the call and not at the first poll.

@@ -12,8 +12,8 @@ use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 
-use super::exchange::offload;
-use super::rewrite::read_request;
+use super::heavy::offload;
+use super::intake::read_request;
 use super::state::{Proxy, Ticket};
 use super::{error, headers};
 use crate::backend::{self, Fault, Probe};
@@ -55,7 +55,7 @@ pub async fn serve(
     request: Request,
     _ticket: Ticket,
 ) -> Result<Response, Error> {
-    let (mut head, body) = read_request(proxy, request).await?;
+    let (mut head, body, _share) = read_request(proxy, request).await?;
     proxy.client.sign(&mut head.headers, head.uri.path());
     head.headers.remove(CONTENT_LENGTH);
     head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::budget::Budget;
 use super::client::Client;
 use super::metrics::Metrics;
 use super::probe::Probes;
@@ -23,6 +24,7 @@ pub struct Proxy {
     pub web: Option<Web>,
     pub(super) metrics: Metrics,
     pub(super) in_flight: Arc<Semaphore>,
+    pub(super) budget: Budget,
     pub(super) readiness: Readiness,
     pub history: History,
     /// Tells this run of the proxy from any other.
@@ -47,6 +49,7 @@ impl Proxy {
             web: config.web.as_ref().map(Web::new).transpose()?,
             metrics: Metrics::new(),
             in_flight: Semaphore::new(config.limits.in_flight).into(),
+            budget: Budget::new(config.limits.memory_bytes),
             readiness: Readiness::default(),
             history: History::default(),
             name,
@@ -54,6 +57,11 @@ impl Proxy {
             memory: Mutex::default(),
             config,
         }))
+    }
+
+    /// Has every turn in progress end now, with what it holds and an error.
+    pub fn stop_turns(&self) {
+        self.history.live().iter().for_each(|exchange| exchange.stop());
     }
 
     pub fn dropped_log_lines(&self) -> Counter {

@@ -98,6 +98,13 @@ impl Answer {
         })
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.choices
+            .iter()
+            .map(|slot| if let Slot::Open(choice, _) = slot { choice.held_bytes() } else { 0 })
+            .sum()
+    }
+
     pub fn keeps_frames(&self) -> bool {
         self.keeps_frames
     }

@@ -1,7 +1,5 @@
 //! The calls of one round, native or written as text, mended and checked.
 
-use serde_json::Value;
-
 use super::hold;
 use super::inspect::{Inspection, UNDECLARED, declared, flaws_as_it_is, inspect, is_whole};
 use super::loops;
@@ -9,6 +7,7 @@ use super::natives::Calls;
 use super::record::Record;
 use super::state::State;
 use crate::extract::{self, Extraction, Reason};
+use crate::json;
 use crate::model::{Call, CallHead, Finish, ToolKind};
 use crate::prompt;
 
@@ -74,7 +73,9 @@ impl Candidate {
             record.warnings.add("invalid_call", 1);
             record.invalid_call.get_or_insert_with(|| format!("{name} ({keyword}): {}", self.faults()));
         }
-        if record.repeated_call.is_none() && loops::repeats(&state.context, &self.call) {
+        let is_among_first =
+            record.calls.0.iter().map(|(_, count)| count).sum::<usize>() <= loops::MAX_CHECKED;
+        if is_among_first && record.repeated_call.is_none() && loops::repeats(&state.context, &self.call) {
             record.warnings.add("loop", 1);
             record.repeated_call = Some(name.into());
         }
@@ -149,11 +150,13 @@ pub fn written(state: &mut State, extraction: &mut Extraction, natives: &Calls) 
 }
 
 fn remove_duplicates(calls: &mut Vec<extract::Call>, natives: &Calls, record: &mut Record) {
-    let value = |arguments: &str| serde_json::from_str::<Value>(arguments).ok();
-    let natives: Vec<_> =
-        natives.sent().chain(natives.held()).map(|call| (&call.head.name, value(&call.arguments))).collect();
+    let natives: Vec<_> = natives
+        .sent()
+        .chain(natives.held())
+        .map(|call| (&call.head.name, json::tree(&call.arguments)))
+        .collect();
     let is_duplicate = |call: &mut extract::Call| {
-        let arguments = value(&call.arguments);
+        let arguments = json::tree(&call.arguments);
         arguments.is_some() && natives.iter().any(|native| *native.0 == call.name && native.1 == arguments)
     };
     record.dropped.add("duplicate", calls.extract_if(.., is_duplicate).count());

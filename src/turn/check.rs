@@ -58,7 +58,7 @@ fn errors<T: PartialEq>(
     most: usize,
     read: fn(&ValidationError, &Value) -> Option<T>,
 ) -> Vec<T> {
-    let (Some(compiled), Ok(arguments)) = (compiled(schema), serde_json::from_str::<Value>(arguments)) else {
+    let (Some(compiled), Some(arguments)) = (compiled(schema), crate::json::tree(arguments)) else {
         return Vec::new();
     };
     let (Compiled { schema, validator }, (values, depth)) = (&*compiled, size(&arguments));

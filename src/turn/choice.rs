@@ -92,6 +92,10 @@ impl Choice {
         self.extractor.as_ref().is_some_and(Extractor::is_holding)
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.said.len() + self.extractor.as_ref().map_or(0, Extractor::held_bytes)
+    }
+
     pub fn is_reasoning(&self) -> bool {
         self.extractor.as_ref().is_some_and(Extractor::is_reasoning)
     }

@@ -84,7 +84,7 @@ impl Context {
             model: outline.model.to_string(),
             is_streamed: outline.is_streamed,
             tool_choice: choice.clone(),
-            allows_own_tool: outline.tools.iter().any(|tool| choice.allows(&tool.function_name())),
+            allows_own_tool: !choice.lists_too_many() && choice.allows_any(&outline.tools),
             wants_one_call: outline.wants_one_call,
             extra_choices: outline.extra_choices,
             max_tokens: outline.max_tokens,

@@ -8,6 +8,7 @@ use crate::model::{Call, ToolKind, function_name};
 
 /// The most names that a correction lists.
 const MAX_LISTED: usize = 40;
+const MAX_COMPARED: usize = 1024;
 /// The keyword of a call to a tool that was not declared.
 pub const UNDECLARED: &str = "name";
 
@@ -129,8 +130,13 @@ pub fn is_whole(call: &Call) -> bool {
 }
 
 fn undeclared(context: &Context, call: &Call) -> Flaw {
-    let mut names: Vec<_> =
-        context.rules.tools.names().filter(|name| context.asked.tool_choice.allows(name)).collect();
+    let mut names: Vec<_> = context
+        .rules
+        .tools
+        .names()
+        .take(MAX_COMPARED)
+        .filter(|name| context.asked.tool_choice.allows(name))
+        .collect();
     if names.len() > MAX_LISTED {
         let written = &call.head.name[..call.head.name.floor_char_boundary(64)];
         names.sort_by_cached_key(|name| strsim::levenshtein(written, &name[..name.floor_char_boundary(64)]));

@@ -1,13 +1,14 @@
 //! Tells that a model is going round in circles. That is only logged, as breaking loops is the agent's job.
 
 use memchr::memmem;
-use serde_json::Value;
 
 use super::context::Context;
-use crate::json::{Json, Object};
+use crate::json::{self, Json, Object};
 use crate::model::{Call, Message, PastCall};
 
 const REPEATS: usize = 3;
+/// Each look may read the whole history, so only this many of a turn's calls get one.
+pub const MAX_CHECKED: usize = 4;
 
 /// Whether the history's last three calls are this one, and all had the same result.
 pub fn repeats(context: &Context, call: &Call) -> bool {
@@ -20,10 +21,9 @@ pub fn repeats(context: &Context, call: &Call) -> bool {
     }
     let fields = Object::of(Json::new(&context.body));
     let history = context.wire.read_request(&fields).messages;
-    let value = |arguments: &str| serde_json::from_str::<Value>(arguments).ok();
-    let arguments = value(&call.arguments);
+    let arguments = json::tree(&call.arguments);
     let is_same =
-        |past: &PastCall| past.function_name() == call.head.name && value(&past.arguments) == arguments;
+        |past: &PastCall| past.function_name() == call.head.name && json::tree(&past.arguments) == arguments;
     let calls: Vec<_> = history.iter().flat_map(Message::calls).collect();
     let results: Vec<_> = history.iter().flat_map(Message::results).collect();
     match (calls.last_chunk::<REPEATS>(), results.last_chunk::<REPEATS>()) {

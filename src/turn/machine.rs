@@ -209,6 +209,13 @@ impl Turn {
         record
     }
 
+    /// About how many bytes of the reply it holds.
+    pub fn held_bytes(&self) -> usize {
+        let unsettled =
+            self.stream.as_ref().map_or(0, |stream| stream.0.held_bytes() + stream.1.held_bytes());
+        unsettled + self.outbox.as_ref().map_or(0, Outbox::held_bytes)
+    }
+
     pub fn activity(&self) -> Activity {
         match (self.stream.as_ref().and_then(|stream| stream.1.activity()), &self.outbox) {
             _ if self.is_searching => Activity::Searching,

@@ -103,6 +103,11 @@ impl Outbox {
         self.phase == Phase::Ended
     }
 
+    pub fn held_bytes(&self) -> usize {
+        let calls = self.lanes.iter().flat_map(|lane| lane.calls.sent().chain(lane.calls.held()));
+        calls.map(|call| call.arguments.len()).sum::<usize>() + self.queue.bytes + self.kept_bytes()
+    }
+
     pub fn kept_bytes(&self) -> usize {
         self.encoder.kept_bytes()
     }

@@ -79,7 +79,7 @@ pub struct RoundRecord {
     pub changes: Tally,
     pub left_out: Vec<String>,
     pub status: Option<u16>,
-    /// The backend's words, if it answered with an error.
+    /// Set if the backend answered with an error: with `log.content` to its words, and else to nothing.
     pub refusal: Option<String>,
     /// The turn's counts when the round began.
     pub before: Counts,
@@ -170,9 +170,10 @@ impl Record {
             || !self.warnings.0.is_empty()
     }
 
-    /// Whether the only call was one that the model merely showed, which a user may have taken for a real one.
-    pub fn has_quoted_call(&self) -> bool {
-        !self.has_client_calls && self.rejections.0.iter().any(|(reason, _)| *reason == Reason::Quoted.name())
+    /// Whether the model showed or tried a call and the client got none, which is no fault, but may surprise a user.
+    pub fn has_unmade_call(&self) -> bool {
+        let is_quoted = self.rejections.0.iter().any(|(reason, _)| *reason == Reason::Quoted.name());
+        !self.has_client_calls && (is_quoted || !self.failed_checks.0.is_empty())
     }
 
     fn words(&mut self) -> impl Iterator<Item = &mut String> {
@@ -182,8 +183,14 @@ impl Record {
         own.into_iter().chain(self.rounds.iter_mut().map(|round| &mut round.refusal)).flatten().chain(error)
     }
 
-    /// Shortens what a backend can make as long as it likes.
+    /// Shortens what a backend can make as long as it likes, and forgets its words where those are not to be kept.
     pub fn abridge(&mut self) {
+        if self.rounds.iter().any(|round| round.refusal.as_deref() == Some("")) {
+            (self.refusal, self.round_error) = (None, None);
+            if let Outcome::Failed(error) = &mut self.outcome {
+                error.message = format!("the client got an error with status {}", error.status);
+            }
+        }
         for words in self.words() {
             words.truncate(words.floor_char_boundary(MAX_WORDS));
             words.shrink_to_fit();

@@ -54,9 +54,9 @@ impl Turn {
             fault => fault,
         };
         if let Some(round) = self.state.record.rounds.last_mut() {
-            // A parser's error quotes the model's reply, which is content.
-            let is_kept = fault != Fault::Parser || self.state.context.policy.keeps_content;
-            round.refusal = is_kept.then(|| wire::error_text(&body));
+            // An error may quote the prompt or the reply.
+            let keeps_content = self.state.context.policy.keeps_content;
+            round.refusal = Some(if keeps_content { wire::error_text(&body) } else { String::new() });
         }
         let wire = self.state.round.wire;
         self.recover(Refusal { answer: self.answers - 1, wire, status, body, fault, stream }, out)

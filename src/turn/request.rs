@@ -12,7 +12,9 @@ use super::window::Window;
 use super::{past_reasoning, plain};
 use crate::backend::Rung;
 use crate::json::{Json, Object};
-use crate::model::{Error, Message, Need, Part, RawPrompt, Request, ThinkingControl, Tool, Unsupported};
+use crate::model::{
+    Error, Message, Need, Part, RawPrompt, Request, ThinkingControl, Tool, ToolChoice, Unsupported,
+};
 use crate::prompt::{self, Brief, chatml};
 use crate::wire;
 
@@ -99,6 +101,12 @@ pub fn prepare(state: &State, round: &Round) -> Result<Prepared, Error> {
 fn prepare_content(state: &State, round: &Round) -> Result<Prepared, Error> {
     let context = &state.context;
     refuse_stored_history(state)?;
+    if context.asked.tool_choice.lists_too_many() {
+        return Err(Error::client(
+            400,
+            format!("`tool_choice` lists more than {} tools", ToolChoice::MAX_LISTED),
+        ));
+    }
     let mut prepared = Prepared { body: context.body.clone(), ..Prepared::default() };
     let is_renamed = context.model() != context.asked.model;
     prepared.changes.add("model", is_renamed.into());

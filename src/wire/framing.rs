@@ -82,6 +82,10 @@ impl Framer {
         Ok(())
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.partial.len()
+    }
+
     /// Takes the frame that the stream ended inside.
     pub fn rest(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.partial)

@@ -45,6 +45,10 @@ impl Reader {
         self.framer.feed(bytes, |frame| self.frames.read(frame, &mut each))
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.framer.held_bytes()
+    }
+
     /// Reads a last frame that lacks its line ends. If it was cut short, returns it instead.
     pub fn end(&mut self, mut each: impl FnMut(Read)) -> Vec<u8> {
         let mut rest = self.framer.rest();

@@ -71,7 +71,7 @@ def test_it_explains_a_call_that_stayed_text_and_saves_it_for_parse(open_page, t
     expect(page.get_by_text("Called ping")).to_be_hidden()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("a call without its markers must end the reply")).to_be_visible()
+    expect(page.get_by_text("more text follows it")).to_be_visible()
     expect(page.locator("details[open] pre")).to_have_text([STAYS_TEXT] * 2)
     assert page.locator("img").count() == 0
 

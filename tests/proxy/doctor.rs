@@ -58,7 +58,7 @@ fn each_verdict_is_given_in_plain_words() {
     check(
         "no_call",
         false,
-        &["did not call it", "OLLAMA_CONTEXT_LENGTH", "repeat penalty"],
+        &["did not call it", "Up to 32768 tokens", "repeat penalty"],
         ollama(true, model(counted, "No.")),
     );
     check(

@@ -59,7 +59,7 @@ fn any_program_gets_the_variables_and_its_arguments_and_gives_its_status() {
     let (code, out, said) =
         outcome(&backend(&["an-embedder", "m"], &[]), &["--", "sh", "-c", script, "$HOME; *"]);
     assert_eq!((code, &*out), (Some(7), "unused m [$HOME; *]\n"));
-    assert_has(&said, &["Backend: ollama", "window of 8192", "/_proxy/", ".log"]);
+    assert_has(&said, &["Backend: ollama", "window of up to 8192", "/_proxy/", ".log"]);
     assert_eq!(said.lines().count(), 4);
 }
 
@@ -89,6 +89,8 @@ fn an_agent_is_warned_of_a_small_window_and_a_missing_one_is_named() {
     let words: Vec<_> = out.split_whitespace().collect();
     assert_eq!([words[0], words[2], words[3]], ["--settings", "--print", "hi"]);
     assert_has(outcome(&backend, &["./codex"]).2, &["npm install -g @openai/codex"]);
+    assert_has(outcome(&backend, &["claude", "--", "--settings={}"]).2, &["--settings itself"]);
+    assert_has(outcome(&backend, &["claude", "--window", "99000", "go"]).2, &["up to 99000"]);
 }
 
 #[test]

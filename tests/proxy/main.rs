@@ -9,6 +9,7 @@ mod faults;
 mod forwarding;
 mod judging;
 mod launch;
+mod limits;
 mod prompt_mode;
 mod providers;
 mod raw_backends;

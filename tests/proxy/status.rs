@@ -44,6 +44,16 @@ fn a_turn_opens_to_its_rounds_and_keeps_no_content_unasked() {
 }
 
 #[test]
+fn an_error_that_quotes_the_prompt_is_not_kept_unasked() {
+    let refuse = |exchange: &mut Exchange| exchange.json(422, r#"{"error": "cannot take: tides"}"#);
+    for keeps in [false, true] {
+        let (proxy, _backend) = start(&["upstream_api=chat-only", &format!("log_content={keeps}")], refuse);
+        proxy.ask_with((Messages, false), json!({}));
+        assert_eq!(latest(&proxy, 1).to_string().contains("tides"), keeps);
+    }
+}
+
+#[test]
 fn with_content_a_turn_can_be_saved_for_parse() {
     let reply = r#"{"name": "search", "arguments": {"query": "tides"}} is what I would send."#;
     let (proxy, _backend) = start(&["log_content=true"], saying(&[reply]));

@@ -147,7 +147,11 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     }
     evidence.details = verdict::details(&proxy, &headers, &model, &backend).await;
     let (verdict, summary) = evidence.verdict();
-    let (remedy, advice) = (evidence.remedy(verdict), evidence.advice());
+    let (remedy, mut advice) = (evidence.remedy(verdict), evidence.advice());
+    let failed_wires = wires.iter().filter(|trial| trial.error.is_some()).count();
+    if failed_wires > 0 {
+        advice.push(format!("Read the backend's own log: a streamed loop, which agents need, failed on {failed_wires} of the wires."));
+    }
     let web = match &proxy.web {
         Some(web) => Some(check_web(web).await),
         None => None,
@@ -160,7 +164,9 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         fix: (tokens < agent_tokens).then_some(fix),
     });
     let backend = backend.server.name;
-    let ok = !proxied.calls.is_empty() && web.as_ref().is_none_or(|web| web.error.is_none());
+    let ok = !proxied.calls.is_empty()
+        && failed_wires < WIRES.len()
+        && web.as_ref().is_none_or(|web| web.error.is_none());
     Ok(Findings {
         ok,
         upstream: config.upstream.to_string(),
@@ -224,7 +230,7 @@ fn describe(findings: &Findings) {
         None => "Window:   The backend does not say how large it is.".into(),
         Some(WindowCheck { tokens, agent_tokens, fix }) => {
             let verdict = fix.as_ref().map_or("so it fits".into(), |fix| format!("so {fix}"));
-            format!("Window:   {tokens} tokens. A coding agent needs about {agent_tokens}, {verdict}.")
+            format!("Window:   Up to {tokens} tokens. A coding agent needs about {agent_tokens}, {verdict}.")
         }
     });
     lines.extend(findings.advice.iter().map(|advice| format!("Try:      {advice}")));

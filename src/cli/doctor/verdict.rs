@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::trial::Trial;
 use crate::backend::Profile;
-use crate::cli::survey::QUICK;
+use crate::cli::survey::{self, QUICK};
 use crate::json::Json;
 use crate::proxy::Proxy;
 use crate::turn::Mode;
@@ -126,6 +126,8 @@ pub async fn details(proxy: &Proxy, headers: &HeaderMap, model: &str, profile: &
     let (mut context, mut repeat_penalty) = (profile.window, profile.repeat_penalty);
     if profile.server.quirks.cuts_prompts {
         context = proxy.probes.loaded_window(model.into(), headers).await;
+        // Where the proxy raises the window itself, the loaded one is no limit.
+        context = context.max(survey::window(&proxy.config, model, profile).map(|window| window.tokens));
     }
     if repeat_penalty.is_none() && profile.is_recognised() {
         let (_, version) =

@@ -19,7 +19,7 @@ pub struct WireTrial {
     translated_to: Option<&'static str>,
     call: bool,
     answer: bool,
-    error: Option<String>,
+    pub error: Option<String>,
 }
 
 impl WireTrial {

@@ -15,6 +15,7 @@ pub struct Agent {
     pub prompt_tokens: u64,
     /// They go before the user's own, in groups that are kept or left out whole.
     arguments: Vec<Vec<String>>,
+    pub reserved: Vec<String>,
     variables: BTreeMap<String, String>,
     settings: Value,
     file: Option<String>,
@@ -52,7 +53,12 @@ impl Agent {
     /// Sets up `command`, and writes the agent's settings into `folder`.
     pub fn prepare(&self, command: &mut Command, target: &Target, folder: &Path) -> Result<(), String> {
         let mut values = Values::of(target);
-        let settings = values.fill_json(&self.settings).unwrap_or_default().to_string();
+        // The user may have settings of their own in the variable that ours go in.
+        let carrier = self.variables.iter().find(|(_, value)| *value == "{settings}");
+        let theirs = carrier.and_then(|(name, _)| serde_json::from_str(&std::env::var(name).ok()?).ok());
+        let mut settings = theirs.unwrap_or_default();
+        merge(&mut settings, values.fill_json(&self.settings).unwrap_or_default());
+        let settings = settings.to_string();
         let file = folder.join(self.file.as_deref().unwrap_or("settings.json"));
         std::fs::write(&file, &settings)
             .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
@@ -70,6 +76,15 @@ impl Agent {
         }
         command.envs(self.variables.iter().filter_map(|(name, value)| Some((name, values.fill(value)?))));
         Ok(())
+    }
+}
+
+fn merge(base: &mut Value, more: Value) {
+    match (base, more) {
+        (Value::Object(base), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, more) => *base = more,
     }
 }
 
@@ -106,10 +121,10 @@ impl Values {
 
     fn fill_json(&self, template: &Value) -> Option<Value> {
         match template {
-            Value::String(text) => self.fill(text).map(Value::from),
-            Value::Array(number) => {
-                self.fill(number.first()?.as_str()?)?.parse::<u64>().ok().map(Value::from)
-            }
+            Value::String(text) => match text.strip_prefix('#') {
+                Some(number) => self.fill(number)?.parse::<u64>().ok().map(Value::from),
+                None => self.fill(text).map(Value::from),
+            },
             Value::Object(members) => {
                 let member = |(key, value): (&String, _)| Some((self.fill(key)?, self.fill_json(value)?));
                 let filled: serde_json::Map<_, _> = members.iter().filter_map(member).collect();

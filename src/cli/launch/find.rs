@@ -15,13 +15,16 @@ use crate::proxy::Client;
 const USUAL_PORTS: [(&str, u16); 4] =
     [("Ollama", 11434), ("llama-server", 8080), ("LM Studio", 1234), ("vLLM", 8000)];
 
-/// The first backend on loopback that has a model, or else the first at all.
+/// The first backend at `OLLAMA_HOST` or a usual port that has a model, or else the first at all.
 pub async fn backend() -> Result<Upstream, String> {
-    let answers = join_all(USUAL_PORTS.map(|(_, port)| has_models(Upstream::local(port)))).await;
+    let ollama = std::env::var("OLLAMA_HOST").ok().and_then(|host| Upstream::parse(&host).ok());
+    let places: Vec<_> =
+        ollama.into_iter().chain(USUAL_PORTS.map(|(_, port)| Upstream::local(port))).collect();
+    let answers = join_all(places.iter().cloned().map(has_models)).await;
     let first = |wanted| answers.iter().position(|answer| *answer == Some(wanted));
     let usual = USUAL_PORTS.map(|(name, port)| format!("{name} on {port}")).join(", ");
     let found = first(true).or(first(false));
-    found.map(|position| Upstream::local(USUAL_PORTS[position].1)).ok_or(format!(
+    found.map(|position| places[position].clone()).ok_or(format!(
         "no backend answers on this machine ({usual}); start one, or give its URL with --upstream"
     ))
 }
@@ -32,9 +35,9 @@ async fn has_models(upstream: Upstream) -> Option<bool> {
     let (status, body) =
         client.fetch("/v1/models", Default::default(), None, Duration::from_secs(3)).await.ok()?;
     let [object, data, error] = Json::new(&body).pick(["object", "data", "error"]);
-    let is_loading = status == 503 && error.is_object();
-    (is_loading || status == 200 && (object.is("list") || data.is_array()))
-        .then(|| data.items().next().is_some())
+    let is_closed = matches!(status.as_u16(), 401 | 503) && !error.is_null();
+    let has_model = data.items().any(|model| survey::is_for_chat(model.get("id").word()));
+    (is_closed || status == 200 && (object.is("list") || data.is_array())).then_some(has_model)
 }
 
 pub async fn model(client: &Client, named: Option<&str>) -> Result<String, String> {

@@ -18,14 +18,21 @@ use crate::config::{Config, Upstream};
 use crate::proxy::{self, Client, Proxy};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Here the proxy takes a free port, --upstream is by default the backend that is found on this \
+                        machine, and ./config.toml is never read."
+)]
 pub struct Options {
     /// claude, codex, opencode, qwen or hermes. Any other program gets the usual variables.
     agent: Option<OsString>,
     /// The model to use [default: the backend's only or loaded one]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
-    /// The agent's own arguments; with no agent, a whole command
-    #[arg(last = true, value_name = "ARGS")]
+    /// The window to tell the agent of [default: the backend's, if it says]
+    #[arg(long, value_name = "TOKENS")]
+    window: Option<u64>,
+    /// The agent's own arguments. Put -- before them if any starts with a dash.
+    #[arg(value_name = "ARGS")]
     arguments: Vec<OsString>,
 }
 
@@ -51,11 +58,19 @@ pub fn agent_prompt_tokens() -> Result<u64, String> {
 }
 
 pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, String> {
-    let mut words = options.agent.into_iter().chain(options.arguments);
-    let name = words
-        .next()
+    let name = options
+        .agent
         .ok_or("name an agent (claude, codex, opencode, qwen or hermes), or a command after --")?;
     let agent = Agent::of(Path::new(&name))?;
+    let is_given = |flag: &&String| {
+        options.arguments.iter().any(|word| word.to_string_lossy().split('=').next() == Some(flag))
+    };
+    if let Some(flag) = agent.reserved.iter().find(is_given) {
+        return Err(format!(
+            "launch sets {}'s {flag} itself; put yours in the agent's own settings file",
+            name.display()
+        ));
+    }
     let program = which::which(&name).map_err(|_| match &agent.install {
         Some(install) => format!("{} is not installed; get it with `{install}`", name.display()),
         None => format!("there is no program {} to run; check its name and PATH", name.display()),
@@ -65,19 +80,21 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
         config.upstream = find::backend().await?;
     }
     let named = config.policy("").tools.model;
-    let model = find::model(&Client::new(&config, &proxy::fresh_id())?, named.as_deref()).await?;
+    let model = find::model(&Client::new(&config, &proxy::fresh_id())?, named.as_deref()).await;
+    let model = model.map_err(|error| format!("{}: {error}", config.upstream))?;
     config.models.force_model(&model);
     (config.listen, config.access.drops_client_keys) = (defaults().listen, true);
     let proxy = Proxy::new(config)?;
     let profile = proxy.probes.profile(&model, &survey::own_headers(&proxy.client)).await;
-    let window = survey::window(&proxy.config, &model, &profile);
+    let given = options.window.map(|tokens| survey::Window { tokens, fix: "raise it, and --window".into() });
+    let window = given.or_else(|| survey::window(&proxy.config, &model, &profile));
 
     let no_file = |error| format!("cannot write to {}: {error}", std::env::temp_dir().display());
     let mut temporary = tempfile::Builder::new();
     let folder = temporary.prefix("toolcall-proxy-").tempdir().map_err(no_file)?;
     let (log, log_path) =
         temporary.suffix(".log").tempfile().and_then(|file| Ok(file.keep()?)).map_err(no_file)?;
-    let _flushed_at_exit = logging::start(proxy.config.log, log, proxy.dropped_log_lines());
+    let flushed = logging::start(proxy.config.log, log, proxy.dropped_log_lines());
     let url = in_background(proxy.clone())?.to_string();
 
     let key = proxy.config.access.api_keys.first().map_or("unused", |key| key.expose());
@@ -85,7 +102,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
         Target { url: &url, key, model: &model, window: window.as_ref().map(|window| window.tokens) };
     let mut command = Command::new(&program);
     agent.prepare(&mut command, &target, folder.path())?;
-    command.args(words).envs(without_web_proxy());
+    command.args(&options.arguments).envs(without_web_proxy());
 
     if let Some(survey::Window { tokens, fix }) =
         window.as_ref().filter(|window| window.tokens < agent.prompt_tokens)
@@ -95,12 +112,23 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
             "Warning: {name} needs a window of about {needed} tokens, and this one has {tokens}; {fix}."
         ));
     }
-    let size = window.map_or("window unknown".into(), |window| format!("window of {} tokens", window.tokens));
+    if window.is_none() && agent.prompt_tokens > 0 {
+        say(
+            "Warning: the backend does not say how large its window is, so the agent will guess; give it with --window.",
+        );
+    }
+    let size =
+        window.map_or("window unknown".into(), |window| format!("window of up to {} tokens", window.tokens));
     say(format!("Backend: {} at {}", profile.server.name, proxy.config.upstream));
     say(format!("Model:   {model} ({size})"));
     say(format!("Status:  {url}/_proxy/"));
     say(format!("Log:     {}", log_path.display()));
-    child::run(&mut command).await.map_err(|error| format!("cannot run {}: {error}", program.display()))
+    let status = child::run(&mut command).await;
+    drop(flushed);
+    if log_path.metadata().is_ok_and(|log| log.len() == 0) {
+        _ = std::fs::remove_file(log_path);
+    }
+    status.map_err(|error| format!("cannot run {}: {error}", program.display()))
 }
 
 /// A web proxy that the user has set cannot reach our loopback port.

@@ -26,6 +26,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
 fn children<'a>(cursor: &mut Cursor<'a>, parent: &str, place: Place) -> Read<Members<'a>> {
     let mut members = Vec::new();
     loop {
+        cursor.count_value()?;
         cursor.expect("<")?;
         let is_closer = cursor.eat("/")?;
         let name = cursor.word("_-.$@: ")?;

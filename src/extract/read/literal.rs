@@ -147,6 +147,7 @@ pub fn list<'a>(
         return Ok(());
     }
     loop {
+        cursor.count_value()?;
         item(cursor, place)?;
         blank(cursor, place)?;
         let comma = cursor.eat_byte(b',')?;

@@ -2,6 +2,8 @@
 //!
 //! It looks like any markup, so it is prose unless every child is one of the tool's parameters.
 
+use std::collections::HashSet;
+
 use super::{Written, xml};
 use crate::extract::cursor::{AMBIGUOUS, Cursor, Read, Stop};
 use crate::extract::tools::{Tool, Tools};
@@ -22,11 +24,11 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
     if cursor.sees("<parameter=")? {
         return Ok(Written::new(name, xml::parameters(cursor, &xml::QWEN_IN_ELEMENT, Some(tool))?));
     }
-    let mut members = Members::new();
+    let (mut members, mut given) = (Members::new(), HashSet::new());
     loop {
         let start = cursor.at;
         match tag(cursor)? {
-            Some(Tag::Opens(key)) if members.iter().any(|(given, _)| given == key) => return Err(AMBIGUOUS),
+            Some(Tag::Opens(key)) if !given.insert(key) => return Err(AMBIGUOUS),
             Some(Tag::Opens(key)) if tool.schema().declares(key) => {
                 members.push((key.into(), Value::Raw(value(cursor, key, tool)?, Hint::None)));
             }

@@ -60,7 +60,7 @@ pub struct Scanner {
     drafts_from: usize,
     mode: Mode,
     quoting: Quoting,
-    quotation: Quotation,
+    pub quotation: Quotation,
     /// Readers have rejected all quoted text before this, and do not read it again.
     quoted_from: usize,
     /// Reasoning openers that were only mentioned, whose closers are therefore no orphans.
@@ -356,6 +356,7 @@ impl Scanner {
                 Err(Reason::MidLine)
             }
             Some(reason) if form >= Form::Untagged => Err(reason),
+            _ if !self.findings.has_room_for(block.calls.len()) => Err(Reason::TooLarge),
             _ => rules.judge(block, self.quoting.starts_line(), cursor.repairs),
         };
         match verdict {
@@ -368,7 +369,7 @@ impl Scanner {
                     self.findings.call(found, is_mid_line);
                 }
                 if let Phase::Addressed(family) = self.phase
-                    && family.opens_call(&Cursor { at: 0, ..*cursor })
+                    && family.opens_call(&cursor.at_start())
                 {
                     self.phase = Phase::Answer;
                 }
@@ -399,7 +400,7 @@ impl Scanner {
         rules: &Rules,
     ) {
         let is_later_payload = matches!(self.mode, Mode::Wrapper(_))
-            && Cursor { at: 0, ..*cursor }.sees(format.opener.marker()) != Ok(true);
+            && cursor.at_start().sees(format.opener.marker()) != Ok(true);
         let read = &cursor.text[..cursor.at];
         if let Some(end) = self.channel_end(read, read.ceil_char_boundary(1)) {
             // The model gave up on a draft, so its closer is not inside an argument after all.
@@ -427,7 +428,7 @@ impl Scanner {
 
     /// Whether the call that has been read up to the cursor is only shown.
     fn is_shown(&self, cursor: &Cursor, rules: &Rules) -> bool {
-        self.quoting.follows_quote_mark() || self.is_example(&Cursor { at: 0, ..*cursor }, rules)
+        self.quoting.follows_quote_mark() || self.is_example(&cursor.at_start(), rules)
     }
 
     fn reject(&mut self, format: &Format, reason: Reason, rules: &Rules) {

@@ -60,7 +60,7 @@ const DROPS: Table = &[
     ("invented_result", "The model went on to invent its tool's result, which was dropped", ""),
     ("parallel_off", "A call after the first was dropped, since the request forbids parallel calls", ""),
     ("web_not_run", "A web search was not run", "web.max_rounds"),
-    ("replaced", "This round's call took the place of the earlier attempt", "tools.retries"),
+    ("replaced", "This round's reply took the place of the earlier attempt", "tools.retries"),
     ("not_allowed", "A call that tool_choice rules out was dropped", ""),
     ("malformed", "A call with no name or with broken arguments was dropped", "tools.retries"),
     ("cut_off", "A call that the reply ends inside was dropped; the client's token limit may be too low", ""),
@@ -150,12 +150,17 @@ pub fn round(record: &Record, position: usize) -> Vec<Note> {
         let text = format!("The backend has no place for {}, left out", round.left_out.join(", "));
         notes.push(Note::new("change", "left_out", text, "upstream.api"));
     }
-    notes.extend(
-        round
-            .refusal
-            .iter()
-            .map(|words| Note::new("warning", "refusal", format!("The backend said: {words}"), "")),
-    );
+    notes.extend(round.refusal.as_deref().map(|words| match words {
+        "" => Note::new(
+            "warning",
+            "refusal",
+            "The backend answered with an error, whose words may quote the prompt".into(),
+            "log.content",
+        ),
+        _ => {
+            Note::new("warning", "refusal", format!("The backend said: {}", words.trim_end_matches('.')), "")
+        }
+    }));
     for (format, count) in counts.calls.0 {
         let text = match format {
             "native" => format!("Calls that the backend parsed: {count}"),
@@ -188,13 +193,17 @@ fn rejection(name: &'static str) -> Note {
     let reason =
         Reason::ALL.iter().copied().find(|reason| reason.name() == name).unwrap_or(Reason::Malformed);
     let setting = match reason {
-        Reason::TextFollows | Reason::NotAllowed | Reason::Quoted => "tools.untagged",
+        Reason::NotAllowed | Reason::Quoted | Reason::TextFollows => "tools.untagged",
         Reason::Undeclared => "tools.unknown_names",
         Reason::TooLarge => "limits.held_bytes",
         _ if reason.is_unreadable() => "tools.retries",
         _ => "",
     };
-    Note::new("rejection", name, format!("A call stayed text: {reason}"), setting)
+    let why = match reason {
+        Reason::TextFollows => "it is bare or in a code fence, and more text follows it".into(),
+        _ => reason.to_string(),
+    };
+    Note::new("rejection", name, format!("A call stayed text: {why}"), setting)
 }
 
 #[cfg(test)]

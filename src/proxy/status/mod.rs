@@ -14,7 +14,7 @@ use http::header::{
 use http::request::Parts;
 
 use super::access;
-use super::exchange::offload;
+use super::heavy::offload;
 use super::state::Proxy;
 use crate::model::Error;
 

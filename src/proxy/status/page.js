@@ -68,8 +68,8 @@ function modelRow(model) {
   const routes = model.missing_routes.join(", ");
   return element("li", "", element("strong", "", model.name || "(no name)"), facts(
     tools[model.takes_tools],
-    routes ? `translated for ${routes}` : "no route found missing",
-    model.window ? `window of ${count(model.window)} tokens` : "window unknown",
+    routes ? `translated for ${routes}` : "asked on its clients' own routes",
+    model.window ? `window now ${count(model.window)} tokens` : "window unknown",
     model.rungs.length > 0 && `needs ${model.rungs.join(", ").replaceAll("_", " ")}`,
   ));
 }
@@ -184,6 +184,10 @@ async function update() {
   const problem = await refresh().catch(() => "The proxy does not answer. It may have stopped.");
   fill(byId("problem"), problem || "");
   byId("problem").hidden = !problem;
+  if (problem) {
+    byId("backend").replaceChildren();
+    byId("live-section").hidden = true;
+  }
 }
 
 byId("attention").addEventListener("change", filter);

@@ -99,7 +99,7 @@ fn finished(proxy: &Proxy, turn: &Finished) -> Value {
         "model": record.model,
         "outcome": record.outcome.name(),
         "error": error.map(|error| proxy.client.redact(error)),
-        "needs_attention": record.needs_attention() || record.has_quoted_call(),
+        "needs_attention": record.needs_attention() || record.has_unmade_call(),
         "tools": record.tools,
         "input_tokens": record.input_tokens,
         "output_tokens": record.output_tokens,

@@ -10,7 +10,9 @@ const MAX_INLINED: usize = 64 << 10;
 const SILENT: [&str; 7] = ["$schema", "$id", "$comment", "$anchor", "$defs", "definitions", "title"];
 
 pub fn plain(schema: Json) -> String {
-    let mut plain = Reader { root: schema, open: Vec::new(), room: MAX_INLINED }.schema(schema, 0);
+    // Many small tools must not each grow to the limit.
+    let room = MAX_INLINED.min(8 * schema.raw().len());
+    let mut plain = Reader { root: schema, open: Vec::new(), room }.schema(schema, 0);
     plain.kind = Json::new("\"object\"");
     plain.write().or("properties", json::EMPTY_OBJECT).to_string()
 }

@@ -83,7 +83,9 @@ fn read_tools<'a>(entry: Json<'a>, source: Json<'a>) -> Vec<Tool<'a>> {
     if !kind.is("namespace") {
         return fields::read_tool(entry).map(|tool| Tool { source, ..tool }).into_iter().collect();
     }
-    let (namespace, members) = (name.text(), members.items().filter_map(fields::read_tool));
+    // Each tool has a copy, so a name that is far too long for any backend is not even decoded.
+    let namespace = if name.raw().len() > 1024 { name.word().into() } else { name.text() };
+    let members = members.items().filter_map(fields::read_tool);
     members.map(|member| Tool { namespace: Some(namespace.clone()), source, ..member }).collect()
 }
 

@@ -89,6 +89,7 @@ impl<'a, 'd> Reading<'a, 'd> {
                 }
                 return Err(cursor.unexpected(&[dialect.parameter, dialect.call_end]));
             };
+            cursor.count_value()?;
             self.given.insert(tag.name.clone());
             let hint = dialect.eat_type(cursor)?.unwrap_or(tag.hint);
             let text = if tag.is_empty { Some("") } else { self.value(cursor)? };
