@@ -25,10 +25,9 @@ def main() -> None:
     print("| Scenario | Unit | Proxy | nginx | Ratio |\n|---|---|---:|---:|---:|")
     for name in options.scenarios:
         unit, measure = SCENARIOS[name]
-        mode = "prompt" if name.startswith("prompt") else "auto"
         with (
             scripted.serve(lambda exchange: exchange.reply({}, 404)) as backend,
-            servers.proxy(backend.url, binary=binary, tools_mode=mode) as proxy,
+            servers.proxy(backend.url, binary=binary) as proxy,
             servers.nginx(backend.server_port) as nginx,
         ):
             pair = [Bench(backend, proxy, converts=True), Bench(backend, nginx, converts=False)]

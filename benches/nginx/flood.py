@@ -1,4 +1,7 @@
-"""Saturation. A Python backend would be the limit, so here the backend is nginx with a fixed reply."""
+"""Saturation. A Python backend would be the limit, so here the backend is nginx with a fixed reply.
+
+The proxy has one serving thread, and so the nginx beside it has one worker.
+"""
 
 import contextlib
 import selectors
@@ -16,7 +19,7 @@ def requests_per_second(is_proxy: bool, body: bytes, reply: str) -> float:
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(servers.nginx(1, location=fixed))
         front = (
-            servers.proxy(backend.url, binary=install.binary("--release")) if is_proxy else servers.nginx(backend.port)
+            servers.proxy(backend.url, binary=install.binary("--release")) if is_proxy else servers.nginx(backend.port, workers="1")
         )
         port = stack.enter_context(front).port
         request = b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%s" % (

@@ -25,10 +25,19 @@ class Bench:
     server: Server
     converts: bool
 
-    def play(self, answer: Callable[[Exchange], None]) -> None:
-        self.backend.answer = lambda exchange: (
-            answer(exchange) if scripted.wire_of(exchange.path) else exchange.reply({}, 404)
-        )
+    def play(self, answer: Callable[[Exchange], None], wire: str = "chat", takes_tools: bool = True) -> None:
+        """The backend serves one wire, and passes for llama-server."""
+        props = {"chat_template_caps": {"supports_tools": takes_tools}}
+
+        def route(exchange: Exchange) -> None:
+            if scripted.wire_of(exchange.path) == wire:
+                answer(exchange)
+            elif exchange.path == "/props":
+                exchange.reply(props)
+            else:
+                exchange.reply({}, 404)
+
+        self.backend.answer = route
 
     def connect(self, port: int = 0) -> contextlib.closing[HTTPConnection]:
         return contextlib.closing(HTTPConnection("127.0.0.1", port or self.server.port, timeout=120))
@@ -70,7 +79,7 @@ def request(stream: bool, history_kb: int = 1, tools: int = 10) -> bytes:
     return json.dumps({"model": "m", "stream": stream, "messages": messages, "tools": declared}).encode()
 
 
-def paced(text: str, wire: str, bench: Bench) -> float:
+def paced(text: str, wire: str, client_wire: str, bench: Bench) -> float:
     """50 streams of 100 events a second, each event in a write of its own."""
     frames, body = scripted.frames(wire, text, 4), request(True)
 
@@ -80,16 +89,16 @@ def paced(text: str, wire: str, bench: Bench) -> float:
             exchange.send(frame)
             time.sleep(0.01)
 
-    bench.play(answer)
-    ask = partial(bench.stream, body, wire, b'"tool_calls"' if "<tool_call>" in text else b"")
+    bench.play(answer, wire)
+    ask = partial(bench.stream, body, client_wire if bench.converts else wire, b'"tool_calls"' if "<tool_call>" in text else b"")
     with ThreadPoolExecutor(50) as pool:
         return bench.cpu(lambda: list(pool.map(lambda _: ask(), range(50)))) / (50 * len(frames)) * 1e6
 
 
-def whole(history_kb: int, tools: int, bench: Bench) -> float:
+def whole(history_kb: int, tools: int, takes_tools: bool, bench: Bench) -> float:
     """Unstreamed requests on one connection, each answered with a call."""
     body, reply = request(False, history_kb, tools), json.dumps(scripted.whole("chat", call(200))).encode()
-    bench.play(lambda exchange: exchange.reply(reply))
+    bench.play(lambda exchange: exchange.reply(reply), takes_tools=takes_tools)
     with bench.connect() as connection:
 
         def ask_often() -> None:
@@ -156,18 +165,19 @@ def saturation(bench: Bench) -> float:
 
 
 SCENARIOS: dict[str, tuple[str, Callable[[Bench], float]]] = {
-    "text": ("CPU µs/event", partial(paced, prose(800), "chat")),
+    "text": ("CPU µs/event", partial(paced, prose(800), "chat", "chat")),
     **{
-        f"text-{wire}": ("CPU µs/event", partial(paced, prose(800), wire))
+        f"text-{wire}": ("CPU µs/event", partial(paced, prose(800), wire, wire))
         for wire in ["ollama", "messages", "responses"]
     },
-    "call": ("CPU µs/event", partial(paced, call(750), "chat")),
-    "request": ("CPU µs/request", partial(whole, 100, 30)),
-    "request-1MB": ("CPU µs/request", partial(whole, 1000, 30)),
-    "request-300-tools": ("CPU µs/request", partial(whole, 100, 300)),
-    "prompt": ("CPU µs/request", partial(whole, 100, 30)),
-    "prompt-1MB": ("CPU µs/request", partial(whole, 1000, 30)),
-    "prompt-300-tools": ("CPU µs/request", partial(whole, 100, 300)),
+    "translated": ("CPU µs/event", partial(paced, prose(800), "chat", "messages")),
+    "call": ("CPU µs/event", partial(paced, call(750), "chat", "chat")),
+    "request": ("CPU µs/request", partial(whole, 100, 30, True)),
+    "request-1MB": ("CPU µs/request", partial(whole, 1000, 30, True)),
+    "request-300-tools": ("CPU µs/request", partial(whole, 100, 300, True)),
+    "prompt": ("CPU µs/request", partial(whole, 100, 30, False)),
+    "prompt-1MB": ("CPU µs/request", partial(whole, 1000, 30, False)),
+    "prompt-300-tools": ("CPU µs/request", partial(whole, 100, 300, False)),
     "call-400KB": ("CPU ms", partial(large_call, 400_000)),
     "call-4MB": ("CPU ms", partial(large_call, 4_000_000)),
     "idle": ("MB", lambda bench: process.resident_mb(bench.server)),

@@ -1,8 +1,9 @@
 //! Writes the log on a thread of its own, so that a full pipe or a slow disk never stops the proxy.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
@@ -12,6 +13,7 @@ use tracing_subscriber::{Layer, filter, fmt};
 
 use crate::config::Log;
 
+const PAUSE: Duration = Duration::from_millis(10);
 const MAX_LINES: usize = 2048;
 /// Only `log.content` makes lines long enough to reach this first.
 const MAX_BYTES: usize = 16 << 20;
@@ -19,7 +21,7 @@ const MAX_BYTES: usize = 16 << 20;
 /// Lines that find the queue full are counted in `dropped`. The rest are flushed when the guard is dropped.
 pub fn start(log: Log, out: impl Write + Send + 'static, dropped: Counter) -> WorkerGuard {
     let waiting = Arc::new(AtomicUsize::new(0));
-    let out = Dequeue { out, waiting: waiting.clone() };
+    let out = Dequeue { out: BufWriter::new(out), waiting: waiting.clone() };
     let (queue, guard) = NonBlockingBuilder::default().buffered_lines_limit(MAX_LINES + 1).finish(out);
     let writer = Enqueue { queue, waiting, dropped };
     let lines =
@@ -70,7 +72,8 @@ impl<W: Write> Write for Dequeue<W> {
         written.map(|()| line.len())
     }
 
+    /// It is called whenever the queue is empty. Lines that come during the pause need not wake this thread.
     fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        self.out.flush().inspect(|()| std::thread::sleep(PAUSE))
     }
 }

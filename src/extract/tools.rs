@@ -134,6 +134,10 @@ impl Tools {
 
     /// An exact match, or else the only one that ignores case and a `functions.` prefix.
     pub fn find(&self, name: &str) -> Option<&Tool> {
+        // Most names are right, and most lists short, so this mostly spares building the index.
+        if let Some(tool) = self.list.iter().take(MAX_ALIKE).find(|tool| tool.name() == name) {
+            return Some(tool);
+        }
         let alike =
             |name| self.from(name).take_while(move |entry| self.spelling(*entry).eq_ignore_ascii_case(name));
         let exact = |name| alike(name).find(|entry| entry.alias.is_none() && self.spelling(*entry) == name);

@@ -43,7 +43,7 @@ impl From<bool> for Raw<'_> {
 
 impl From<Object<'_>> for Raw<'_> {
     fn from(object: Object<'_>) -> Self {
-        Self(object.written().into_owned().into())
+        Self(object.into_text().into())
     }
 }
 
@@ -57,10 +57,12 @@ pub const EMPTY_ARRAY: Json = Json("[]");
 pub const EMPTY_OBJECT: Json = Json("{}");
 
 pub fn array<'a>(items: impl IntoIterator<Item = impl Into<Raw<'a>>>) -> Raw<'static> {
-    let mut out = String::from("[");
+    let items: Vec<Raw> = items.into_iter().map(Into::into).collect();
+    let mut out = String::with_capacity(items.iter().map(|item| item.0.len() + 1).sum::<usize>() + 2);
+    out.push('[');
     for item in items {
         out.push_str(if out.len() > 1 { "," } else { "" });
-        out.push_str(&item.into().0);
+        out.push_str(&item.0);
     }
     out.push(']');
     Raw(out.into())
@@ -159,6 +161,11 @@ impl<'a> Object<'a> {
         self.members.retain(|(name, _)| !keys.iter().any(|key| name.eq_ignore_ascii_case(key)));
         self.source = self.source.filter(|_| self.members.len() == before);
         self
+    }
+
+    /// As `to_string`, but with one copy fewer.
+    pub fn into_text(self) -> String {
+        self.written().into_owned()
     }
 
     fn written(&self) -> Cow<'a, str> {

@@ -174,9 +174,13 @@ impl<'a> Text<'a> {
 
     /// Adds to its end, in time that does not depend on its length.
     pub fn push(&mut self, more: &str) {
+        self.append(&Text::new(more));
+    }
+
+    pub fn append(&mut self, more: &Text) {
         let json = self.json.to_mut();
         json.pop();
-        json.push_str(&Raw::from(more).0[1..]);
+        json.push_str(&more.json[1..]);
         self.source = Json::NULL;
     }
 }

@@ -90,7 +90,11 @@ impl<'a> Writer<'a, '_> {
 
     /// The model's past words as it wrote them, if that is not as the client got them.
     fn respelt_words(&self, part: &Part) -> Option<String> {
-        match self.shown.respell_words(&part.text()?) {
+        let Part::Text(text) = part else { return None };
+        if !self.shown.may_bear_on(text.json().raw()) {
+            return None;
+        }
+        match self.shown.respell_words(&text.decoded()) {
             Cow::Owned(words) => Some(words),
             Cow::Borrowed(_) => None,
         }

@@ -6,15 +6,14 @@ pub mod chatml;
 mod history;
 mod respell;
 mod schema;
+mod tools;
 mod wording;
 
-use respell::Shown;
 pub use respell::{Restorer, respell, restore_arguments};
 pub use schema::call_schema;
 pub use wording::{ANSWER_NOW, CALL_AGAIN, CALL_NOW, Wording, correction, inline_reasoning, not_run};
 
-use crate::json::{object, respace};
-use crate::model::{Message, Part, Role, Tool};
+use crate::model::{Message, Part, Role, Text, Tool};
 
 /// What the system message is to say about tools.
 pub struct Brief<'a> {
@@ -27,9 +26,8 @@ pub struct Brief<'a> {
 
 /// Rewrites a conversation so that it holds only text, and whatever else the client attached.
 pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) -> Vec<Message<'a>> {
-    let mut shown = Shown::default();
-    let tools: Vec<_> = brief.tools.iter().map(|tool| shown.respell(&signature(tool)).into_owned()).collect();
-    let mut history = history::as_text(history, wording, shown);
+    let tools = tools::prompt(brief, wording);
+    let mut history = history::as_text(history, wording, tools.shown.clone());
     if brief.tools.is_empty() || history.is_empty() {
         return history;
     }
@@ -37,15 +35,10 @@ pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) 
         history.insert(0, Message::said(Role::System, brief.default_system.unwrap_or_default()));
     }
     let system = &mut history[0];
-    let gap = if system.text().is_empty() { "" } else { "\n" };
-    system
-        .parts
-        .push(Part::said(&[gap, &wording.tools(&tools, brief.must_call, brief.wants_one_call)].concat()));
+    let has_text = system.parts.iter().any(|part| matches!(part, Part::Text(text) if !text.is_empty()));
+    let mut text = Text::new(if has_text { "\n" } else { "" });
+    text.append(&tools.text);
+    system.parts.push(Part::Text(text));
     system.is_intact = false;
     history
-}
-
-fn signature(tool: &Tool) -> String {
-    // Spaced as models saw it in training.
-    respace(&object! { "type": "function", "function": tool.as_function("parameters") }.to_string(), " ")
 }

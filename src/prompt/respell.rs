@@ -68,7 +68,7 @@ pub(super) fn respell_delimiters(text: &str) -> Cow<'_, str> {
 ///
 /// If the model then wrote one of them, it copied the caret too. If it wrote another, it had no caret to
 /// copy. That is how a past turn gets back the model's own bytes with nothing stored.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Shown(HashSet<String>);
 
 impl Shown {
@@ -88,6 +88,11 @@ impl Shown {
         let is_reasoning = |rest: &str| marker(rest).to_ascii_lowercase().contains("think");
         let has_reasoning = text.trim_start().starts_with(['<', '[']) && is_reasoning(text.trim_start());
         insert_carets(text, |rest| self.was_copied(rest) && !(has_reasoning && is_reasoning(rest)))
+    }
+
+    /// Whether words that are written so in JSON could need respelling at all.
+    pub fn may_bear_on(&self, json: &str) -> bool {
+        !self.0.is_empty() || has_any_caret(json)
     }
 
     fn was_copied(&self, rest: &str) -> bool {
@@ -120,9 +125,13 @@ fn restore(text: &str) -> Cow<'_, str> {
 
 /// Takes the carets out of a call's arguments, however their JSON is escaped.
 pub fn restore_arguments(arguments: &mut String) {
-    if arguments.contains(CARET) || arguments.contains("\\u2038") {
+    if has_any_caret(arguments) {
         *arguments = restore(&respace(arguments, "")).into_owned();
     }
+}
+
+fn has_any_caret(json: &str) -> bool {
+    json.contains(CARET) || json.contains("\\u2038")
 }
 
 fn insert_carets(text: &str, is_wanted: impl Fn(&str) -> bool) -> Cow<'_, str> {

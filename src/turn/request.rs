@@ -86,7 +86,7 @@ pub fn prepare(state: &State, round: &Round) -> Result<Prepared, Error> {
     {
         prepared.body = Object::of(Json::new(&prepared.body))
             .without(context.wire.reasoning_switches())
-            .to_string()
+            .into_text()
             .into();
         prepared.left_out.push("thinking".into());
     }
@@ -140,7 +140,7 @@ fn prepare_content(state: &State, round: &Round) -> Result<Prepared, Error> {
                 .map_err(|unsupported| refusal(round, &unsupported))?;
         }
         None if is_renamed => {
-            prepared.body = fields.clone().with("model", context.model()).to_string().into()
+            prepared.body = fields.clone().with("model", context.model()).into_text().into()
         }
         None => {}
     }

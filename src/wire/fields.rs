@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::json::{Json, Object, Raw, array, object};
 use crate::model::{
     Extra, Format, Image, Message, Need, Opaque, Part, Request, Role, Search, Terms, Text, Thinking, Tool,
-    ToolChoice, ToolKind, text_of,
+    ToolChoice, ToolKind,
 };
 
 /// The fields with which local servers hold a reply to a grammar.
@@ -238,7 +238,14 @@ pub fn write_content<'a>(parts: &'a [Part], block: impl Fn(&'a Part) -> Option<R
 pub fn write_text<'a>(parts: &'a [Part]) -> Raw<'a> {
     match parts {
         [Part::Text(text)] => text.json().into(),
-        _ => Raw::from(&*text_of(parts)),
+        // They are joined as they are written, which spares decoding them.
+        _ => {
+            let texts = parts
+                .iter()
+                .filter_map(|part| if let Part::Text(text) = part { Some(text.json().word()) } else { None });
+            Raw(format!("\"{}\"", texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\\n"))
+                .into())
+        }
     }
 }
 

@@ -45,7 +45,7 @@ impl BackendWire for Completions {
             .with("max_tokens", request.outline.max_tokens)
             .maybe("response_format", request.new_format().map(|format| chat::format(format, dialect)))
             .maybe("stream_options", request.outline.is_streamed.then(|| object! { "include_usage": true }));
-        Ok(Written { body: body.to_string(), left_out })
+        Ok(Written { body: body.into_text(), left_out })
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
@@ -95,7 +95,7 @@ impl BackendWire for Generate {
             .with("options", options.with("stop", stop))
             .maybe("format", request.new_format().map(ollama::format))
             .maybe(ollama::KEEP_ALIVE, request.sampling.get(ollama::KEEP_ALIVE).present());
-        Ok(Written { body: body.to_string(), left_out })
+        Ok(Written { body: body.into_text(), left_out })
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {

@@ -141,3 +141,26 @@ fn recorded_probes_choose_the_mode() {
         assert_eq!(backend.asked(Chat.path())[0]["tools"].is_null(), is_prompt, "{name}");
     }
 }
+
+#[test]
+fn a_real_models_reasoning_is_split_from_its_call_on_every_wire() {
+    let (proxy, _backend) = start(&["upstream_api=ollama"], |exchange| match exchange.path() {
+        "/api/chat" => {
+            let stream = include_str!("../data/captures/ollama.smollm3-reasoning.ndjson");
+            exchange.whole(200, &["content-type: application/x-ndjson"], stream)
+        }
+        _ => exchange.json(404, "{}"),
+    });
+    for (wire, stream) in every_way() {
+        let tool = json!({"name": "get_weather", "parameters": {"type": "object"}});
+        let answer = proxy.ask(wire, &merged(wire.request("go", &[tool], stream), wire.thinking()));
+        // The reasoning holds a draft of the same call.
+        assert_eq!(answer.calls, [json!({"name": "get_weather", "arguments": {"city": "Oslo"}})]);
+        assert!(answer.reasoning.starts_with("Okay, the user") && answer.reasoning.contains("get_weather\""));
+        assert!(
+            answer.text.starts_with("Current weather") && !answer.raw.contains("think>"),
+            "{}",
+            answer.text
+        );
+    }
+}

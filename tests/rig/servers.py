@@ -88,7 +88,7 @@ def proxy(
 
 
 @contextlib.contextmanager
-def nginx(*upstream_ports: int, location: str = "") -> Iterator[Server]:
+def nginx(*upstream_ports: int, location: str = "", workers: str = "auto") -> Iterator[Server]:
     """nginx as an unbuffered reverse proxy with kept-alive backend connections."""
     port, servers = free_port(), " ".join(f"server 127.0.0.1:{one} max_fails=0;" for one in upstream_ports)
     with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +98,7 @@ def nginx(*upstream_ports: int, location: str = "") -> Iterator[Server]:
         )
         config = Path(folder, "nginx.conf")
         config.write_text(f"""
-            daemon off; pid {folder}/pid; worker_processes auto; worker_rlimit_nofile 16384;
+            daemon off; pid {folder}/pid; worker_processes {workers}; worker_rlimit_nofile 16384;
             events {{ worker_connections 8000; }}
             http {{
                 {paths}

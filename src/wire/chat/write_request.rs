@@ -27,7 +27,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
     body =
         body.maybe("response_format", request.new_format().map(|format| spelling::format(format, dialect)));
     if request.source.is_some() {
-        return Written { body: body.to_string(), left_out };
+        return Written { body: body.into_text(), left_out };
     }
 
     let is_taken = |name: &str| {
@@ -43,7 +43,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
         .with("stream", outline.is_streamed)
         // The other wires always count tokens, and this one only if asked.
         .maybe("stream_options", outline.is_streamed.then(|| object! { "include_usage": true }));
-    Written { body: body.to_string(), left_out }
+    Written { body: body.into_text(), left_out }
 }
 
 fn with_thinking<'a>(
@@ -69,7 +69,7 @@ pub fn function(tool: &Tool) -> String {
     // TabbyAPI refuses a tool with no description.
     let function = tool.as_function("parameters").or("description", "");
     object! { "type": "function", "function": function.maybe("strict", tool.fields.get("strict").is_true().then_some(true)) }
-        .to_string()
+        .into_text()
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {

@@ -186,7 +186,7 @@ fn document<'a>(block: Json<'a>, content: Json<'a>) -> Part<'a> {
 pub fn write(request: &Request) -> Result<Written, Unsupported> {
     request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
     let base = fields::request_base(request);
-    let mut body = fields::write_tools(base, request, |tool| tool.as_function("input_schema").to_string());
+    let mut body = fields::write_tools(base, request, |tool| tool.as_function("input_schema").into_text());
     if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
         body = body
             .without(&["tool_choice"])
@@ -205,7 +205,7 @@ pub fn write(request: &Request) -> Result<Written, Unsupported> {
     // All results of one turn must share a message.
     let runs = messages.chunk_by(|one, next| one.role == Role::Tool && next.role == Role::Tool);
     Ok(Written {
-        body: body.with("messages", array(runs.map(write_message))).to_string(),
+        body: body.with("messages", array(runs.map(write_message))).into_text(),
         left_out: Vec::new(),
     })
 }

@@ -54,7 +54,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
     let mut body = fields::write_tools(body, request, write_request::function);
     body = body.maybe("format", request.new_format().map(spelling::format));
     if request.source.is_some() {
-        return Ok(Written { body: body.to_string(), left_out: Vec::new() });
+        return Ok(Written { body: body.into_text(), left_out: Vec::new() });
     }
 
     let (options, mut left_out) = spelling::options(request);
@@ -76,7 +76,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
         (Some(_), _) => body.set("think", true),
     }
     let body = body.with("options", options).with("stream", request.outline.is_streamed);
-    Ok(Written { body: body.to_string(), left_out })
+    Ok(Written { body: body.into_text(), left_out })
 }
 
 fn message<'a>(message: &'a Message) -> Result<Raw<'a>, Unsupported> {

@@ -10,5 +10,5 @@ pub fn sets_window(request: Json) -> bool {
 
 pub fn with_window(request: Json, tokens: Option<u64>, forbids_cut: bool) -> String {
     let options = tokens.map(|tokens| Object::of(request.get("options")).with("num_ctx", tokens));
-    Object::of(request).maybe("options", options).maybe("truncate", forbids_cut.then_some(false)).to_string()
+    Object::of(request).maybe("options", options).maybe("truncate", forbids_cut.then_some(false)).into_text()
 }

@@ -168,7 +168,7 @@ fn item(source: Json) -> Message {
         "function_call" => (Role::Assistant, call(ToolKind::Function, name.text(), arguments.text_or_raw())),
         "custom_tool_call" => (
             Role::Assistant,
-            call(ToolKind::Custom, name.text(), object! { "input": input }.to_string().into()),
+            call(ToolKind::Custom, name.text(), object! { "input": input }.into_text().into()),
         ),
         "tool_search_call" => {
             (Role::Assistant, call(ToolKind::ToolSearch, "tool_search".into(), arguments.text_or_raw()))
@@ -179,7 +179,7 @@ fn item(source: Json) -> Message {
         "tool_search_output" => {
             let found = tools.items().flat_map(|entry| read_tools(entry, entry));
             let names = array(found.map(|tool| Raw::from(&*tool.function_name())));
-            (Role::Tool, result(vec![Part::said(&object! { "tools": names }.to_string())]))
+            (Role::Tool, result(vec![Part::said(&object! { "tools": names }.into_text())]))
         }
         "web_search_call" => (Role::Assistant, Part::Search(items::read_search(source).into())),
         "reasoning" => {
@@ -202,7 +202,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
     if request.outline.tools.iter().all(|tool| tool.source.is_null()) {
         request.outline.check_function_names()?;
     }
-    let function = |tool: &Tool| tool.as_function("parameters").with("type", "function").to_string();
+    let function = |tool: &Tool| tool.as_function("parameters").with("type", "function").into_text();
     let mut body = fields::write_tools(fields::request_base(request), request, function);
     if let Some(choice) = request.new_choice().filter(|_| body.has("tools") || body.has("tool_choice")) {
         body = body.without(&["tool_choice"]).maybe("tool_choice", tool_choice(choice));
@@ -224,7 +224,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
     Ok(Written {
         body: body
             .with("input", array(messages.iter().flat_map(|message| write_items(message, dialect))))
-            .to_string(),
+            .into_text(),
         left_out: Vec::new(),
     })
 }

@@ -1,0 +1,57 @@
+//! The part of the system text that lists the tools. Agents send the same ones with every turn, so it is cached.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::respell::Shown;
+use super::{Brief, Wording};
+use crate::json::{object, respace};
+use crate::model::{Text, Tool};
+
+const MAX_CACHED: usize = 8;
+const MAX_KEY_BYTES: usize = 512 << 10;
+
+/// The latest prompts, each under all that it was made from.
+static CACHE: Mutex<VecDeque<(String, Arc<ToolPrompt>)>> = Mutex::new(VecDeque::new());
+
+pub(super) struct ToolPrompt {
+    pub text: Text<'static>,
+    /// The markers that it shows respelt.
+    pub shown: Shown,
+}
+
+pub(super) fn prompt(brief: &Brief, wording: &Wording) -> Arc<ToolPrompt> {
+    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = key(brief, wording);
+    if let Some((_, known)) = cache().iter().find(|(known, _)| *known == key) {
+        return known.clone();
+    }
+    let mut shown = Shown::default();
+    let signatures: Vec<_> =
+        brief.tools.iter().map(|tool| shown.respell(&signature(tool)).into_owned()).collect();
+    let text = Text::new(&wording.tools(&signatures, brief.must_call, brief.wants_one_call));
+    let prompt = Arc::new(ToolPrompt { text, shown });
+    if key.len() <= MAX_KEY_BYTES {
+        let mut cache = cache();
+        cache.truncate(MAX_CACHED - 1);
+        cache.push_front((key, prompt.clone()));
+    }
+    prompt
+}
+
+fn key(brief: &Brief, wording: &Wording) -> String {
+    let mut key = format!("{:?}", (brief.must_call, brief.wants_one_call, &wording.prompt));
+    key.reserve(brief.tools.iter().map(|tool| tool.fields.raw().len() + 96).sum());
+    for tool in brief.tools {
+        // With the lengths in it, no two lists give the same key.
+        let (name, fields) = (tool.function_name(), tool.fields.raw());
+        _ = write!(key, " {} {} {} {name}{fields}", tool.kind as u8, name.len(), fields.len());
+    }
+    key
+}
+
+fn signature(tool: &Tool) -> String {
+    // Spaced as models saw it in training.
+    respace(&object! { "type": "function", "function": tool.as_function("parameters") }.into_text(), " ")
+}
