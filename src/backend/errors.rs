@@ -4,7 +4,7 @@ use super::registry::SERVERS;
 use super::rung::Rung;
 use super::server::Fault;
 use super::{overflow, templates};
-use crate::json::Json;
+use crate::model::Report;
 
 /// An error says what is wrong at its start. After that it may quote the request, which can say anything.
 const MAX_SAID: usize = 2000;
@@ -20,12 +20,12 @@ const ABSENCES: [&str; 6] =
 /// Every server's words are looked for, since a gateway may stand in front of any of them.
 pub fn classify(status: u16, body: &[u8]) -> Fault {
     let body = String::from_utf8_lossy(body);
-    let error = error_in(&body);
-    let said = said(error, &body);
+    let report = Report::in_body(&body);
+    let said = said(report);
     let has_any = |words: &[&str]| words.iter().any(|word| said.contains(word));
     let mut known = SERVERS.iter().flat_map(|server| server.errors).chain(templates::ERRORS);
     let known = known.find(|(words, _)| said.contains(words)).map(|(_, fault)| *fault);
-    match (status, known, overflow::read(&said, error)) {
+    match (status, known, overflow::read(&said, report.0)) {
         (200 | 404, Some(Fault::MissingRoute), _) => Fault::MissingRoute,
         (404, ..) if said.contains("support tool use") => Fault::Needs(Rung::Prompt),
         (400 | 422 | 500, Some(fault), _) if fault != Fault::MissingRoute => fault,
@@ -41,30 +41,19 @@ pub fn classify(status: u16, body: &[u8]) -> Fault {
 /// The model's whole reply, where a parser's error holds it.
 pub fn quoted_reply(body: &[u8]) -> Option<String> {
     let body = String::from_utf8_lossy(body);
-    let error = error_in(&body);
-    let [generation, message] = error.pick(["failed_generation", "message"]);
-    match generation.present() {
+    let report = Report::in_body(&body);
+    match report.0.get("failed_generation").present() {
         Some(generation) => Some(generation.text().into()),
-        None => Some(message.or(error).text().split_once(BEFORE_REPLY)?.1.strip_prefix("0: ")?.to_owned()),
+        None => Some(report.message().split_once(BEFORE_REPLY)?.1.strip_prefix("0: ")?.to_owned()),
     }
 }
 
-fn error_in(body: &str) -> Json<'_> {
-    Json::new(body).get("error").or(Json::new(body))
-}
-
 /// An error's code, type, parameter and message, in lower case.
-fn said(error: Json, body: &str) -> String {
-    let [code, kind, param, message, detail] = error.pick(["code", "type", "param", "message", "detail"]);
-    let message = match message.or(detail).present() {
-        Some(message) => message.text_or_raw(),
-        None if error.is_string() => error.text(),
-        None => body.into(),
-    };
+fn said(report: Report) -> String {
+    let [code, kind, param] = report.0.pick(["code", "type", "param"]);
+    let (message, behind) = (report.message(), report.words_behind());
     let message = &message[..message.floor_char_boundary(MAX_SAID)];
     let echo = BEFORE_ECHO.iter().filter_map(|words| message.find(words)).min();
-    // OpenRouter keeps the words of the server behind it apart.
-    let behind = error.get("metadata").get("raw").text();
     let behind = &behind[..behind.floor_char_boundary(MAX_SAID)];
     [code.word(), kind.word(), param.word(), &message[..echo.unwrap_or(message.len())], behind]
         .join(" ")

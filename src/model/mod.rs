@@ -10,6 +10,7 @@ mod ids;
 mod message;
 mod portable;
 mod reply;
+mod report;
 mod request;
 mod search;
 mod tool;
@@ -20,6 +21,7 @@ pub use ids::Ids;
 pub use message::{Image, Message, Opaque, Part, PastCall, Role, Text, ToolResult, match_results, text_of};
 pub use portable::in_turns;
 pub use reply::{Answer, Reply};
+pub use report::Report;
 pub use request::{
     BuiltinTool, Dialect, Extra, Format, Outline, RawPrompt, Request, SchemaSpelling, Thinking,
     ThinkingControl, Unsupported,

@@ -1,23 +1,14 @@
 //! Reads any backend's error body.
 
-use std::borrow::Cow;
-
 use crate::json::Json;
+use crate::model::Report;
 
-/// Its message.
-fn error_message(body: Json<'_>) -> Cow<'_, str> {
-    let [error, message, detail] = body.pick(["error", "message", "detail"]);
-    error.get("message").or(error).or(message).or(detail).or(body).text_or_raw()
-}
-
-/// The same, cut to a length fit for a log line.
+/// Its message, cut to a length fit for a log line.
 pub fn error_text(body: &[u8]) -> String {
     let body = String::from_utf8_lossy(body);
-    let mut message = error_message(Json::new(&body));
-    // OpenRouter keeps the words of the server behind it apart.
-    if let Some(behind) = Json::new(&body).get("error").get("metadata").get("raw").present() {
-        message = [&*message, ": ", &behind.text_or_raw()].concat().into();
-    }
+    let report = Report::in_body(&body);
+    let (message, behind) = (report.message(), report.words_behind());
+    let message = if behind.is_empty() { message } else { format!("{message}: {behind}").into() };
     message[..message.floor_char_boundary(1000)].to_owned()
 }
 
@@ -43,6 +34,5 @@ pub fn error_status(body: &[u8]) -> Option<u16> {
 }
 
 fn report(body: &[u8]) -> Json<'_> {
-    let body = Json::new(str::from_utf8(body).unwrap_or_default());
-    body.get("error").or(body)
+    Report::in_body(str::from_utf8(body).unwrap_or_default()).0
 }
