@@ -19,7 +19,9 @@ def requests_per_second(is_proxy: bool, body: bytes, reply: str) -> float:
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(servers.nginx(1, location=fixed))
         front = (
-            servers.proxy(backend.url, binary=install.binary("--release")) if is_proxy else servers.nginx(backend.port, workers="1")
+            servers.proxy(backend.url, binary=install.binary("--release"))
+            if is_proxy
+            else servers.nginx(backend.port, workers="1")
         )
         port = stack.enter_context(front).port
         request = b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%s" % (

@@ -90,7 +90,9 @@ def paced(text: str, wire: str, client_wire: str, bench: Bench) -> float:
             time.sleep(0.01)
 
     bench.play(answer, wire)
-    ask = partial(bench.stream, body, client_wire if bench.converts else wire, b'"tool_calls"' if "<tool_call>" in text else b"")
+    ask = partial(
+        bench.stream, body, client_wire if bench.converts else wire, b'"tool_calls"' if "<tool_call>" in text else b""
+    )
     with ThreadPoolExecutor(50) as pool:
         return bench.cpu(lambda: list(pool.map(lambda _: ask(), range(50)))) / (50 * len(frames)) * 1e6
 

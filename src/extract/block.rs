@@ -10,7 +10,7 @@ use super::read::{Written, elements, gemma, header, json, pythonic, tool_element
 use super::tools::Tools;
 
 /// The most repeats of an opener that go with the call after them.
-const MAX_STUTTER: usize = 32;
+const MAX_STUTTER: usize = 3;
 
 pub struct Block<'a> {
     pub format: &'static Format,

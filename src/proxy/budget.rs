@@ -1,6 +1,6 @@
 //! `limits.memory_bytes`: one budget for what all requests and replies hold.
 //!
-//! It has three lanes, so that no one waits for a kind of holder that may be waiting for it. A request takes its
+//! It has lanes, so that no one waits for a kind of holder that may be waiting for it. A request takes its
 //! whole share at once, so those that are half read cannot lock each other out. A reply grows, so one reply at
 //! a time may overdraw its lane, and that one can always finish.
 
@@ -22,6 +22,8 @@ const UNIT: usize = 1024;
 pub struct Budget {
     /// Small requests have room of their own, so that large ones cannot keep them waiting.
     small: Lane,
+    /// For the starts of requests whose size is unknown.
+    starts: Lane,
     large: Lane,
     replies: Lane,
     overdraft: Arc<Semaphore>,
@@ -63,13 +65,30 @@ impl Lane {
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        let [small, large, replies] = [1, 5, 2].map(|eighths| Lane::new(bytes / 8 * eighths));
-        Self { small, large, replies, overdraft: Semaphore::new(1).into(), waiting: AtomicUsize::new(0) }
+        let [small, starts, large, replies] =
+            [2, 1, 9, 4].map(|sixteenths| Lane::new(bytes / 16 * sixteenths));
+        Self {
+            small,
+            starts,
+            large,
+            replies,
+            overdraft: Semaphore::new(1).into(),
+            waiting: AtomicUsize::new(0),
+        }
     }
 
     /// The size of the largest request that counts as small.
     pub fn small_bytes(&self) -> usize {
         MAX_SMALL.min(self.small.size as usize * UNIT / REQUEST_COPIES / 4)
+    }
+
+    /// Ends every request's wait, with no room given.
+    pub fn close(&self) {
+        [&self.small, &self.starts, &self.large].iter().for_each(|lane| lane.permits.close());
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.large.permits.is_closed()
     }
 
     pub fn has_waiters(&self) -> bool {
@@ -89,7 +108,7 @@ impl Budget {
     /// Room for the start of a request whose size is unknown. Its holder may go on to wait for the large
     /// lane, so it must have no part of that.
     pub async fn start_of_request(&self) -> Share {
-        self.wait(&self.small, self.small_bytes() * REQUEST_COPIES).await
+        self.wait(&self.starts, self.small_bytes() * REQUEST_COPIES).await
     }
 
     async fn wait(&self, lane: &Lane, cost: usize) -> Share {

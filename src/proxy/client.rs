@@ -17,7 +17,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tower_http::decompression::Decompression;
 use tower_service::Service;
 
-use super::body::read_all;
+use super::body::{PIECE, read_all};
 use super::error::root_cause;
 use super::headers::{self, API_KEY};
 use super::redact;
@@ -59,6 +59,7 @@ impl Client {
         let http = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE)
+            .http1_max_buf_size(2 * PIECE)
             .build(tls.https_or_http().enable_http1().wrap_connector(tcp));
         let via = format!("1.1 toolcall-proxy-{name}").try_into().map_err(|_| "no name for Via")?;
         Ok(Self(Arc::new(Inner {

@@ -42,6 +42,8 @@ pub struct Exchange {
     /// Set at shutdown, when the driver is woken.
     is_stopped: AtomicBool,
     driver: AtomicWaker,
+    /// Another thread has an input, whose output would be lost if the turn ended now.
+    is_advancing: AtomicBool,
 }
 
 impl Exchange {
@@ -76,6 +78,7 @@ impl Exchange {
             reply_share: Default::default(),
             is_stopped: AtomicBool::new(false),
             driver: AtomicWaker::new(),
+            is_advancing: AtomicBool::new(false),
         })
     }
 
@@ -110,11 +113,14 @@ impl Exchange {
         };
         self.make_room(reply_bytes).await;
         let this = self.clone();
-        offload(self.request_bytes + reply_bytes, move || {
+        self.is_advancing.store(true, Ordering::Relaxed);
+        let outcome = offload(self.request_bytes + reply_bytes, move || {
             let mut out = Vec::new();
             (this.advance(input, &mut out), out)
         })
-        .await
+        .await;
+        self.is_advancing.store(false, Ordering::Relaxed);
+        outcome
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -148,7 +154,7 @@ impl Exchange {
     /// Whether the turn is to end now. If not, `driver` is woken when it is.
     pub fn is_stopped(&self, driver: &Waker) -> bool {
         self.driver.register(driver);
-        self.is_stopped.load(Ordering::Acquire)
+        self.is_stopped.load(Ordering::Acquire) && !self.is_advancing.load(Ordering::Relaxed)
     }
 
     pub async fn probe(&self) -> Profile {

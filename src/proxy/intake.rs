@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::body::{Fault, Gathering, discard};
 use super::budget::{FREE_BYTES, Share};
+use super::error;
 use super::heavy::offload;
 use super::state::Proxy;
 use crate::json;
@@ -30,6 +31,9 @@ pub async fn read_request(proxy: &Proxy, request: Request) -> Result<(Parts, Vec
             return Err(fault.of_client(limits.request_bytes, limits.body_timeout));
         }
     };
+    if proxy.budget.is_closed() {
+        return Err(error::stopping());
+    }
     let bytes = body.bytes;
     let bytes = offload(bytes.len(), || (!json::has_too_many_values(&bytes)).then_some(bytes)).await?;
     let too_many =

@@ -61,6 +61,7 @@ impl Proxy {
 
     /// Has every turn in progress end now, with what it holds and an error.
     pub fn stop_turns(&self) {
+        self.budget.close();
         self.history.live().iter().for_each(|exchange| exchange.stop());
     }
 

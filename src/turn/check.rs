@@ -16,6 +16,8 @@ const MAX_PATTERN_BYTES: usize = 128 << 10;
 /// The most subschemas that a check may come to, with references followed, and that times the values.
 const MAX_SUBSCHEMAS: usize = 10_000;
 const MAX_STEPS: usize = 4_000_000;
+/// The library builds every error before it gives the first, so it is asked only where there can be no more than this.
+const MAX_ERRORS: usize = 100_000;
 const MAX_NESTING: usize = 64;
 const MAX_MENDED: usize = 256;
 const MAX_CACHED: usize = 32;
@@ -41,7 +43,9 @@ struct Compiled {
 }
 
 pub fn flaws(schema: &str, arguments: &str) -> Vec<Flaw> {
-    errors(schema, arguments, MAX_FLAWS, |error, schema| Some(flaw(error, schema)))
+    errors(schema, arguments, MAX_FLAWS, |error, schema| Some(flaw(error, schema))).unwrap_or_else(|| {
+        vec![Flaw { keyword: "other", words: "the arguments do not fit the schema".into() }]
+    })
 }
 
 /// The JSON pointers of the values that are of a wrong kind.
@@ -50,26 +54,32 @@ pub fn rejected(schema: &str, arguments: &str) -> Vec<String> {
         let is_of_wrong_kind = ["type", "enum", "const", "anyOf", "oneOf"].contains(&error.kind().keyword());
         is_of_wrong_kind.then(|| error.instance_path().as_str().to_owned())
     })
+    .unwrap_or_default()
 }
 
+/// `None` if there are errors, and they might be too many to list.
 fn errors<T: PartialEq>(
     schema: &str,
     arguments: &str,
     most: usize,
     read: fn(&ValidationError, &Value) -> Option<T>,
-) -> Vec<T> {
+) -> Option<Vec<T>> {
     let (Some(compiled), Some(arguments)) = (compiled(schema), crate::json::tree(arguments)) else {
-        return Vec::new();
+        return Some(Vec::new());
     };
     let (Compiled { schema, validator }, (values, depth)) = (&*compiled, size(&arguments));
-    let mut room = MAX_SUBSCHEMAS.min(MAX_STEPS / values);
+    let allowed = MAX_SUBSCHEMAS.min(MAX_STEPS / values);
+    let mut room = allowed;
     if !fits(schema, schema, (depth, MAX_NESTING), &mut room) || validator.is_valid(&arguments) {
-        return Vec::new();
+        return Some(Vec::new());
+    }
+    if (allowed - room) * count(&arguments) > MAX_ERRORS {
+        return None;
     }
     let mut found: Vec<_> =
         validator.iter_errors(&arguments).filter_map(|error| read(&error, schema)).take(most).collect();
     found.dedup();
-    found
+    Some(found)
 }
 
 fn compiled(text: &str) -> Option<Arc<Compiled>> {
@@ -147,6 +157,10 @@ fn spell_out_nullable(node: &mut Map<String, Value>) {
     }
 }
 
+fn count(value: &Value) -> usize {
+    1 + children(value).map(count).sum::<usize>()
+}
+
 /// How many values this holds, itself included, and how deep they nest. A long string counts as many.
 fn size(value: &Value) -> (usize, usize) {
     children(value)
@@ -159,7 +173,10 @@ fn size(value: &Value) -> (usize, usize) {
 /// Whether the subschemas that values `depth` deep can come to fit in `room`. A few references can make
 /// billions of them.
 fn fits(root: &Value, node: &Value, (depth, nesting): (usize, usize), room: &mut usize) -> bool {
-    let (Some(left), Some(nesting)) = (room.checked_sub(1), nesting.checked_sub(1)) else { return false };
+    // Each missing name is an error, and each error of an enum has a copy of its list.
+    let lists = ["required", "dependentRequired", "dependencies"].map(|keyword| count(&node[keyword]) - 1);
+    let cost = 1 + lists.iter().sum::<usize>() + count(&node["enum"]) / 8;
+    let (Some(left), Some(nesting)) = (room.checked_sub(cost), nesting.checked_sub(1)) else { return false };
     *room = left;
     node.as_object().into_iter().flatten().all(|(keyword, value)| {
         let mut visit = |node: &Value, depth| fits(root, node, (depth, nesting), room);

@@ -69,7 +69,9 @@ def test_each_agent_runs_a_tool(name, port, tmp_path):
     with scripted.serve(backend(tool, key, seen), port):
         done = attempt(launch(program, "--", *arguments, env=env), None, tmp_path)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    assert done.stderr.startswith(f"Backend: vllm at http://127.0.0.1:{port}\nModel:   org/local:8b (window of up to 70000")
+    assert done.stderr.startswith(
+        f"Backend: vllm at http://127.0.0.1:{port}\nModel:   org/local:8b (window of up to 70000"
+    )
     assert (tmp_path / "scratch/made.txt").exists() and any(RESULT in request for request in seen)
     assert not any(KEY in request for request in seen)
     assert (tmp_path / "home" / file).read_text() == settings

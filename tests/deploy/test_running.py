@@ -54,7 +54,11 @@ def one_request(port, dice):
         assert reply.status in (200, 502) and not has_call, text
         return "error"
     # The backend went down before the retry, so the client has the first attempt as text.
-    if question == "stumble" and not has_call and "tool_c" in "".join(re.findall(r'(?:content|text|delta)":"([^"]*)', text)):
+    if (
+        question == "stumble"
+        and not has_call
+        and "tool_c" in "".join(re.findall(r'(?:content|text|delta)":"([^"]*)', text))
+    ):
         return "unmended"
     assert reply.status == 200 and has_call and "<tool" not in text and set(re.findall(r"token\d+", text)) == {token}, (
         text

@@ -85,6 +85,17 @@ fn a_request_of_too_many_parts_or_choices_is_refused_in_clear_words() {
 }
 
 #[test]
+fn a_call_that_could_fail_in_a_million_ways_gets_one_fault() {
+    let names: Vec<_> = (0..2000).map(|number| format!("e{number}")).collect();
+    let tool =
+        json!({"name": "search", "parameters": {"properties": {"query": {"items": {"required": names}}}}});
+    let reply = &*CALL.replace(r#""tides""#, &json!(vec![json!({}); 500]).to_string()).leak();
+    let (proxy, _backend) = start(&[], saying(&[reply]));
+    assert_eq!(proxy.ask(Chat, &Chat.request("go", &[tool], false)).calls.len(), 1);
+    proxy.logged(r#"failed_checks="other:1""#);
+}
+
+#[test]
 fn a_client_that_never_reads_loses_its_place() {
     let (proxy, _backend) = start(&["limits_write_timeout=200ms", "tools_mode=native"], |exchange| {
         exchange.begin(Chat.stream_type());

@@ -74,7 +74,13 @@ impl Agent {
             let filled: Option<Vec<_>> = group.iter().map(|argument| values.fill(argument)).collect();
             command.args(filled.unwrap_or_default());
         }
-        command.envs(self.variables.iter().filter_map(|(name, value)| Some((name, values.fill(value)?))));
+        for (name, value) in &self.variables {
+            match values.fill(value) {
+                Some(value) if value.is_empty() => command.env_remove(name),
+                Some(value) => command.env(name, value),
+                None => command,
+            };
+        }
         Ok(())
     }
 }

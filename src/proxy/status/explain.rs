@@ -176,7 +176,7 @@ pub fn round(record: &Record, position: usize) -> Vec<Note> {
         };
         notes.push(Note::new("warning", keyword, text, "tools.retries"));
     }
-    notes.extend(names(&counts.rejections).into_iter().map(rejection));
+    notes.extend(names(&counts.rejections).into_iter().map(|name| rejection(name, round.is_cut)));
     notes.extend(names(&counts.dropped).into_iter().map(|name| Note::of("dropped", DROPS, name)));
     notes.extend(names(&counts.warnings).into_iter().map(|name| Note::of("warning", WARNINGS, name)));
     notes
@@ -189,18 +189,20 @@ fn mend(name: &'static str) -> Note {
     }
 }
 
-fn rejection(name: &'static str) -> Note {
+fn rejection(name: &'static str, is_cut: bool) -> Note {
     let reason =
         Reason::ALL.iter().copied().find(|reason| reason.name() == name).unwrap_or(Reason::Malformed);
     let setting = match reason {
         Reason::NotAllowed | Reason::Quoted | Reason::TextFollows => "tools.untagged",
         Reason::Undeclared => "tools.unknown_names",
         Reason::TooLarge => "limits.held_bytes",
+        Reason::CutOff if is_cut => "",
         _ if reason.is_unreadable() => "tools.retries",
         _ => "",
     };
     let why = match reason {
         Reason::TextFollows => "it is bare or in a code fence, and more text follows it".into(),
+        Reason::CutOff if is_cut => "a token limit ended the reply inside it; raise the client's".into(),
         _ => reason.to_string(),
     };
     Note::new("rejection", name, format!("A call stayed text: {why}"), setting)

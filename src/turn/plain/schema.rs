@@ -1,6 +1,8 @@
 //! A JSON Schema cut down to types, properties and choices. The rest moves into the descriptions, where
 //! the model still reads it.
 
+use indexmap::IndexMap;
+
 use crate::json::{self, Json, Object, Raw, array};
 
 const MAX_DEPTH: usize = 32;
@@ -22,7 +24,7 @@ struct Schema<'a> {
     kind: Json<'a>,
     /// The description, and then each keyword that has moved there.
     notes: Vec<String>,
-    properties: Vec<(&'a str, Self)>,
+    properties: IndexMap<&'a str, Self>,
     required: Vec<Json<'a>>,
     items: Option<Box<Self>>,
     values: Vec<Json<'a>>,
@@ -72,9 +74,7 @@ impl<'a> Reader<'a> {
                     // The arguments must be one object, so it takes what any alternative would.
                     for (name, property) in value.items().flat_map(|one| self.schema(one, deeper).properties)
                     {
-                        if schema.properties.iter().all(|(known, _)| *known != name) {
-                            schema.properties.push((name, property));
-                        }
+                        schema.properties.entry(name).or_insert(property);
                     }
                     schema.note(keyword, value);
                 }
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
     fn follow(&mut self, reference: &str) -> Option<Json<'a>> {
         let path = reference.strip_prefix("#/").filter(|_| !self.open.contains(&reference))?;
         // Each search costs time, whether it finds anything or not.
-        self.room = self.room.checked_sub(64)?;
+        self.room = self.room.checked_sub(64.max(self.root.raw().len() / 1024))?;
         let target = path
             .split('/')
             .fold(self.root, |node, step| node.get(&step.replace("~1", "/").replace("~0", "~")));
