@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use axum::BoxError;
@@ -44,9 +44,12 @@ pub struct Driver {
     light_bytes: usize,
     /// Set once the client's reply is a stream.
     stream: Option<OpenStream>,
-    /// It is not moved at each event. When it fires, the two times below say what is due.
+    /// It is not moved at each event. When it fires, the times below say what is due.
     timer: Pin<Box<Sleep>>,
+    /// Whom the timer and a shutdown will wake. While that is the same, neither needs to be told again.
+    waker: Option<Waker>,
     last_read: Instant,
+    last_tick: Instant,
     last_write: Option<Instant>,
     /// The reply is complete, and the timer bounds the wait for the answer's end.
     is_draining: bool,
@@ -93,7 +96,9 @@ impl Driver {
             out,
             stream: None,
             timer,
+            waker: None,
             last_read: Instant::now(),
+            last_tick: Instant::now(),
             last_write: None,
             is_draining: false,
         }
@@ -116,18 +121,15 @@ impl Driver {
             if let Stage::Done(conclusion, body) = &mut self.stage {
                 let (conclusion, body, heads) =
                     (conclusion.take(), body.take(), std::mem::take(&mut self.heads));
-                return Poll::Ready(Opening {
-                    conclusion,
-                    heads,
-                    out: self.take_output(Instant::now()),
-                    body,
-                });
+                return Poll::Ready(Opening { conclusion, heads, out: self.take_output(), body });
             }
-            ready!(self.poll_step(context, Instant::now()));
+            ready!(self.poll_step(context));
         }
     }
 
-    fn take_output(&mut self, now: Instant) -> Vec<u8> {
+    fn take_output(&mut self) -> Vec<u8> {
+        // Output follows a read or a tick at once, which spares a look at the clock.
+        let now = self.last_read.max(self.last_tick);
         if !self.out.is_empty() && self.last_write.replace(now).is_none() {
             self.exchange.proxy.metrics.time_first_byte(self.exchange.started.elapsed());
         }
@@ -139,11 +141,11 @@ impl Driver {
     }
 
     /// Makes some progress, which may or may not give output.
-    fn poll_step(&mut self, context: &mut Context, now: Instant) -> Poll<()> {
+    fn poll_step(&mut self, context: &mut Context) -> Poll<()> {
         match &mut self.stage {
             Stage::Reading(body) => {
                 if let Poll::Ready(frame) = Pin::new(body).poll_frame(context) {
-                    self.read(frame, now);
+                    self.read(frame);
                     return Poll::Ready(());
                 }
             }
@@ -155,7 +157,7 @@ impl Driver {
                         self.out.append(&mut out);
                     }
                     self.heads.extend(head.filter(|_| self.stream.is_none()));
-                    self.last_read = now;
+                    self.last_read = Instant::now();
                     self.note_drain(&action);
                     self.stage = Stage::of(&self.exchange, action, body);
                     return Poll::Ready(());
@@ -163,18 +165,28 @@ impl Driver {
             }
             Stage::Done(..) => return Poll::Ready(()),
         }
-        if self.exchange.is_stopped(context.waker()) {
+        let is_new_task = !self.waker.as_ref().is_some_and(|waker| waker.will_wake(context.waker()));
+        if is_new_task {
+            self.exchange.wake_at_stop(context.waker());
+        }
+        if self.exchange.is_stopped() {
             self.give(Input::Failed(error::stopping()));
             return Poll::Ready(());
         }
-        ready!(self.timer.as_mut().poll(context));
-        self.tick();
-        Poll::Ready(())
+        if is_new_task || self.timer.is_elapsed() {
+            self.waker = None;
+            if self.timer.as_mut().poll(context).is_ready() {
+                self.tick();
+                return Poll::Ready(());
+            }
+            self.waker = Some(context.waker().clone());
+        }
+        Poll::Pending
     }
 
-    fn read(&mut self, frame: Option<Result<Frame<Bytes>, BoxError>>, now: Instant) {
-        self.last_read = now;
-        self.exchange.first_byte.get_or_init(|| now);
+    fn read(&mut self, frame: Option<Result<Frame<Bytes>, BoxError>>) {
+        self.last_read = Instant::now();
+        self.exchange.first_byte.get_or_init(|| self.last_read);
         let input = match frame {
             Some(Ok(frame)) => {
                 let bytes = frame.into_data().unwrap_or_default();
@@ -217,6 +229,7 @@ impl Driver {
     fn note_drain(&mut self, action: &Action) {
         if matches!(action, Action::Drain) && !std::mem::replace(&mut self.is_draining, true) {
             self.timer.as_mut().reset(self.last_read + DRAIN);
+            self.waker = None;
         }
     }
 
@@ -226,6 +239,7 @@ impl Driver {
             return self.give(Input::End);
         }
         let (now, silence) = (Instant::now(), self.exchange.proxy.config.limits.silence_timeout);
+        self.last_tick = now;
         if matches!(self.stage, Stage::Reading(_)) && now >= self.last_read + silence {
             self.give(Input::Failed(error::silent(silence)));
         }
@@ -330,7 +344,7 @@ impl Body for Driver {
         self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let (driver, now) = (self.get_mut(), Instant::now());
+        let driver = self.get_mut();
         if !driver.rest.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(driver.next_piece()))));
         }
@@ -338,9 +352,9 @@ impl Body for Driver {
             if let Stage::Done(..) = driver.stage {
                 return Poll::Ready(None);
             }
-            ready!(driver.poll_step(context, now));
+            ready!(driver.poll_step(context));
         }
-        driver.rest = driver.take_output(now).into();
+        driver.rest = driver.take_output().into();
         Poll::Ready(Some(Ok(Frame::data(driver.next_piece()))))
     }
 }

@@ -151,9 +151,12 @@ impl Exchange {
         self.driver.wake();
     }
 
-    /// Whether the turn is to end now. If not, `driver` is woken when it is.
-    pub fn is_stopped(&self, driver: &Waker) -> bool {
+    pub fn wake_at_stop(&self, driver: &Waker) {
         self.driver.register(driver);
+    }
+
+    /// Whether the turn is to end now.
+    pub fn is_stopped(&self) -> bool {
         self.is_stopped.load(Ordering::Acquire) && !self.is_advancing.load(Ordering::Relaxed)
     }
 

@@ -52,6 +52,13 @@ pub enum End {
     Passed,
 }
 
+/// What a delta needs to know of its event.
+#[derive(Clone, Copy)]
+struct Place {
+    is_framed: bool,
+    is_last: bool,
+}
+
 #[derive(Default)]
 enum Slot {
     #[default]
@@ -214,18 +221,19 @@ impl Answer {
         if !self.keeps_frames {
             event.frame = None;
         }
-        if sink.state.round.is_translated(&sink.state.context) {
+        if event.deltas.iter().any(|delta| !delta.calls.is_empty())
+            && sink.state.round.is_translated(&sink.state.context)
+        {
             let pieces = event.deltas.iter_mut().flat_map(|delta| &mut delta.calls);
             pieces.filter_map(|piece| piece.head.as_mut()).for_each(|head| head.source.clear());
         }
         if event.is_last {
             self.speak_of_open_choices(&mut event);
         }
-        let mut deltas = std::mem::take(&mut event.deltas);
-        for delta in &mut deltas {
-            event.is_edited |= self.edit(delta, &event, sink);
+        let place = Place { is_framed: event.frame.is_some(), is_last: event.is_last };
+        for delta in &mut event.deltas {
+            event.is_edited |= self.edit(delta, place, sink);
         }
-        event.deltas = deltas;
         if let Status::Judged(_) = self.status {
             (event.is_last, event.usage, event.is_edited) = (false, None, true);
         }
@@ -247,13 +255,13 @@ impl Answer {
         }
     }
 
-    /// Edits a delta of `event` to what the client may see of it, and says whether that changed it.
-    fn edit(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
+    /// Edits a delta to what the client may see of it, and says whether that changed it.
+    fn edit(&mut self, delta: &mut Delta, place: Place, sink: &mut Sink) -> bool {
         let Some(choice) = self.choice(delta, sink.state) else {
             // Some backends repeat the finish reason in their usage chunk.
             return delta.choice < MAX_CHOICES && delta.finish.take().is_some();
         };
-        if event.frame.is_none() && !delta.refusal.is_empty() {
+        if !place.is_framed && !delta.refusal.is_empty() {
             delta.text += std::mem::take(&mut delta.refusal);
         }
         let has_output = !(delta.text.is_empty() && delta.reasoning.is_empty() && delta.calls.is_empty());
@@ -275,20 +283,20 @@ impl Answer {
         if has_output {
             (self.has_output, self.is_reasoning) = (true, !delta.reasoning.is_empty());
         }
-        let is_over = event.is_last || delta.finish.is_some();
+        let is_over = place.is_last || delta.finish.is_some();
         if !delta.calls.is_empty() {
             sink.outbox.hold(delta);
         }
         if is_over {
-            is_edited |= self.finish(delta, event, sink);
+            is_edited |= self.finish(delta, place, sink);
         } else if has_output && !withholds_text && !sink.outbox.calls(delta.choice).is_empty() {
             let progress = match delta.calls.last() {
                 Some(piece) if piece.head.is_some() => Progress::Begun,
                 Some(_) => Progress::Continued,
                 None => Progress::Over,
             };
-            match hold::decide(sink.state, sink.outbox.calls(delta.choice), event.frame.is_some(), progress) {
-                Hold::Release => sink.outbox.release(delta.choice, event, sink.out),
+            match hold::decide(sink.state, sink.outbox.calls(delta.choice), place.is_framed, progress) {
+                Hold::Release => sink.outbox.release(delta.choice, place.is_framed, sink.out),
                 Hold::ToTheEnd => sink.outbox.hold_to_the_end(delta.choice),
                 Hold::Wait => {}
             }
@@ -298,7 +306,7 @@ impl Answer {
 
     /// Has a choice judged, and puts the verdict into its last delta.
     #[cold]
-    fn finish(&mut self, delta: &mut Delta, event: &Event, sink: &mut Sink) -> bool {
+    fn finish(&mut self, delta: &mut Delta, place: Place, sink: &mut Sink) -> bool {
         let Some((choice, finish)) = self.close(delta.choice, delta.finish) else { return false };
         let ending = match finish {
             Some(Finish::Stop | Finish::Calls) => Ending::Stop,
@@ -320,7 +328,7 @@ impl Answer {
             delta.choice,
             verdict.calls,
             sink.state.context.wire.needs_call_ids(),
-            event,
+            place.is_framed,
             sink.out,
         );
         let (given, has_text) = (delta.finish.take(), !verdict.text.is_empty());

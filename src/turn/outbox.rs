@@ -122,9 +122,9 @@ impl Outbox {
         self.lane(choice).calls.waits_for_verdict = true;
     }
 
-    /// Lets the held calls go, with `event`, which is to be sent next.
-    pub fn release(&mut self, choice: usize, event: &Event, out: &mut Vec<u8>) {
-        let has_frames = event.frame.is_some() && !self.queue.is_broken;
+    /// Lets the held calls go, with the event that is to be sent next.
+    pub fn release(&mut self, choice: usize, is_framed: bool, out: &mut Vec<u8>) {
+        let has_frames = is_framed && !self.queue.is_broken;
         let is_in_order = self.queue.events.is_empty() || !self.lane(choice).calls.is_interleaved;
         if has_frames && is_in_order {
             self.lane(choice).calls.mark_sent();
@@ -141,17 +141,17 @@ impl Outbox {
         choice: usize,
         mut calls: Vec<Call>,
         needs_ids: bool,
-        event: &Event,
+        is_framed: bool,
         out: &mut Vec<u8>,
     ) {
         let natives = &self.lane(choice).calls;
         let held = natives.held().count();
         if held > 0
-            && natives.have_own_ids(needs_ids || event.frame.is_none())
+            && natives.have_own_ids(needs_ids || !is_framed)
             && natives.held().eq(calls.iter().take(held))
         {
             calls.drain(..held);
-            self.release(choice, event, out);
+            self.release(choice, is_framed, out);
         }
         self.lane(choice).calls.discard_held();
         self.flush(out);

@@ -139,7 +139,9 @@ impl Scanner {
     fn step(&mut self, cursor: &mut Cursor, rules: &Rules) -> Result<(), Wait> {
         let first = cursor.bytes()[0];
         let may_be_marker = !first.is_ascii_whitespace()
-            && (matches!(first, b'<' | b'[' | b']' | b'a' | b'f' | TRIANGLE)
+            && (matches!(first, b'<' | b'[' | b']' | TRIANGLE)
+                || first == b'f' && cursor.bytes().get(1).is_none_or(|next| *next == b'u')
+                || self.in_stripped_analysis() && first == b'a'
                 || self.quoting.starts_line()
                 || self.quoting.starts_sentence()
                 || matches!(self.mode, Mode::Wrapper(_)));
