@@ -80,6 +80,7 @@ fn the_documentation_itself_holds_no_call() {
         .read_dir()
         .unwrap()
         .map(|page| page.unwrap().path())
+        .filter(|page| page.extension().is_some_and(|extension| extension == "md"))
         .chain(["README.md", "tests/data/formats.md"].map(|page| root.join(page)))
     {
         let text = std::fs::read_to_string(&page).unwrap();
