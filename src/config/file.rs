@@ -25,6 +25,12 @@ pub fn apply(text: &str, config: &mut Config) -> Result<(), Fault> {
     table(&parse(text)?, "", config)
 }
 
+/// The `[[models]]` entries of a file that is part of the program.
+pub fn entries(text: &str) -> Vec<Entry> {
+    let table = parse(text).unwrap_or_default();
+    table.values().flat_map(|value| model_entries(value).unwrap_or_default()).collect()
+}
+
 fn parse(text: &str) -> Result<DeTable<'_>, Fault> {
     // The error's own text would quote the line, which may hold a secret.
     DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {

@@ -7,8 +7,10 @@ use super::value::Input;
 use crate::extract::{Split, UnknownNames, Untagged};
 use crate::turn::{Mode, Retries, ToolPolicy};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Models {
+    /// Tuning that suits one model only. Anything that the user sets beats it.
+    pub built_in: Vec<Entry>,
     pub all: Overrides,
     pub entries: Vec<Entry>,
 }
@@ -83,6 +85,13 @@ fn prompt(input: &Input) -> Result<Arc<str>, String> {
         .ok_or("the prompt must have {tools} where the tools are to be listed".into())
 }
 
+impl Default for Models {
+    fn default() -> Self {
+        let built_in = super::file::entries(include_str!("models.toml"));
+        Self { built_in, all: Overrides::default(), entries: Vec::new() }
+    }
+}
+
 impl Models {
     pub fn force_mode(&mut self, mode: Mode) {
         let overrides = Overrides { mode: Some(mode), ..Overrides::default() };
@@ -109,9 +118,10 @@ impl Models {
         let matches = |entry: &&Entry| {
             entry.patterns.iter().any(|pattern| models.iter().any(|model| is_match(pattern, model)))
         };
-        let entries = self.entries.iter().rev().filter(matches).map(|entry| &entry.overrides);
+        let [built_in, entries] = [&self.built_in, &self.entries]
+            .map(|entries| entries.iter().rev().filter(matches).map(|entry| &entry.overrides));
         let mut policy = ToolPolicy::default();
-        [&self.all].into_iter().chain(entries).for_each(|overrides| overrides.apply(&mut policy));
+        built_in.chain([&self.all]).chain(entries).for_each(|overrides| overrides.apply(&mut policy));
         policy
     }
 }

@@ -136,15 +136,17 @@ fn keys_come_from_files_and_are_never_printed() {
 }
 
 #[test]
-fn the_first_matching_entry_beats_tools() {
+fn the_first_matching_entry_beats_tools_which_beats_the_built_in_tuning() {
     let text = "[tools]\nretries = 1\n[[models]]\nmatch = 'Qwen*:*b'\nretries = 2\n[[models]]\nmatch = ['qwen*', 'phi']\nretries = 3";
     let config = load(text, &[], &[]).unwrap();
     let retries = ["qwen3:8B", "qwen3", "phi:latest", "phi4"].map(|model| config.policy(model).tools.retries);
     assert_eq!(retries, [2, 3, 3, 1].map(crate::turn::Retries::Count));
 
-    let text = "[tools]\nafter_results = 'Answer.'\n[[models]]\nmatch = 'phi'\nafter_results = ''";
-    let line = |model| load(text, &[], &[]).unwrap().policy(model).tools.wording.after_results;
-    assert_eq!([line("qwen3"), line("phi")], [Some("Answer.".into()), None]);
+    let wording = |text, model| load(text, &[], &[]).unwrap().policy(model).tools.wording;
+    assert!(
+        wording("", "smollm2:1.7b").after_results.is_some() && wording("", "qwen3") == Default::default()
+    );
+    assert_eq!(wording("[tools]\nprompt = ''\nafter_results = ''", "smollm2:1.7b"), Default::default());
 }
 
 #[test]
