@@ -23,7 +23,7 @@ pub fn listed_models(list: Json<'_>) -> impl Iterator<Item = ListedModel<'_>> {
 }
 
 /// Where Ollama, llama-server's router and LM Studio say which models are in memory.
-pub const LOADED_MODEL_LISTS: [&str; 3] = ["/api/ps", "/v1/models", "/api/v0/models"];
+pub const LOADED_MODEL_LISTS: [&str; 3] = [super::ollama::RUNNING_MODELS, "/v1/models", "/api/v0/models"];
 
 pub fn loaded_models(list: Json) -> Vec<String> {
     let is_loaded = |entry: &Json| entry.get("state").or(entry.get("status").get("value")).is("loaded");

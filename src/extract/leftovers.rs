@@ -5,7 +5,6 @@
 
 use super::cursor::{Cursor, Read};
 use super::formats::{self, END_TOKENS, FORMATS};
-use super::outcome::Ending;
 use super::read::{elements, literal, xml};
 
 /// Whether `text`, which follows a call, ends a value or a call that it did not open.
@@ -13,7 +12,7 @@ pub fn has_leftovers(text: &str) -> bool {
     if text.trim().is_empty() {
         return false;
     }
-    let cursor = Cursor::new(text, Some(Ending::Stop));
+    let cursor = Cursor::ended(text);
     closes_string(cursor) == Ok(true)
         || xml::DIALECTS.iter().any(|dialect| dialect.has_surplus_closer(cursor) == Ok(true))
         || elements::has_surplus_closer(text)

@@ -1,7 +1,7 @@
 //! Mends arguments that were not read here, and values that a schema has rejected.
 
 use super::cursor::{Cursor, Stop};
-use super::outcome::{Ending, Reason, Repair};
+use super::outcome::{Reason, Repair};
 use super::read::literal::{self, Place, Syntax};
 use super::read::{Written, json};
 use super::rules::may_split_string;
@@ -29,7 +29,7 @@ impl Mended {
 /// Reads a backend's arguments with the repairs that text gets. No brace is supplied, since no closer shows
 /// that the model had finished.
 pub fn read_arguments(text: &str, tool: Option<&Tool>) -> Result<Mended, Reason> {
-    let mut cursor = Cursor::new(text.trim(), Some(Ending::Stop));
+    let mut cursor = Cursor::ended(text.trim());
     let members = literal::value(&mut cursor, Place::top(Syntax::Json).deeper().map_err(reason)?)
         .and_then(|value| json::arguments(&mut cursor, value))
         .map_err(reason)?;

@@ -5,7 +5,7 @@
 use super::block;
 use super::cursor::Cursor;
 use super::formats::{Form, Format, TOOL_CODE};
-use super::outcome::{Ending, Reason, Rejection};
+use super::outcome::{Reason, Rejection};
 use super::rules::Rules;
 
 /// A copy of the quotation that the scanner is in.
@@ -39,7 +39,7 @@ impl Quotation {
         let (text, mut calls) = (std::mem::take(&mut self.text), Vec::new());
         let (mut at, mut starts_line) = (0, true);
         while let Some(&byte) = text.as_bytes().get(at) {
-            let mut cursor = Cursor::new(text.get(at..).unwrap_or_default(), Some(Ending::Stop));
+            let mut cursor = Cursor::ended(text.get(at..).unwrap_or_default());
             if !byte.is_ascii_whitespace() && (starts_line || b"<[]{f".contains(&byte)) {
                 let format = read(&mut cursor, starts_line, rules);
                 calls.extend(format.map(|format| Rejection {

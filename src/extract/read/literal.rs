@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::string;
 use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
-use crate::extract::outcome::{Ending, Reason, Repair};
+use crate::extract::outcome::{Reason, Repair};
 use crate::extract::value::{Hint, Members, Value};
 
 /// Deeper than any real arguments, and shallow enough for a small stack.
@@ -59,7 +59,7 @@ pub fn whole(text: &str) -> Option<Value<'_>> {
 
 /// As [`whole`], for a text that stands `depth` brackets deep, so that encoding cannot get round the limit.
 pub fn whole_at(text: &str, depth: usize) -> Option<Value<'_>> {
-    let mut cursor = Cursor::new(text, Some(Ending::Stop));
+    let mut cursor = Cursor::ended(text);
     cursor.space().ok()?;
     let value = value(&mut cursor, Place { syntax: Syntax::Json, depth }).ok()?;
     cursor.rest().trim_ascii().is_empty().then_some(value)

@@ -467,7 +467,7 @@ fn nesting_step(cursor: &mut Cursor, format: &Format, also: u8) -> Read<isize> {
 
 /// How many openers are unclosed after `read`. A closer in it was inside a string, so one always is.
 fn open_depth(read: &str, format: &Format, mut depth: usize) -> usize {
-    let mut cursor = Cursor::new(read, Some(Ending::Stop));
+    let mut cursor = Cursor::ended(read);
     while cursor.at < read.len() {
         let step = nesting_step(&mut cursor, format, b'<').unwrap_or(0);
         depth = depth.saturating_add_signed(step).max(depth.min(1));
