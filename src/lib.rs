@@ -20,3 +20,10 @@ mod wire;
 // The program's entry point, which is no part of the library's interface.
 #[doc(hidden)]
 pub use cli::run;
+
+/// The settings of a property test. The seed is fixed, so that a run never fails by chance.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -162,6 +162,27 @@ impl Quirks {
         Self { dialect: Dialect::LOCAL, is_self_hosted: true, takes_only_functions: true, ..Self::NONE };
 }
 
+impl Fault {
+    /// The class of error, for a log that must not quote the backend.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::MissingRoute => "it lacks the route",
+            Self::Needs(Rung::PlainMessages | Rung::Alternating) => {
+                "it does not take this sequence of messages"
+            }
+            Self::Needs(Rung::PlainTools) => "it does not take these tool schemas",
+            Self::Needs(Rung::Prompt) => "it does not take tools",
+            Self::Needs(Rung::NoSystem) => "it does not take a system message",
+            Self::ReplySchema => "it does not take a schema",
+            Self::Parser => "its parser could not read the model's reply",
+            Self::Overflow(_) => "the prompt does not fit the context window",
+            Self::Unloadable => "it could not load the model",
+            Self::Final => "an error that no other form of the request would cure",
+            Self::Other => "an error that the proxy does not recognise",
+        }
+    }
+}
+
 impl Probe {
     pub const ALL: [Self; 3] = [Self::Props, Self::Show, Self::Models];
 

@@ -135,5 +135,7 @@ fn script(history: &[Message], tools: &[Tool]) -> String {
         .map_or("city", |(key, _)| key);
     let name = tool.map_or("get_weather", |tool| &tool.name);
     let call = object! { "name": name, "arguments": Object::default().with(key, "Lisbon") };
-    format!("Let me check.\n<tool_call>{call}</tool_call>")
+    // With no tools declared, only a call that is the whole reply is made.
+    let words = if tools.is_empty() { "" } else { "Let me check.\n" };
+    format!("{words}<tool_call>{call}</tool_call>")
 }

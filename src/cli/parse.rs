@@ -41,6 +41,8 @@ struct Output {
 #[derive(Serialize)]
 struct Call {
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     arguments: Option<Box<RawValue>>,
     format: &'static str,
     repairs: Vec<&'static str>,
@@ -88,9 +90,16 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let turn = turn.map_err(|_| "the tools are not a JSON object")?;
     let extraction = turn.extract(&reply, ending);
     let call = |call: crate::extract::Call| {
-        let (arguments, mends, faults) = turn.inspect(&call);
+        let (delivered, mends, faults) = turn.inspect(&call);
+        let is_text = delivered.head.kind == crate::model::ToolKind::Custom;
+        let arguments = if is_text {
+            crate::json::Raw::from(&*delivered.arguments).0.into()
+        } else {
+            delivered.arguments
+        };
         Call {
-            name: call.name,
+            name: delivered.head.name,
+            namespace: delivered.head.namespace,
             arguments: RawValue::from_string(arguments).ok(),
             format: call.format,
             repairs: call.repairs.iter().map(|repair| repair.name()).chain(mends).collect(),

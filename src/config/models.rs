@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::keys::{self, Setter, keys};
 use super::value::Input;
 use crate::extract::{Split, UnknownNames, Untagged};
-use crate::turn::{Mode, Retries, ToolPolicy};
+use crate::turn::{Mode, Retries, ToolPolicy, WithoutTools};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Models {
@@ -26,7 +26,7 @@ pub struct Overrides {
     pub model: Option<Arc<str>>,
     mode: Option<Mode>,
     unknown_names: Option<UnknownNames>,
-    passes_without_tools: Option<bool>,
+    without_tools: Option<WithoutTools>,
     untagged: Option<Untagged>,
     retries: Option<Retries>,
     reasoning: Option<Option<Split>>,
@@ -37,6 +37,8 @@ pub struct Overrides {
 const MODES: [(&str, Mode); 3] = [("auto", Mode::Auto), ("native", Mode::Native), ("prompt", Mode::Prompt)];
 const UNKNOWN_NAMES: [(&str, UnknownNames); 2] =
     [("forward", UnknownNames::Forward), ("text", UnknownNames::Text)];
+const WITHOUT_TOOLS: [(&str, WithoutTools); 3] =
+    [("auto", WithoutTools::Auto), ("convert", WithoutTools::Convert), ("pass", WithoutTools::Pass)];
 const UNTAGGED: [(&str, Untagged); 3] =
     [("strict", Untagged::Strict), ("loose", Untagged::Loose), ("off", Untagged::Off)];
 const REASONING: [(&str, Option<Split>); 4] = [
@@ -49,7 +51,7 @@ const REASONING: [(&str, Option<Split>); 4] = [
 pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
     "mode": tools.mode => Some(input.choice(&MODES)?),
     "unknown_names": tools.unknown_names => Some(input.choice(&UNKNOWN_NAMES)?),
-    "without_tools": tools.passes_without_tools => Some(input.choice(&[("convert", false), ("pass", true)])?),
+    "without_tools": tools.without_tools => Some(input.choice(&WITHOUT_TOOLS)?),
     "untagged": tools.untagged => Some(input.choice(&UNTAGGED)?),
     "retries": tools.retries => Some(retries(input)?),
     "reasoning": tools.reasoning => Some(input.choice(&REASONING)?),
@@ -132,7 +134,7 @@ impl Overrides {
         policy.mode = self.mode.unwrap_or(policy.mode);
         policy.options.unknown_names = self.unknown_names.unwrap_or(policy.options.unknown_names);
         policy.options.untagged = self.untagged.unwrap_or(policy.options.untagged);
-        policy.passes_without_tools = self.passes_without_tools.unwrap_or(policy.passes_without_tools);
+        policy.without_tools = self.without_tools.unwrap_or(policy.without_tools);
         policy.retries = self.retries.unwrap_or(policy.retries);
         policy.reasoning = self.reasoning.unwrap_or(policy.reasoning);
         let wording = &mut policy.wording;

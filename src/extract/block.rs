@@ -6,7 +6,7 @@ use super::channels;
 use super::cursor::{Cursor, MALFORMED, Read, Stop};
 use super::formats::{self, END_TOKENS, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE};
 use super::outcome::{Ending, Repair};
-use super::read::{Written, elements, gemma, header, json, pythonic, tool_element, xml};
+use super::read::{Written, elements, gemma, header, json, pythonic, string, tool_element, xml};
 use super::tools::Tools;
 
 /// The most repeats of an opener that go with the call after them.
@@ -220,16 +220,17 @@ fn read_as<'a>(
     reader: Reader,
     tools: &Tools,
 ) -> Attempt<'a> {
-    let block = calls(cursor, format, reader, tools).and_then(|calls| {
-        let is_closed = eat_ending(cursor, format)?;
-        let lacks_opener = is_closed && format.form > Form::OpenerMissing && format.closer.is_empty();
-        let form = if lacks_opener { Form::OpenerMissing } else { format.form };
-        let block = Block { format, form, calls, is_open: !is_closed };
-        if !is_closed {
-            check_what_follows(cursor, format)?;
-        }
-        Ok(block)
-    });
+    let block =
+        string::in_one_call(cursor, |cursor| calls(cursor, format, reader, tools)).and_then(|calls| {
+            let is_closed = eat_ending(cursor, format)?;
+            let lacks_opener = is_closed && format.form > Form::OpenerMissing && format.closer.is_empty();
+            let form = if lacks_opener { Form::OpenerMissing } else { format.form };
+            let block = Block { format, form, calls, is_open: !is_closed };
+            if !is_closed {
+                check_what_follows(cursor, format)?;
+            }
+            Ok(block)
+        });
     block.map_err(|stop| Failure { stop, format: Some(format) })
 }
 

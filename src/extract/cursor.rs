@@ -36,11 +36,21 @@ pub struct Cursor<'a> {
     pub last_quote: Option<u8>,
     /// How many values have been read.
     pub values: usize,
+    /// An invalid escape has shown that the model was not escaping, and the call is being read again.
+    pub is_unescaped: bool,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, ending: Option<Ending>) -> Self {
-        Self { text, at: 0, ending, repairs: Repairs::default(), last_quote: None, values: 0 }
+        Self {
+            text,
+            at: 0,
+            ending,
+            repairs: Repairs::default(),
+            last_quote: None,
+            values: 0,
+            is_unescaped: false,
+        }
     }
 
     /// A cursor in text that will not grow.

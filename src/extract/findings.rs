@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::formats::Form;
-use super::outcome::{Call, Reason, Rejection};
-use super::rules::Verdict;
+use super::outcome::{Reason, Rejection};
+use super::rules::{Parsed, Verdict};
 
 const MAX_REJECTIONS: usize = 1024;
 /// Each call is checked against the conversation. No model makes a tenth as many in earnest.
@@ -15,7 +15,7 @@ pub struct Found {
     pub span: Range<usize>,
     pub source: String,
     pub form: Form,
-    pub calls: Vec<Call>,
+    pub calls: Vec<Parsed>,
     /// Parts of `source` that stay text.
     pub refused: Vec<(Range<usize>, Reason)>,
     format: &'static str,
@@ -36,6 +36,14 @@ impl Found {
     }
 }
 
+/// A call that could not be read, and is held since the model may be asked again.
+pub struct Failed {
+    /// For one without markers, this ends where its reader gave up.
+    pub span: Range<usize>,
+    pub reason: Reason,
+    pub is_untagged: bool,
+}
+
 #[derive(Default)]
 pub struct Findings {
     /// Calls in the answer. Tentative ones come last.
@@ -45,8 +53,7 @@ pub struct Findings {
     pub rejections: Vec<Rejection>,
     /// Where the model began to invent a result.
     pub invented_from: Option<usize>,
-    /// Where the first unreadable call starts, if such calls are held.
-    pub failed_from: Option<usize>,
+    pub failed: Vec<Failed>,
     /// Something other than whitespace and calls has come, reasoning included.
     pub has_text: bool,
     /// The same, reasoning aside.
@@ -62,7 +69,8 @@ pub struct Findings {
 impl Findings {
     /// The first byte that must not be released yet.
     pub fn held_from(&self) -> Option<usize> {
-        self.found.first().map(|found| found.span.start).into_iter().chain(self.failed_from).min()
+        let failed = self.failed.first().map(|failed| failed.span.start);
+        self.found.first().map(|found| found.span.start).into_iter().chain(failed).min()
     }
 
     /// Whether the answer has not begun.
@@ -90,6 +98,19 @@ impl Findings {
         }
     }
 
+    pub fn fail(&mut self, failed: Failed) {
+        if self.failed.len() < MAX_REJECTIONS {
+            self.failed.push(failed);
+        }
+    }
+
+    /// The attempt at `offset` has turned out to be no attempt, for this reason.
+    pub fn excuse(&mut self, offset: usize, reason: Reason) {
+        if let Some(rejection) = self.rejections.iter_mut().rfind(|rejection| rejection.offset == offset) {
+            rejection.reason = reason;
+        }
+    }
+
     pub fn reject_all(&mut self, blocks: impl IntoIterator<Item = Found>, reason: Reason) {
         blocks.into_iter().for_each(|found| self.reject(found.rejection(reason)));
     }
@@ -105,6 +126,11 @@ impl Findings {
 
     /// The text from `offset` on has turned out to be quoted. Says whether that took back a call.
     pub fn quote_from(&mut self, offset: usize) -> bool {
+        self.failed.retain(|failed| failed.span.start < offset);
+        let later = self.rejections.iter_mut().rev().take_while(|rejection| rejection.offset >= offset);
+        for rejection in later.filter(|rejection| rejection.reason.is_unreadable()) {
+            rejection.reason = Reason::Quoted;
+        }
         let quoted = self.found.split_off(self.found.partition_point(|found| found.span.start < offset));
         if quoted.is_empty() {
             return false;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use super::cursor::{Cursor, Read};
 use super::marker::Index;
-use super::read::header::Header;
+use super::read::header::{HARMONY_WORDS, Header};
 use super::read::xml::{self, Dialect};
 
 pub struct Format {
@@ -141,7 +141,7 @@ pub static FORMATS: &[Format] = &[
     tagged("glm",         "<tool_call>",             header(Header::Name),        "</tool_call>"),
     tagged("glm",         "<~tool_call*>",           Xml(&xml::GLM),              "</~tool_call*>"),
     tagged("tool-use",    "<tool_use>",              Json,                        "</tool_use>"),
-    tagged("seed-oss",    "<seed:tool_call>",        Xml(&xml::QWEN),             "</seed:tool_call>"),
+    tagged("seed-oss",    "<seed:tool_call>",        Xml(&xml::SEED),             "</seed:tool_call>"),
 
     tagged("llama",       "<|python_tag|>",          Json,                        ""),
     tagged("llama",       "<|python_tag|>",          Pythonic,                    ""),
@@ -181,7 +181,7 @@ pub static FORMATS: &[Format] = &[
     tagged("invoke",      "<~function_calls>",       Xml(&xml::INVOKE),           "</~function_calls>"),
     tagged("invoke",      "<tool_calls>",            Xml(&xml::INVOKE),           "</tool_calls>"),
     tagged("invoke",      "<minimax:tool_call>",     Xml(&xml::INVOKE),           "</minimax:tool_call>"),
-    tagged("invoke",      "<dots_function_call>",    Xml(&xml::INVOKE),           "</dots_function_call>"),
+    tagged("invoke",      "<dots_function_call>",    Xml(&xml::DOTS),             "</dots_function_call>"),
     tagged("minimax-m3",  "]<]minimax[>[<tool_call>", Elements,                   "]<]minimax[>[</tool_call>"),
     tagged("kimi-k3",     "<|open|>tools<|sep|>",    Xml(&xml::KIMI),             "<|close|>tools<|sep|>"),
 
@@ -310,6 +310,21 @@ pub fn sees_opener(cursor: &Cursor) -> Read<bool> {
         }
     }
     Ok(false)
+}
+
+/// Eats a marker that has strayed into a name, with the word that belongs to it if it is one of Harmony's.
+pub fn eat_control_token(cursor: &mut Cursor) -> Read<bool> {
+    if cursor.eat_any(&["<|channel|> ", "<|constrain|> "])? {
+        cursor.eat_any(&HARMONY_WORDS)?;
+        return Ok(true);
+    }
+    let openers = starting(cursor.bytes()).filter(|format| format.form == Form::Tagged);
+    for opener in openers.map(|format| format.opener.marker()).filter(|marker| marker.ends_with(['>', ']'])) {
+        if cursor.eat(opener)? {
+            return Ok(true);
+        }
+    }
+    Ok(eat_closer(cursor)? || cursor.eat_any(END_TOKENS)? || cursor.eat_any(&["<|%|>", "[ARGS]"])?)
 }
 
 pub fn sees_closer(cursor: &Cursor) -> Read<bool> {

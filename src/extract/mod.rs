@@ -20,6 +20,7 @@
 //! assert_eq!(extraction.calls[0].arguments, r#"{"city":"Oslo"}"#);
 //! ```
 
+mod arguments;
 mod block;
 mod channels;
 mod copies;
@@ -28,28 +29,27 @@ mod findings;
 mod formats;
 mod leftovers;
 mod marker;
-mod mend;
 mod outcome;
 mod quoting;
 mod read;
 mod rules;
 mod scanner;
-mod schema;
 mod settle;
 mod shown;
 mod split;
 mod stream;
 mod tools;
-mod value;
 
 use std::sync::Arc;
 
-pub(crate) use copies::{Candidates, Sources};
-pub(crate) use mend::{Mended, mend_values, read_arguments, starts_wrongly, unwrap_arguments};
+pub(crate) use arguments::{Validity, Violation, check_native, quoted, starts_wrongly};
+pub(crate) use copies::{Conversation, Copies, Sources};
+pub(crate) use outcome::{Attempt, Repairs};
 pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
-pub(crate) use rules::Rules;
+pub(crate) use rules::{Demand, Rules};
 pub use rules::{Options, Split, UnknownNames, Untagged};
 use scanner::Scanner;
+pub(crate) use settle::Surroundings;
 use split::Released;
 use stream::Stream;
 pub use tools::Tool;
@@ -123,25 +123,18 @@ impl Extractor {
 
     /// Ends the reply, and returns its calls and the text that was still held.
     pub fn finish(self, ending: Ending) -> Extraction {
-        self.settle(ending, false, |_| Sources::default())
+        self.finish_with_results(ending, &[])
     }
 
     /// As [`finish`](Self::finish), but a call copied from one of these tool results stays text.
     pub fn finish_with_results(self, ending: Ending, results: &[&str]) -> Extraction {
-        let results = results.iter().map(|result| (*result).into()).collect();
-        self.settle(ending, false, |_| Sources { results, ..Sources::default() })
+        self.settle(&Surroundings { ending, has_native_calls: false, released: "", conversation: &results })
     }
 
-    /// `sources` is called only if there is a call to check.
-    pub(crate) fn settle<'a>(
-        self,
-        ending: Ending,
-        has_native_calls: bool,
-        sources: impl FnOnce(&Candidates) -> Sources<'a>,
-    ) -> Extraction {
-        let drafts = self.reasoning.map(|reasoning| reasoning.finish(ending, &self.rules).findings.drafts);
-        let reply = self.reply.finish(ending, &self.rules);
-        settle::settle(reply, drafts.unwrap_or_default(), ending, has_native_calls, sources)
+    pub(crate) fn settle(self, around: &Surroundings) -> Extraction {
+        let finish = |stream: Stream| stream.finish(around.ending, &self.rules);
+        let drafts = self.reasoning.map(|reasoning| finish(*reasoning).findings.drafts);
+        settle::settle(finish(self.reply), drafts.unwrap_or_default(), &self.rules, around)
     }
 
     pub(crate) fn is_holding(&self) -> bool {

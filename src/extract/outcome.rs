@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::arguments::Validity;
+
 /// How a reply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,6 +32,17 @@ pub struct Extraction {
     pub invented_bytes: usize,
     /// How many calls were dropped because they lacked an opener and only repeated the call before.
     pub echoes: usize,
+    /// What the model may be asked about, if the turn allows a retry.
+    pub(crate) attempt: Option<Attempt>,
+}
+
+/// A call that the model seems to have meant, and that could not be made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Attempt {
+    /// `prose` is the extraction's text without such calls, for when a retry brings them whole.
+    Unreadable { reason: Reason, prose: String },
+    /// It ends the reply, inside a quotation that never closes.
+    InOpenQuotation,
 }
 
 /// A tool call that the model finished and did not merely quote.
@@ -44,8 +57,9 @@ pub struct Call {
     pub id: Option<String>,
     /// The format's name, such as `hermes`.
     pub format: &'static str,
-    /// What had to be mended.
+    /// What had to be repaired.
     pub repairs: Vec<Repair>,
+    pub(crate) validity: Validity,
 }
 
 /// An attempt at a call that stayed text.
@@ -141,6 +155,11 @@ named! {
         EncodedValue "encoded_value" "a string where the schema wants another type",
         NameSpelling "name_spelling" "a name in another case, or with a prefix",
         EqualsSign "equals_sign" "an equals sign between a call's name and its key",
+        SchemaEcho "schema_echo" "the arguments inside an echo of the schema",
+        EnumCase "enum_case" "a value in another case than its enum has",
+        NumberAsString "number_as_string" "a number where the schema wants a string",
+        LoneValue "lone_value" "a lone value where the schema wants a list",
+        UsedId "used_id" "an id that the conversation has already",
     }
 }
 
@@ -155,6 +174,20 @@ impl Repairs {
 
     pub fn contains(self, repair: Repair) -> bool {
         self.0 & 1 << repair as u32 != 0
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether they show a model that does not quote and escape as JSON asks.
+    pub fn is_sloppy_json(self) -> bool {
+        let slips = [Repair::BareKey, Repair::SingleQuotes, Repair::ControlCharacter, Repair::Comment];
+        slips.into_iter().any(|repair| self.contains(repair))
     }
 
     pub fn to_vec(self) -> Vec<Repair> {

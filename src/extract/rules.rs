@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use super::arguments::{self, Members, Value, may_split_string};
 use super::block::Block;
 use super::formats::Form;
 use super::outcome::{Call, Reason, Repair, Repairs};
-use super::read::{Written, json, literal};
+use super::read::Written;
 use super::tools::{Tool, Tools};
-use super::value::{Members, Value};
 
 /// Choices for an [`Extractor`](super::Extractor). Start from the default and change fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,15 +79,39 @@ pub struct Rules {
     pub allowed: Option<Vec<String>>,
     /// The request asked for JSON, so JSON is the answer.
     pub wants_json: bool,
-    /// Hold an unreadable call and all after it, since the model will be asked again.
+    /// Hold an unreadable call and all after it, since the model may be asked again.
     pub hold_failures: bool,
     /// The prompt asks for calls as text, so they may stand in an answer's channel.
     pub was_told_to_write: bool,
+    /// It bears only on a request that declares no tools.
+    pub demand: Demand,
+}
+
+/// What is known of whether the caller wants calls, where it has declared no tools.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Demand {
+    /// It does: every tagged call is made.
+    #[default]
+    Certain,
+    /// It is said to: the tagged calls that end the reply are made.
+    Stated,
+    /// They must also be the whole reply, or be to tools that the conversation names.
+    Unknown,
+}
+
+/// A call that the rules allow. Its values get their types only once the reply has ended.
+#[derive(Clone)]
+pub struct Parsed {
+    pub name: String,
+    pub arguments: Value<'static>,
+    id: Option<String>,
+    format: &'static str,
+    repairs: Repairs,
 }
 
 /// The calls of one block.
 pub struct Verdict {
-    pub calls: Vec<Call>,
+    pub calls: Vec<Parsed>,
     /// Members of a list that are ruled out, and stay text.
     pub refused: Vec<(Range<usize>, Reason)>,
 }
@@ -98,13 +122,19 @@ impl Rules {
         !self.tools.is_empty() && !self.wants_json && self.options.untagged != Untagged::Off
     }
 
+    /// Whether a call counts only if no text follows it, since its text may be all that the client can use.
+    pub(super) fn calls_must_end_reply(&self) -> bool {
+        self.tools.is_empty() && self.demand != Demand::Certain
+    }
+
     pub(super) fn judge(&self, block: Block, starts_line: bool, repairs: Repairs) -> Result<Verdict, Reason> {
         if block.form >= Form::Untagged && !self.admits_untagged() {
             return Err(Reason::NotAllowed);
         }
         let mut verdict = Verdict { calls: Vec::new(), refused: Vec::new() };
         for written in block.calls {
-            let tool = self.tools.find(&written.name);
+            let tool = self.tools.find_marked(&written.name);
+            let members = written.arguments.as_ref();
             let refusal = match tool {
                 _ if !is_name(&written.name) && tool.is_none() => return Err(Reason::NoName),
                 None if block.form != Form::Tagged => return Err(Reason::Undeclared),
@@ -114,7 +144,10 @@ impl Rules {
                 Some(tool) if block.form > Form::OpenerMissing && !has_arguments(&written, tool) => {
                     return Err(Reason::BadArguments);
                 }
-                Some(tool) if may_split_string(&written, tool, repairs) => return Err(Reason::Ambiguous),
+                Some(tool) if members.is_some_and(|members| may_split_string(members, tool, repairs)) => {
+                    return Err(Reason::Ambiguous);
+                }
+                Some(tool) if has_argument_beside_name(&written, tool) => return Err(Reason::StrayKey),
                 _ => None,
             };
             let name = tool.map_or(&*written.name, Tool::name);
@@ -123,7 +156,7 @@ impl Rules {
             match refusal.or(is_ruled_out.then_some(Reason::NotAllowed)) {
                 Some(reason) if block.form != Form::Tagged || written.span.is_empty() => return Err(reason),
                 Some(reason) => verdict.refused.push((written.span, reason)),
-                None => verdict.calls.push(call(written, tool, block.format.name, repairs)),
+                None => verdict.calls.push(Parsed::new(written, tool, block.format.name, repairs)),
             }
         }
         match verdict.refused.first() {
@@ -153,54 +186,46 @@ fn has_arguments(written: &Written, tool: &Tool) -> bool {
     written.arguments.as_ref().is_some_and(|members| !is_schema(members))
 }
 
-/// In JSON that is not escaped as it should be, an unknown key after a string may be the rest of it.
-pub(super) fn may_split_string(written: &Written, tool: &Tool, repairs: Repairs) -> bool {
-    let is_sloppy = [Repair::BareKey, Repair::SingleQuotes, Repair::ControlCharacter, Repair::Comment]
-        .into_iter()
-        .any(|repair| repairs.contains(repair));
+/// Whether a key such as `id` may be one of the tool's arguments, which would be lost if it were taken for the call's.
+fn has_argument_beside_name(written: &Written, tool: &Tool) -> bool {
     let members = written.arguments.as_deref().unwrap_or_default();
-    is_sloppy
-        && members
-            .windows(2)
-            .any(|pair| matches!(pair[0].1, Value::String(_)) && tool.schema().omits(&pair[1].0))
+    written.beside.iter().any(|(key, value)| {
+        let schema = tool.schema();
+        let is_the_calls_own = match &**key {
+            "type" => matches!(value.text(), Some("function" | "tool_use" | "tool_call")),
+            "parameters" | "args" | "params" => members.iter().all(|(name, _)| schema.declares(name)),
+            _ => false,
+        };
+        !is_the_calls_own
+            && schema.declares(key)
+            && schema.property(key).could_take(value)
+            && members.iter().all(|(name, _)| name != key)
+    })
 }
 
-fn call(written: Written, tool: Option<&Tool>, format: &'static str, mut repairs: Repairs) -> Call {
-    let mut members = written.arguments.unwrap_or_default();
-    if let Some(inner) = tool.and_then(|tool| unwrapped(&members, tool)) {
-        repairs.insert(Repair::WrappedArguments);
-        members = inner;
+impl Parsed {
+    fn new(written: Written, tool: Option<&Tool>, format: &'static str, mut repairs: Repairs) -> Self {
+        if tool.is_some_and(|tool| tool.name() != written.name) {
+            repairs.insert(Repair::NameSpelling);
+        }
+        Self {
+            name: tool.map_or(&*written.name, Tool::name).to_owned(),
+            arguments: Value::Object(written.arguments.unwrap_or_default()).into_owned(),
+            id: written.id.map(str::to_owned),
+            format,
+            repairs,
+        }
     }
-    if tool.is_some_and(|tool| tool.name() != written.name) {
-        repairs.insert(Repair::NameSpelling);
-    }
-    let mut value = Value::Object(members);
-    tool.map_or_else(super::schema::Schema::none, Tool::schema).apply(&mut value, &mut repairs);
-    let mut arguments = String::new();
-    value.write(&mut arguments);
-    Call {
-        name: tool.map_or(&*written.name, Tool::name).to_owned(),
-        arguments,
-        id: written.id.map(str::to_owned),
-        format,
-        repairs: repairs.to_vec(),
-    }
-}
 
-/// The real arguments, where the model packed them into a parameter that the tool does not have.
-fn unwrapped<'a>(members: &Members<'a>, tool: &Tool) -> Option<Members<'a>> {
-    let [(key, value)] = &members[..] else { return None };
-    if !json::ARGUMENT_KEYS.contains(&&**key) || tool.schema().declares(key) {
-        return None;
+    pub fn into_call(self, tools: &Tools) -> Call {
+        let checked = arguments::check(self.arguments, tools.find(&self.name), self.repairs);
+        Call {
+            name: self.name,
+            arguments: checked.json,
+            id: self.id,
+            format: self.format,
+            repairs: checked.repairs.to_vec(),
+            validity: checked.validity,
+        }
     }
-    let inner = match value {
-        Value::Raw(text, _) => literal::whole(text)?,
-        Value::String(text) => literal::whole(text)?.into_owned(),
-        other => other.clone(),
-    };
-    let Value::Object(inner) = inner else { return None };
-    // The other words are likely names of parameters, so what they hold must be the tool's own.
-    let is_the_tools =
-        || tool.schema().omits(key) && inner.iter().all(|(key, _)| tool.schema().declares(key));
-    (key == "arguments" || is_the_tools()).then_some(inner)
 }

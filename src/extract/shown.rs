@@ -1,12 +1,14 @@
-//! Finds the complete calls in quoted text, for the log alone.
+//! Finds the complete calls in quoted text, without making them.
 //!
 //! A quotation is released as it comes and read only once it has ended, so that it holds nothing up.
+
+use std::ops::Range;
 
 use super::block;
 use super::cursor::Cursor;
 use super::formats::{Form, Format, TOOL_CODE};
 use super::outcome::{Reason, Rejection};
-use super::rules::Rules;
+use super::rules::{Parsed, Rules};
 
 /// A copy of the quotation that the scanner is in.
 #[derive(Default)]
@@ -36,28 +38,44 @@ impl Quotation {
 
     /// Ends the quotation, and returns its calls.
     pub fn end(&mut self, rules: &Rules) -> Vec<Rejection> {
-        let (text, mut calls) = (std::mem::take(&mut self.text), Vec::new());
-        let (mut at, mut starts_line) = (0, true);
-        while let Some(&byte) = text.as_bytes().get(at) {
-            let mut cursor = Cursor::ended(text.get(at..).unwrap_or_default());
-            if !byte.is_ascii_whitespace() && (starts_line || b"<[]{f".contains(&byte)) {
-                let format = read(&mut cursor, starts_line, rules);
-                calls.extend(format.map(|format| Rejection {
-                    reason: Reason::Quoted,
-                    format: format.name,
-                    offset: self.offset + at,
-                }));
-            }
-            starts_line = byte == b'\n' || starts_line && byte.is_ascii_whitespace();
-            // What a reader has rejected is not read again, which keeps this linear.
-            at += cursor.at.max(1);
-        }
-        calls
+        let text = std::mem::take(&mut self.text);
+        let rejection = |call: Shown| Rejection {
+            reason: Reason::Quoted,
+            format: call.format,
+            offset: self.offset + call.span.start,
+        };
+        calls_in(&text, rules).map(rejection).collect()
     }
 }
 
-/// The format of the call at the cursor, if it would have been made outside the quotation.
-fn read(cursor: &mut Cursor, starts_line: bool, rules: &Rules) -> Option<&'static Format> {
+/// A block of calls that would have been made if the model had written it outside quoting.
+pub struct Shown {
+    pub span: Range<usize>,
+    pub form: Form,
+    pub format: &'static str,
+    pub calls: Vec<Parsed>,
+}
+
+/// The calls that stand anywhere in `text`, whatever quotes them.
+pub fn calls_in(text: &str, rules: &Rules) -> impl Iterator<Item = Shown> {
+    let (mut at, mut starts_line) = (0, true);
+    std::iter::from_fn(move || {
+        while let Some(&byte) = text.as_bytes().get(at) {
+            let (start, mut cursor) = (at, Cursor::ended(text.get(at..).unwrap_or_default()));
+            let may_start = !byte.is_ascii_whitespace() && (starts_line || b"<[]{f".contains(&byte));
+            let found = if may_start { read(&mut cursor, starts_line, rules) } else { None };
+            starts_line = byte == b'\n' || starts_line && byte.is_ascii_whitespace();
+            // What a reader has rejected is not read again, which keeps this linear.
+            at += cursor.at.max(1);
+            if let Some(found) = found {
+                return Some(Shown { span: start..at, ..found });
+            }
+        }
+        None
+    })
+}
+
+fn read(cursor: &mut Cursor, starts_line: bool, rules: &Rules) -> Option<Shown> {
     let start = *cursor;
     let admits = |format: &Format| match format.form {
         Form::Tagged | Form::OpenerMissing => true,
@@ -71,6 +89,7 @@ fn read(cursor: &mut Cursor, starts_line: bool, rules: &Rules) -> Option<&'stati
         attempt = block::payload(cursor, &TOOL_CODE, &rules.tools);
     }
     let block = attempt.ok()?;
-    let format = block.format;
-    rules.judge(block, true, cursor.repairs).is_ok().then_some(format)
+    let (form, format) = (block.form, block.format.name);
+    let calls = rules.judge(block, true, cursor.repairs).ok()?.calls;
+    Some(Shown { span: 0..cursor.at, form, format, calls })
 }

@@ -19,7 +19,7 @@ pub struct Released {
     pub reasoning: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Splitter {
     /// The markers that have been scanned and not released, each with the lane of what follows it.
     markers: VecDeque<(Range<usize>, Lane)>,

@@ -44,6 +44,8 @@ pub struct Remains {
     pub text: String,
     pub offset: usize,
     pub dropped: usize,
+    /// The model has a channel for its answer, in which a call is only shown.
+    pub has_channels: bool,
 }
 
 impl Stream {
@@ -159,7 +161,8 @@ impl Stream {
         }
         findings.reject_all(found, reason);
         findings.prose(false);
-        (findings.invented_from, findings.failed_from) = (None, None);
+        findings.invented_from = None;
+        findings.failed.clear();
         self.scanner.splitter.pass(held, self.sent, out);
         (self.base, self.buffer, self.state) = (self.end(), String::new(), State::Passing);
         self.sent = self.base;
@@ -172,8 +175,9 @@ impl Stream {
         }
         self.buffer.drain(..self.sent - self.base);
         let dropped = if let State::Dropping(dropped) = self.state { dropped } else { 0 };
+        let has_channels = self.scanner.has_channels();
         let Scanner { findings, splitter, .. } = self.scanner;
-        Remains { findings, splitter, text: self.buffer, offset: self.sent, dropped }
+        Remains { findings, splitter, text: self.buffer, offset: self.sent, dropped, has_channels }
     }
 }
 

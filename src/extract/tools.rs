@@ -3,8 +3,9 @@
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
+use super::arguments::{Schema, Validator};
 use super::cursor::Cursor;
-use super::schema::Schema;
+use super::formats;
 
 /// The most tools that are told apart by case alone, or that share an alias.
 const MAX_ALIKE: usize = 256;
@@ -24,7 +25,8 @@ pub struct Tool {
 impl Tool {
     /// Declares a tool. `schema` is the JSON Schema of its arguments, as JSON text.
     ///
-    /// The schema is read only if the tool is called, and only for types. An invalid one gives none.
+    /// The schema is read only if the tool is called. It gives values their types, and says which repairs a call
+    /// needs. An invalid one gives neither.
     pub fn new(name: impl Into<String>, schema: impl Into<String>) -> Self {
         Self {
             name: Text::Own(name.into()),
@@ -56,6 +58,10 @@ impl Tool {
 
     pub(crate) fn schema_text(&self) -> &str {
         (self.find_schema)(&self.source)
+    }
+
+    pub(crate) fn validator(&self) -> Validator {
+        Validator::new(self.schema_text())
     }
 
     pub(super) fn schema(&self) -> Schema<'_> {
@@ -150,6 +156,11 @@ impl Tools {
         entry.map(|entry| &self.list[entry.tool])
     }
 
+    /// As [`find`](Self::find), for a name that may have control tokens around it. What is left must be the whole name.
+    pub fn find_marked(&self, name: &str) -> Option<&Tool> {
+        self.find(name).or_else(|| self.find(without_markers(name)?))
+    }
+
     /// Whether the word that starts `text` is a tool's exact name, or may be once it has grown.
     pub fn may_start(&self, text: &str) -> bool {
         let (word, is_whole) = Cursor::new(text, None).name().map_or((text, false), |word| (word, true));
@@ -160,6 +171,20 @@ impl Tools {
             names.next().is_some_and(|name| folded(name).take(word.len()).eq(folded(word)))
         }
     }
+}
+
+/// The one word that stands among control tokens and blanks.
+fn without_markers(name: &str) -> Option<&str> {
+    let (mut cursor, mut word) = (Cursor::ended(name), None);
+    while cursor.space().and(cursor.peek()).ok()?.is_some() {
+        if !formats::eat_control_token(&mut cursor).ok()? {
+            let next = cursor.name().ok().filter(|next| !next.is_empty())?;
+            if word.replace(next).is_some() {
+                return None;
+            }
+        }
+    }
+    word
 }
 
 fn folded(name: &str) -> impl Iterator<Item = u8> {

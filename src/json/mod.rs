@@ -7,8 +7,10 @@
 mod build;
 mod ends;
 mod string;
+mod unfinished;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(crate) use build::object;
@@ -16,6 +18,7 @@ pub use build::{EMPTY_ARRAY, EMPTY_OBJECT, Object, Raw, array};
 use ends::container_end;
 pub use ends::{is_escaped, string_end};
 pub use string::{escape, hex, unescape, write_string};
+pub use unfinished::Unfinished;
 
 /// The text of one value. Asking it for what it is not gives `null`, `None` or nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -295,6 +298,34 @@ pub fn has_too_many_values(bytes: &[u8]) -> bool {
 /// Reads a text into a tree, unless it is no JSON or has too many values.
 pub fn tree(text: &str) -> Option<serde_json::Value> {
     if has_too_many_values(text.as_bytes()) { None } else { serde_json::from_str(text).ok() }
+}
+
+/// Whether two texts say the same, whatever their spacing, their escapes and the order of their keys. Numbers
+/// must have the same digits.
+pub fn are_equal(one: &str, other: &str) -> bool {
+    fn are_equal_to_depth(one: Json, other: Json, depth: usize) -> bool {
+        if one == other || depth == 0 {
+            one == other
+        } else if one.is_object() && other.is_object() {
+            let [ours, theirs] = [one, other].map(|object| {
+                object.members().map(|(key, value)| (unescape(key).0, value)).collect::<BTreeMap<_, _>>()
+            });
+            ours.keys().eq(theirs.keys())
+                && ours
+                    .values()
+                    .zip(theirs.values())
+                    .all(|(one, other)| are_equal_to_depth(*one, *other, depth - 1))
+        } else if one.is_array() && other.is_array() {
+            one.items().count() == other.items().count()
+                && one
+                    .items()
+                    .zip(other.items())
+                    .all(|(one, other)| are_equal_to_depth(one, other, depth - 1))
+        } else {
+            one.is_string() && other.is_string() && one.text() == other.text()
+        }
+    }
+    are_equal_to_depth(Json::new(one), Json::new(other), 32)
 }
 
 /// Whether `text` is valid JSON, which nothing else here checks.

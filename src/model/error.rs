@@ -8,6 +8,8 @@ pub struct Error {
     pub status: u16,
     pub message: String,
     pub code: Option<Code>,
+    /// Set if the message may quote a prompt, a reply or a key: what the log says in its place.
+    pub own_words: Option<Box<str>>,
 }
 
 /// What a client's program can tell an error by.
@@ -46,17 +48,52 @@ pub enum ErrorKind {
 impl Error {
     /// The client's request is at fault.
     pub fn client(status: u16, message: impl Into<String>) -> Self {
-        Self { side: Side::Client, kind: ErrorKind::Refused, status, message: message.into(), code: None }
+        Self {
+            side: Side::Client,
+            kind: ErrorKind::Refused,
+            status,
+            message: message.into(),
+            code: None,
+            own_words: None,
+        }
     }
 
     /// The backend failed after it had taken the request.
     pub fn backend(status: u16, message: impl Into<String>) -> Self {
-        Self { side: Side::Backend, kind: ErrorKind::Broken, status, message: message.into(), code: None }
+        Self {
+            side: Side::Backend,
+            kind: ErrorKind::Broken,
+            status,
+            message: message.into(),
+            code: None,
+            own_words: None,
+        }
     }
 
     /// The proxy or its settings are at fault.
     pub fn proxy(status: u16, message: impl Into<String>) -> Self {
-        Self { side: Side::Proxy, kind: ErrorKind::Refused, status, message: message.into(), code: None }
+        Self {
+            side: Side::Proxy,
+            kind: ErrorKind::Refused,
+            status,
+            message: message.into(),
+            code: None,
+            own_words: None,
+        }
+    }
+
+    pub fn logged_as(self, own_words: impl Into<Box<str>>) -> Self {
+        Self { own_words: Some(own_words.into()), ..self }
+    }
+
+    /// The law of privacy: unless `log.content` is on, the log and the status page hold only the proxy's own words.
+    pub fn for_log(&self, keeps_content: bool) -> String {
+        match &self.own_words {
+            Some(words) if !keeps_content => {
+                format!("{words} (the client, or log.content, has the full message)")
+            }
+            _ => self.message.clone(),
+        }
     }
 
     pub fn of_kind(self, kind: ErrorKind) -> Self {

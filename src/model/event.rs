@@ -43,6 +43,8 @@ pub struct Delta<'a> {
     /// Words in which the model declines, on the wire that keeps them apart.
     pub refusal: Cow<'a, str>,
     pub calls: Vec<CallDelta<'a>>,
+    /// The backend says that no more of the latest call will come.
+    pub ends_call: bool,
     pub finish: Option<Finish>,
     /// The stop sequence that ended the choice, where the backend says.
     pub stop_sequence: Option<String>,
@@ -165,6 +167,7 @@ impl Delta<'_> {
             text: own(self.text),
             refusal: own(self.refusal),
             calls: self.calls.into_iter().map(call).collect(),
+            ends_call: self.ends_call,
             finish: self.finish,
             stop_sequence: self.stop_sequence,
         }

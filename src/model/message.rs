@@ -46,6 +46,8 @@ pub struct Text<'a> {
     json: Cow<'a, str>,
     /// The block that it stands in, or null.
     pub source: Json<'a>,
+    /// It was attached, and is not the speaker's own words.
+    pub is_document: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -142,13 +144,13 @@ impl Part<'_> {
 
 impl<'a> Text<'a> {
     pub fn new(text: &str) -> Self {
-        Self { json: Raw::from(text).0, source: Json::NULL }
+        Self { json: Raw::from(text).0, source: Json::NULL, is_document: false }
     }
 
     /// A string's text, or any other value's JSON as text.
     pub fn read(value: Json<'a>, source: Json<'a>) -> Self {
         let json = if value.is_string() { value.raw().into() } else { Raw::from(&*value.text_or_raw()).0 };
-        Self { json, source }
+        Self { json, source, is_document: false }
     }
 
     pub fn json(&self) -> Json<'_> {

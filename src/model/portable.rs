@@ -40,7 +40,7 @@ impl<'a> Request<'a> {
             let chosen = choice.only.iter().flatten().next().map(|name| format!("tool_choice: {name}"));
             match (choice.need, chosen.as_ref().or(lost.first())) {
                 (Need::Required, Some(name)) => return Err(Unsupported(name.clone())),
-                _ => left_out.extend(chosen),
+                _ => left_out.extend(chosen.map(|_| "tool_choice".to_owned())),
             }
         }
         left_out.extend(lost);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::respell::respell_delimiters;
+use super::escape::Escaped;
 use crate::model::{Message, Part, Role, Unsupported};
 
 /// The token that ends a turn, at which the backend must stop.
@@ -10,7 +10,7 @@ pub const END: &str = "<|im_end|>";
 
 /// Renders a conversation that [`rewrite`](super::rewrite) has made text, or names the kind of
 /// content that text cannot express.
-pub fn render(history: &[Message]) -> Result<String, Unsupported> {
+pub fn render(history: &[Message], escaped: &mut Escaped) -> Result<String, Unsupported> {
     let mut prompt = String::new();
     for message in history {
         if message.parts.iter().any(|part| matches!(part, Part::Image(_))) {
@@ -18,7 +18,8 @@ pub fn render(history: &[Message]) -> Result<String, Unsupported> {
         }
         // The tool prompt comes from the settings, and may hold example turns.
         let text = message.text();
-        let text = if message.role == Role::System { Cow::from(&*text) } else { respell_delimiters(&text) };
+        let text =
+            if message.role == Role::System { Cow::from(&*text) } else { escaped.escape_delimiters(&text) };
         prompt.extend(["<|im_start|>", message.role.name(), "\n", &text, END, "\n"]);
     }
     match history.last().map(|last| last.role) {

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::mem::take;
 
-use super::respell::{Shown, respell};
+use super::escape::Escaped;
 use super::wording::Wording;
 use crate::json::{self, Json, Raw, respace};
 use crate::model::{Message, Part, PastCall, Role, ToolResult, match_results};
 
-pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, shown: Shown) -> Vec<Message<'a>> {
+pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, escaped: &mut Escaped) -> Vec<Message<'a>> {
     let mut writer = Writer {
         wording,
-        shown,
+        escaped,
         written: Vec::new(),
         calls: Vec::new(),
         results: Vec::new(),
@@ -24,7 +24,7 @@ pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, shown: Shown) -
 
 struct Writer<'a, 'w> {
     wording: &'w Wording,
-    shown: Shown,
+    escaped: &'w mut Escaped,
     written: Vec<Message<'a>>,
     /// The latest calls, and the results that have come for them so far.
     calls: Vec<PastCall<'a>>,
@@ -42,8 +42,10 @@ impl<'a> Writer<'a, '_> {
                     other => rest.push(other),
                 }
             }
+            let mut beside = Message::new(Role::User, rest);
+            self.escaped.keep_carets(&mut beside);
             if message.role != Role::Tool {
-                self.write_results(rest, message.source);
+                self.write_results(beside.parts, message.source);
             }
             return;
         }
@@ -51,6 +53,9 @@ impl<'a> Writer<'a, '_> {
         self.write_results(Vec::new(), Json::NULL);
         if message.role == Role::User && self.wording.after_results.is_some() {
             self.question = message.text().into_owned();
+        }
+        if message.role != Role::Assistant {
+            self.escaped.keep_carets(&mut message);
         }
         // Some templates refuse two turns of one role in a row, so none is made where there was none.
         // On one wire each call is an item of its own, after the message that it belongs to.
@@ -65,7 +70,7 @@ impl<'a> Writer<'a, '_> {
             if let Part::Call(call) = part {
                 self.calls.push(call.clone());
             } else if message.role == Role::Assistant
-                && let Some(words) = self.respelt_words(part)
+                && let Some(words) = self.escaped_words(part)
             {
                 (*part, message.is_intact) = (Part::said(&words), false);
             }
@@ -82,19 +87,19 @@ impl<'a> Writer<'a, '_> {
         turn.is_intact &= joined.is_none();
         for part in parts {
             match part {
-                Part::Call(call) => append_call(&mut turn.parts, &call_text(&call, &self.shown)),
+                Part::Call(call) => append_call(&mut turn.parts, &call_text(&call, self.escaped)),
                 other => turn.parts.push(other),
             }
         }
     }
 
     /// The model's past words as it wrote them, if that is not as the client got them.
-    fn respelt_words(&self, part: &Part) -> Option<String> {
+    fn escaped_words(&mut self, part: &Part) -> Option<String> {
         let Part::Text(text) = part else { return None };
-        if !self.shown.may_bear_on(text.json().raw()) {
+        if !self.escaped.may_bear_on(text.json().raw()) {
             return None;
         }
-        match self.shown.respell_words(&text.decoded()) {
+        match self.escaped.escape_reply(&text.decoded()) {
             Cow::Owned(words) => Some(words),
             Cow::Borrowed(_) => None,
         }
@@ -117,12 +122,12 @@ impl<'a> Writer<'a, '_> {
                 Some(_) => "".into(),
                 None => result.name.clone(),
             };
-            parts.push(Part::said(&result_text(&name, &result, &mut self.shown)));
+            parts.push(Part::said(&result_text(&name, &result, self.escaped)));
             parts.extend(
                 result.content.into_iter().filter(|part| matches!(part, Part::Image(_) | Part::Opaque(_))),
             );
         }
-        parts.extend(self.wording.after_results(&self.question).map(|line| Part::said(&line)));
+        parts.extend(self.wording.after_results(&self.question, self.escaped).map(|line| Part::said(&line)));
         parts.append(&mut rest);
         self.written.push(Message { source, ..Message::new(Role::User, parts) });
     }
@@ -139,22 +144,22 @@ fn append_call(parts: &mut Vec<Part>, call: &str) {
     }
 }
 
-fn call_text(call: &PastCall, shown: &Shown) -> String {
+fn call_text(call: &PastCall, escaped: &mut Escaped) -> String {
     let arguments = match call.arguments.trim() {
         "" => "{}".to_owned(),
-        valid if json::is_valid(valid) => shown.respell_call(&respace(valid, " ")).into_owned(),
-        broken => respell(broken).into_owned(),
+        valid if json::is_valid(valid) => escaped.escape_call(&respace(valid, " ")).into_owned(),
+        broken => escaped.escape(broken).into_owned(),
     };
-    let name = Raw::from(&*respell(&call.function_name())).0;
+    let name = Raw::from(&*escaped.escape(&call.function_name())).0;
     format!("<tool_call>\n{{\"name\": {name}, \"arguments\": {arguments}}}\n</tool_call>")
 }
 
-fn result_text(name: &str, result: &ToolResult, shown: &mut Shown) -> String {
+fn result_text(name: &str, result: &ToolResult, escaped: &mut Escaped) -> String {
     let label = match (name, result.is_error) {
         ("", false) => String::new(),
         ("", true) => "The call failed:\n".to_owned(),
         (name, false) => format!("{name} returned:\n"),
         (name, true) => format!("{name} failed:\n"),
     };
-    format!("<tool_response>\n{}{}\n</tool_response>", respell(&label), shown.respell(&result.text()))
+    format!("<tool_response>\n{}{}\n</tool_response>", escaped.escape(&label), escaped.escape(&result.text()))
 }

@@ -3,15 +3,17 @@
 //! The same conversation always gives the same bytes, so a backend's prefix cache keeps working.
 
 pub mod chatml;
+mod escape;
 mod history;
-mod respell;
 mod schema;
 mod tools;
 mod wording;
 
-pub use respell::{Restorer, respell, restore_arguments};
+pub use escape::{Escaped, Unescaper, escape};
 pub use schema::call_schema;
-pub use wording::{ANSWER_NOW, CALL_AGAIN, CALL_NOW, Wording, correction, inline_reasoning, not_run};
+pub use wording::{
+    ANSWER_NOW, CALL_NOW, IN_OPEN_QUOTATION, PARSER_FAILED, Wording, correction, inline_reasoning, not_run,
+};
 
 use crate::model::{Message, Part, Role, Text, Tool};
 
@@ -25,11 +27,16 @@ pub struct Brief<'a> {
 }
 
 /// Rewrites a conversation so that it holds only text, and whatever else the client attached.
-pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) -> Vec<Message<'a>> {
+pub fn rewrite<'a>(
+    history: Vec<Message<'a>>,
+    brief: &Brief,
+    wording: &Wording,
+) -> (Vec<Message<'a>>, Escaped) {
     let tools = tools::prompt(brief, wording);
-    let mut history = history::as_text(history, wording, tools.shown.clone());
+    let mut escaped = tools.escaped.clone();
+    let mut history = history::as_text(history, wording, &mut escaped);
     if brief.tools.is_empty() || history.is_empty() {
-        return history;
+        return (history, escaped);
     }
     if history.first().is_none_or(|first| first.role != Role::System) {
         history.insert(0, Message::said(Role::System, brief.default_system.unwrap_or_default()));
@@ -40,5 +47,5 @@ pub fn rewrite<'a>(history: Vec<Message<'a>>, brief: &Brief, wording: &Wording) 
     text.append(&tools.text);
     system.parts.push(Part::Text(text));
     system.is_intact = false;
-    history
+    (history, escaped)
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::respell::Shown;
+use super::escape::Escaped;
 use super::{Brief, Wording};
 use crate::json::{object, respace};
 use crate::model::{Text, Tool};
@@ -17,8 +17,8 @@ static CACHE: Mutex<VecDeque<(String, Arc<ToolPrompt>)>> = Mutex::new(VecDeque::
 
 pub(super) struct ToolPrompt {
     pub text: Text<'static>,
-    /// The markers that it shows respelt.
-    pub shown: Shown,
+    /// The markers that it shows escaped.
+    pub escaped: Escaped,
 }
 
 pub(super) fn prompt(brief: &Brief, wording: &Wording) -> Arc<ToolPrompt> {
@@ -27,11 +27,11 @@ pub(super) fn prompt(brief: &Brief, wording: &Wording) -> Arc<ToolPrompt> {
     if let Some((_, known)) = cache().iter().find(|(known, _)| *known == key) {
         return known.clone();
     }
-    let mut shown = Shown::default();
+    let mut escaped = Escaped::default();
     let signatures: Vec<_> =
-        brief.tools.iter().map(|tool| shown.respell(&signature(tool)).into_owned()).collect();
+        brief.tools.iter().map(|tool| escaped.escape(&signature(tool)).into_owned()).collect();
     let text = Text::new(&wording.tools(&signatures, brief.must_call, brief.wants_one_call));
-    let prompt = Arc::new(ToolPrompt { text, shown });
+    let prompt = Arc::new(ToolPrompt { text, escaped });
     if key.len() <= MAX_KEY_BYTES {
         let mut cache = cache();
         cache.truncate(MAX_CACHED - 1);

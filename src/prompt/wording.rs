@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::respell::respell;
+use super::escape::Escaped;
 use crate::extract::Reason;
 
 /// The layout is the one that Hermes and Qwen models were trained on.
@@ -25,8 +25,12 @@ If you need no function, answer in plain text.";
 pub const CALL_NOW: &str = "A function call is required here. Reply with only a JSON object that has the \
     function's name under \"name\" and its arguments under \"arguments\".";
 
-pub const CALL_AGAIN: &str = "Your function call could not be read, so it was not run. Write only the call \
-                              again, complete, in exactly the format that you were shown.";
+// A correction never orders the model to call, since what we took for an attempt may have been a quotation.
+pub const PARSER_FAILED: &str = "Your reply could not be read, so no function was run. If you meant to call one, \
+    write only that call, complete, in exactly the format that you were shown. If not, answer in plain text.";
+pub const IN_OPEN_QUOTATION: &str = "Your reply ends with a function call inside a code block or a string that is \
+    never closed, so it was not run. If you meant it to be run, write only that call, outside any quotation. If it \
+    was an example, say so.";
 pub const ANSWER_NOW: &str = "No more searching is possible. Answer now, from the results that you have.";
 
 /// The words that can be set for a model.
@@ -46,27 +50,28 @@ impl Wording {
         [&prompt, one, must].concat()
     }
 
-    pub(super) fn after_results(&self, question: &str) -> Option<String> {
+    pub(super) fn after_results(&self, question: &str, escaped: &mut Escaped) -> Option<String> {
         let line = self.after_results.as_deref().filter(|line| !line.is_empty())?;
         // The question is repeated after every result, so a pasted document is cut to its end.
         let start = question.ceil_char_boundary(question.len().saturating_sub(1000));
-        Some(line.replace("{question}", &respell(question[start..].trim())))
+        Some(line.replace("{question}", &escaped.escape(question[start..].trim())))
     }
 }
 
 /// Tells a model what was wrong with its call.
 pub fn correction(reason: Reason) -> String {
     format!(
-        "Your function call was not run: {reason}. Write it again, complete and in the same tags, with the \
-         function's name and its arguments as valid JSON."
+        "Your reply holds what looks like a function call, which was not run: {reason}. If you meant it to be \
+         run, write only that call, complete and in the same tags, with its arguments as valid JSON. If you \
+         were quoting it or giving an example, say so."
     )
 }
 
 /// The result of a call that its tool cannot take. A model must never be made to invent a value.
 pub fn not_run(faults: &str) -> String {
     format!(
-        "Error: the call was not run, because {faults}. Make the call again with that put right. If you do not \
-         know a value, ask the user for it."
+        "Error: the call was not run, because {faults}. If you know the right arguments, you can make the call \
+         again with them. Do not invent a value."
     )
 }
 

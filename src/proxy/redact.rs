@@ -1,4 +1,5 @@
-//! Cuts the proxy's credentials from a backend's reply as it streams.
+//! Cuts the proxy's credentials from a backend's headers and errors, as the reply streams. A model can know a key
+//! only from its client, so what it writes is left alone.
 //!
 //! Only a tail that could begin a key is held back. No key holds a newline, so a whole event never waits.
 
@@ -82,18 +83,16 @@ impl hyper::body::Body for Redacted {
 
 struct Filter {
     redactor: Arc<Redactor>,
-    is_error: bool,
     keeps_length: bool,
-    /// Set where some key is cut only from the errors within a successful reply.
+    /// Set unless the whole reply is an error.
     errors: Option<ErrorTracker>,
     held: Vec<u8>,
-    has_warned: bool,
 }
 
 impl Filter {
     fn new(redactor: Arc<Redactor>, is_error: bool, keeps_length: bool) -> Self {
-        let errors = (!is_error && redactor.has_wordlike_key()).then(ErrorTracker::default);
-        Self { redactor, is_error, keeps_length, errors, held: Vec::new(), has_warned: false }
+        let errors = (!is_error).then(ErrorTracker::default);
+        Self { redactor, keeps_length, errors, held: Vec::new() }
     }
 
     /// What can be passed on now. A piece with no key in it is not copied.
@@ -101,8 +100,9 @@ impl Filter {
         let input = if self.held.is_empty() { piece } else { [&*self.held, &piece].concat().into() };
         let (mut out, mut copied, mut at) = (Vec::new(), 0, 0);
         while at < input.len() {
-            let in_error = self.is_error || self.errors.as_ref().is_some_and(ErrorTracker::in_error);
-            let length = match self.redactor.match_start(&input[at..], in_error, ended) {
+            let in_error = self.errors.as_ref().is_none_or(ErrorTracker::in_error);
+            let found = if in_error { self.redactor.match_start(&input[at..], ended) } else { Match::None };
+            let length = match found {
                 Match::Partial => break,
                 Match::None => 1,
                 Match::Whole(length) => {
@@ -120,10 +120,6 @@ impl Filter {
         self.held = input[at..].to_vec();
         if copied == 0 {
             return input.slice(..at);
-        }
-        // An error status is logged by its caller, and nothing else would show this change.
-        if !self.is_error && !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!("the backend's key was cut from a reply with a success status");
         }
         out.extend_from_slice(&input[copied..at]);
         out.into()
@@ -221,7 +217,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wordlike_key_is_cut_only_from_errors_wherever_the_pieces_end() {
+    fn a_key_is_cut_only_from_errors_wherever_the_pieces_end() {
         // The key is to be cut at CUT, and kept at KEPT.
         for body in [
             r#"{"error": {"code": [1, 2], "message": "a \"}, CUT"}, "model": "KEPT"}"#,
@@ -249,7 +245,7 @@ mod tests {
 
     #[test]
     fn only_what_could_begin_a_key_waits() {
-        let mut filter = filter("sk-4f9a1c07be52d368");
+        let mut filter = Filter { errors: None, ..filter("sk-4f9a1c07be52d368") };
         assert_eq!(filter.push("data: sk-4f \\ % &\n\n".into(), false), "data: sk-4f \\ % &\n\n");
         assert_eq!(filter.push("a sk-4f".into(), false), "a ");
         assert_eq!(filter.push("!".into(), false), "sk-4f!");

@@ -27,7 +27,7 @@ pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
             id,
             status = error.status,
             side = error.side.name(),
-            error = error.message,
+            error = error.for_log(proxy.config.log.has_content),
             "request failed"
         );
         error::respond(&error, wire, &proxy.metrics)

@@ -28,7 +28,9 @@ pub async fn run(exchange: &Exchange, tasks: Vec<(Task, Terms)>) -> Vec<Found> {
                 id = exchange.ticket.id,
                 tool,
                 provider,
-                error = error.message,
+                // It may quote the query or the address, which the model wrote.
+                error = exchange.proxy.config.log.has_content.then_some(&error.message),
+                cause = ?error.cause,
                 fix = error.fix,
                 "web tool failed"
             );

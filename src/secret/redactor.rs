@@ -18,13 +18,7 @@ const MAX_ENTITY: usize = "DiacriticalGrave;".len();
 
 pub struct Redactor {
     /// Longest first, so that a key inside another does not leave the rest of it.
-    keys: Vec<Key>,
-}
-
-struct Key {
-    bytes: Vec<u8>,
-    /// It could also be ordinary text, so it is cut only from errors.
-    is_wordlike: bool,
+    keys: Vec<Vec<u8>>,
 }
 
 /// The outcome of looking for a key.
@@ -45,19 +39,13 @@ impl Redactor {
             .into_iter()
             .flat_map(credentials)
             .filter(|key| key.len() >= MIN_KEY && !is_placeholder(key))
-            .map(|bytes| Key { is_wordlike: !looks_generated(&bytes), bytes })
             .collect();
-        keys.sort_by_key(|key| std::cmp::Reverse(key.bytes.len()));
+        keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
         Self { keys }
     }
 
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty()
-    }
-
-    /// Whether it matters which parts of a reply are errors.
-    pub fn has_wordlike_key(&self) -> bool {
-        self.keys.iter().any(|key| key.is_wordlike)
     }
 
     pub fn redact_text(&self, text: &str) -> String {
@@ -68,7 +56,7 @@ impl Redactor {
     pub fn redact(&self, mut input: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(input.len());
         while let Some((&byte, rest)) = input.split_first() {
-            if let Match::Whole(length) = self.match_start(input, true, true) {
+            if let Match::Whole(length) = self.match_start(input, true) {
                 out.extend(MASK);
                 input = &input[length..];
             } else {
@@ -87,12 +75,12 @@ impl Redactor {
 
     /// Whether `input` starts with a key. Once the input has `ended`, no match is partial.
     #[inline]
-    pub fn match_start(&self, input: &[u8], in_error: bool, ended: bool) -> Match {
+    pub fn match_start(&self, input: &[u8], ended: bool) -> Match {
         let first = input.first();
         let may_be_escape = matches!(first, Some(b'\\' | b'%' | b'&'));
         for key in &self.keys {
-            if (in_error || !key.is_wordlike) && (may_be_escape || first == key.bytes.first()) {
-                match match_key(&key.bytes, input, ended) {
+            if may_be_escape || first == key.first() {
+                match match_key(key, input, ended) {
                     Match::None => {}
                     found => return found,
                 }
@@ -231,7 +219,7 @@ mod tests {
             assert_eq!(redactor.redact_text(&format!("sk-{spelling} &%\\")), "sk-[key] &%\\");
             for end in 1..spelling.len() {
                 let prefix = &spelling.as_bytes()[..end];
-                assert_eq!(redactor.match_start(prefix, true, false), Match::Partial, "{spelling} {end}");
+                assert_eq!(redactor.match_start(prefix, false), Match::Partial, "{spelling} {end}");
             }
         }
     }
@@ -252,11 +240,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_generated_key_is_told_from_ordinary_text() {
+    fn a_placeholder_is_no_secret() {
         assert!(["x", "EMPTY", "ollama", "LM-Studio"].iter().all(|key| redactor(key).is_empty()));
-        for key in ["sesame", "token-abc123", "YOUR_API_KEY_GOES_HERE", "sk-11111111111111111111"] {
-            assert!(redactor(key).has_wordlike_key(), "{key}");
-        }
-        assert!(!redactor("sk-4f9a1c07be52d368").has_wordlike_key());
+        assert!(!redactor("sesame").is_empty());
     }
 }

@@ -5,7 +5,7 @@ use super::policy::{Api, Mode};
 use super::round::{Goal, Round, ToolsSent};
 use super::state::{Reason, State};
 use crate::backend::{Fault, Rung};
-use crate::extract;
+use crate::extract::Attempt;
 use crate::model::{Message, Part, PastCall, Role, ToolResult};
 use crate::prompt;
 use crate::wire::{BackendWire, Chat};
@@ -21,8 +21,7 @@ pub struct Miss<'a> {
     pub has_stopped: bool,
     /// It wrote nothing at all.
     pub is_empty: bool,
-    /// Why an attempt at a call could not be read.
-    pub unreadable: Option<extract::Reason>,
+    pub attempt: Option<&'a Attempt>,
 }
 
 type Rule<T> = fn(&State, &T) -> Option<Round>;
@@ -44,7 +43,7 @@ pub fn after_parser_error(state: &State) -> Round {
         Some(round) if state.shown.trim().is_empty() => round,
         _ => {
             let round = plain.as_ref().unwrap_or(&state.round);
-            corrected(round, Goal::Correction, &state.shown, prompt::CALL_AGAIN)
+            corrected(round, Goal::Correction, &state.shown, prompt::PARSER_FAILED)
         }
     }
 }
@@ -87,7 +86,10 @@ fn has_retries_left(state: &State) -> bool {
 }
 
 fn unreadable_call(state: &State, miss: &Miss) -> Option<Round> {
-    let advice = prompt::correction(miss.unreadable.filter(|_| miss.has_stopped && has_retries_left(state))?);
+    let advice = match miss.attempt.filter(|_| miss.has_stopped && has_retries_left(state))? {
+        Attempt::Unreadable { reason, .. } => prompt::correction(*reason),
+        Attempt::InOpenQuotation => prompt::IN_OPEN_QUOTATION.to_owned(),
+    };
     Some(corrected(&state.round, Goal::Correction, miss.said, &advice))
 }
 

@@ -287,6 +287,9 @@ impl Answer {
         if !delta.calls.is_empty() {
             sink.outbox.hold(delta);
         }
+        if delta.ends_call || is_over && delta.calls.is_empty() {
+            sink.outbox.spoil_unfinished(delta.choice, sink.out);
+        }
         if is_over {
             is_edited |= self.finish(delta, place, sink);
         } else if has_output && !withholds_text && !sink.outbox.calls(delta.choice).is_empty() {

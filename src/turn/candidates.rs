@@ -1,15 +1,13 @@
 //! The calls of one round, native or written as text, mended and checked.
 
 use super::hold;
-use super::inspect::{Inspection, UNDECLARED, declared, flaws_as_it_is, inspect, is_whole};
+use super::inspect::{Inspection, UNDECLARED, declared, inspect, is_whole, validity_as_it_is};
 use super::loops;
 use super::natives::Calls;
-use super::record::Record;
 use super::state::State;
-use crate::extract::{self, Extraction, Reason};
+use crate::extract::{self, Copies, Extraction, Reason, Validity};
 use crate::json;
 use crate::model::{Call, CallHead, Finish, ToolKind};
-use crate::prompt;
 
 /// A call that may be made.
 pub struct Candidate {
@@ -28,22 +26,26 @@ pub struct Held {
 }
 
 impl Candidate {
-    fn new(state: &mut State, format: &'static str, mut call: Call) -> Self {
-        let inspection = inspect(&state.context, &mut call);
-        inspection.repairs.iter().for_each(|repair| state.record.repairs.add(repair, 1));
-        inspection.flaws.iter().for_each(|flaw| state.record.failed_checks.add(flaw.keyword, 1));
+    fn new(state: &mut State, format: &'static str, mut call: Call, known: Option<Validity>) -> Self {
+        let inspection = inspect(&state.context, &mut call, known);
+        inspection.repairs.to_vec().iter().for_each(|repair| state.record.repairs.add(repair.name(), 1));
+        inspection
+            .validity
+            .violations()
+            .iter()
+            .for_each(|one| state.record.failed_checks.add(one.keyword, 1));
         Self { format, call, inspection }
     }
 
     pub fn is_undeclared(&self) -> bool {
-        self.inspection.flaws.iter().any(|flaw| flaw.keyword == UNDECLARED)
+        self.inspection.validity.violations().iter().any(|violation| violation.keyword == UNDECLARED)
     }
 
     /// What is wrong with it, if anything.
     pub fn faults(&self) -> String {
         let unreadable = self.inspection.unreadable.map(|_| "the arguments are not a JSON object");
-        let flaws = self.inspection.flaws.iter().map(|flaw| &*flaw.words);
-        unreadable.into_iter().chain(flaws).collect::<Vec<_>>().join("; ")
+        let violations = self.inspection.validity.violations().iter().map(|violation| &*violation.message);
+        unreadable.into_iter().chain(violations).collect::<Vec<_>>().join("; ")
     }
 
     /// Broken arguments can go to the client, whose own error can correct the model, if its wire has room for them.
@@ -56,7 +58,7 @@ impl Candidate {
 
     /// Counts the call, warns of what is wrong with it, and puts it into the form that the client declared.
     pub fn deliver(mut self, state: &mut State) -> Call {
-        state.record.count_call(self.format, &self.call.head.name);
+        state.record.count_call(self.format, logged_name(&state.context, &self.call));
         state.record.has_client_calls = true;
         self.warn(state);
         if let Some(tool) = declared(&state.context, &self.call) {
@@ -66,12 +68,25 @@ impl Candidate {
     }
 
     fn warn(&self, state: &mut State) {
-        let (record, name) = (&mut state.record, &self.call.head.name);
+        if self.format == "native" {
+            let history = super::choice::History { state };
+            let is_copy = Copies::new(&history, &state.context.rules)
+                .include_native(&self.call.head.name, &self.call.arguments);
+            state.record.warnings.add("copied_call", is_copy.into());
+        }
+        let (record, name) = (&mut state.record, logged_name(&state.context, &self.call));
         let name = &name[..name.floor_char_boundary(64)];
+        record.warnings.add("unchecked_call", (self.inspection.validity == Validity::Unchecked).into());
         if !self.inspection.is_valid() {
-            let keyword = self.inspection.flaws.first().map_or("json", |flaw| flaw.keyword);
+            let first = self.inspection.validity.violations().first();
+            let keyword = first.map_or("json", |violation| violation.keyword);
+            let detail = match first.and_then(|violation| violation.parameter.as_ref()) {
+                _ if state.context.policy.keeps_content => format!(": {}", self.faults()),
+                Some(parameter) => format!(": the argument {parameter:?}"),
+                None => String::new(),
+            };
             record.warnings.add("invalid_call", 1);
-            record.invalid_call.get_or_insert_with(|| format!("{name} ({keyword}): {}", self.faults()));
+            record.invalid_call.get_or_insert_with(|| format!("{name} ({keyword}){detail}"));
         }
         let is_among_first =
             record.calls.0.iter().map(|(_, count)| count).sum::<usize>() <= loops::MAX_CHECKED;
@@ -82,22 +97,35 @@ impl Candidate {
     }
 }
 
+/// A name that no tool has is the model's own text.
+fn logged_name<'a>(context: &super::context::Context, call: &'a Call) -> &'a str {
+    if context.policy.keeps_content || declared(context, call).is_some() {
+        &call.head.name
+    } else {
+        "(undeclared)"
+    }
+}
+
 /// Counts the native calls that the client has already, which can only be warned of. Says whether the
 /// last is cut, or any is otherwise unreadable.
 pub fn review_sent(state: &mut State, natives: &Calls) -> Option<Reason> {
     let mut unreadable = None;
     for call in natives.sent().skip(natives.judged) {
-        state.record.count_call("native", &call.head.name);
+        state.record.count_call("native", logged_name(&state.context, call));
         if natives.is_abridged {
             continue;
         }
-        let mut inspection = inspect(&state.context, &mut call.clone());
+        let mut inspection = inspect(&state.context, &mut call.clone(), None);
         if !is_whole(call) {
             inspection.unreadable = inspection.unreadable.or(Some(Reason::Malformed));
-        } else if inspection.flaws.is_empty() && !inspection.repairs.is_empty() {
-            inspection.flaws = flaws_as_it_is(&state.context, call);
+        } else if !inspection.validity.is_invalid() && !inspection.repairs.is_empty() {
+            inspection.validity = validity_as_it_is(&state.context, call);
         }
-        inspection.flaws.iter().for_each(|flaw| state.record.failed_checks.add(flaw.keyword, 1));
+        inspection
+            .validity
+            .violations()
+            .iter()
+            .for_each(|one| state.record.failed_checks.add(one.keyword, 1));
         unreadable = inspection.unreadable.or(unreadable);
         Candidate { format: "native", call: call.clone(), inspection }.warn(state);
     }
@@ -112,11 +140,9 @@ pub fn held(state: &mut State, natives: &Calls, finish: Option<Finish>) -> Held 
         if call.arguments.trim().is_empty() && call.head.kind != ToolKind::Custom && !may_be_cut {
             call.arguments = "{}".into();
         }
-        if state.respells() {
-            prompt::restore_arguments(&mut call.arguments);
-        }
+        state.escaped.unescape_arguments(&mut call.arguments);
         let is_unfinished = may_be_cut && !is_whole(&call);
-        let candidate = Candidate::new(state, "native", call);
+        let candidate = Candidate::new(state, "native", call, None);
         let is_cut = is_unfinished || is_last && candidate.inspection.unreadable == Some(Reason::CutOff);
         let name =
             declared(&state.context, &candidate.call).map_or(&*candidate.call.head.name, extract::Tool::name);
@@ -126,6 +152,7 @@ pub fn held(state: &mut State, natives: &Calls, finish: Option<Finish>) -> Held 
             Some(Finish::Filtered | Finish::Aborted) => "broken_stream",
             _ if is_cut => "cut_off",
             _ if !state.context.asked.tool_choice.allows(name) => "not_allowed",
+            _ if is_repeated(&candidate.call, natives, &held.candidates) => "duplicate",
             _ => {
                 held.candidates.push(candidate);
                 continue;
@@ -136,28 +163,34 @@ pub fn held(state: &mut State, natives: &Calls, finish: Option<Finish>) -> Held 
     held
 }
 
-/// The calls that were written as text, less those that a native one already says.
-pub fn written(state: &mut State, extraction: &mut Extraction, natives: &Calls) -> Vec<Candidate> {
-    let mut calls = std::mem::take(&mut extraction.calls);
-    if !calls.is_empty() && !natives.is_empty() {
-        remove_duplicates(&mut calls, natives, &mut state.record);
-    }
-    let candidate = |call: extract::Call| {
-        let head = CallHead { id: call.id.unwrap_or_default(), name: call.name, ..CallHead::default() };
-        Candidate::new(state, call.format, Call { head, arguments: call.arguments })
-    };
-    calls.into_iter().map(candidate).collect()
+/// Whether the backend has given this call before, under the same id.
+fn is_repeated(call: &Call, natives: &Calls, held: &[Candidate]) -> bool {
+    let mut earlier = natives.sent().chain(held.iter().map(|candidate| &candidate.call));
+    !call.head.id.is_empty() && earlier.any(|other| other.head.id == call.head.id && are_equal(call, other))
 }
 
-fn remove_duplicates(calls: &mut Vec<extract::Call>, natives: &Calls, record: &mut Record) {
-    let natives: Vec<_> = natives
-        .sent()
-        .chain(natives.held())
-        .map(|call| (&call.head.name, json::tree(&call.arguments)))
-        .collect();
-    let is_duplicate = |call: &mut extract::Call| {
-        let arguments = json::tree(&call.arguments);
-        arguments.is_some() && natives.iter().any(|native| *native.0 == call.name && native.1 == arguments)
-    };
-    record.dropped.add("duplicate", calls.extract_if(.., is_duplicate).count());
+fn are_equal(one: &Call, other: &Call) -> bool {
+    one.head.name == other.head.name && json::are_equal(&one.arguments, &other.arguments)
+}
+
+/// The calls that were written as text, less those that a native one already says.
+pub fn written(
+    state: &mut State,
+    extraction: &mut Extraction,
+    natives: &Calls,
+    held: &[Candidate],
+) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
+    for call in std::mem::take(&mut extraction.calls) {
+        let head = CallHead { id: call.id.unwrap_or_default(), name: call.name, ..CallHead::default() };
+        let candidate =
+            Candidate::new(state, call.format, Call { head, arguments: call.arguments }, Some(call.validity));
+        let mut natives = natives.sent().chain(held.iter().map(|native| &native.call));
+        if natives.any(|native| are_equal(native, &candidate.call)) {
+            state.record.dropped.add("duplicate", 1);
+        } else {
+            candidates.push(candidate);
+        }
+    }
+    candidates
 }

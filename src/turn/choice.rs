@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use super::round::Goal;
 use super::state::State;
-use crate::extract::{Candidates, Ending, Extraction, Extractor, Rules, Sources, Untagged};
+use crate::extract::{
+    Attempt, Conversation, Ending, Extraction, Extractor, Rules, Sources, Surroundings, Untagged,
+};
 use crate::json::{Json, Object};
 use crate::model::{Part, Role};
-use crate::prompt::{self, Restorer};
+use crate::prompt::{self, Unescaper};
 
 pub struct Choice {
     extractor: Option<Extractor>,
-    /// Set if the model was shown respelt markers.
-    restorer: Option<Restorer>,
+    /// Set if the model was shown escaped markers.
+    restorer: Option<Unescaper>,
     restored: String,
     keeping: Keeping,
     /// The text that the extractor has released, as far as it is kept.
@@ -54,7 +56,7 @@ impl Choice {
         };
         Self {
             extractor: rules(state).map(Extractor::with_rules),
-            restorer: state.respells().then(Restorer::default),
+            restorer: (!state.escaped.is_empty()).then(|| Unescaper::new(state.escaped.clone())),
             restored: String::new(),
             keeping,
             said: String::new(),
@@ -69,7 +71,7 @@ impl Choice {
         let (mut shown, reasoning) =
             self.extractor.as_mut().map_or((text, ""), |extractor| extractor.push_and_split(text));
         if let Some(restorer) = &mut self.restorer {
-            self.restored.replace_range(.., &restorer.push(shown));
+            self.restored = restorer.push(shown);
             shown = &self.restored;
         }
         if self.keeping == Keeping::Nothing {
@@ -109,7 +111,7 @@ impl Choice {
     pub fn give_up(&mut self) -> String {
         let released = self.extractor.as_mut().map(Extractor::give_up).unwrap_or_default();
         let released =
-            self.restorer.as_mut().map_or(Cow::from(&released), |restorer| restorer.push(&released));
+            self.restorer.as_mut().map_or(Cow::from(&released), |restorer| restorer.finish(&released).into());
         let held = if self.keeping == Keeping::All { std::mem::take(&mut self.said) } else { String::new() };
         held + &released
     }
@@ -120,12 +122,23 @@ impl Choice {
     }
 
     pub fn settle(self, ending: Ending, has_native_calls: bool, state: &State) -> Settled {
-        let settle =
-            |extractor: Extractor| extractor.settle(ending, has_native_calls, |calls| sources(state, calls));
-        let mut extraction = self.extractor.map(settle).unwrap_or_default();
+        let conversation = &History { state };
+        let around = Surroundings { ending, has_native_calls, released: &self.said, conversation };
+        let mut extraction = self.extractor.map(|extractor| extractor.settle(&around)).unwrap_or_default();
         if let Some(mut restorer) = self.restorer {
-            extraction.text = restorer.push(&extraction.text).into_owned();
-            extraction.calls.iter_mut().for_each(|call| prompt::restore_arguments(&mut call.arguments));
+            if let Some(Attempt::Unreadable { prose, .. }) = &mut extraction.attempt {
+                *prose = restorer.clone().finish(prose);
+            }
+            extraction.text = restorer.finish(&extraction.text);
+            extraction
+                .calls
+                .iter_mut()
+                .for_each(|call| state.escaped.unescape_arguments(&mut call.arguments));
+        }
+        if let Some(Attempt::Unreadable { prose, .. }) = &mut extraction.attempt
+            && self.keeping == Keeping::All
+        {
+            prose.insert_str(0, &self.said);
         }
         let said =
             if self.keeping == Keeping::Nothing { String::new() } else { self.said + &extraction.text };
@@ -151,35 +164,59 @@ fn rules(state: &State) -> Option<Arc<Rules>> {
     Some(rules)
 }
 
-/// The conversation's texts that these calls may be mere copies of.
-fn sources(state: &State, candidates: &Candidates) -> Sources<'static> {
-    let (context, round, mut sources) = (&state.context, &state.round, Sources::default());
-    if round.searched.is_empty() && !candidates.may_be_in_json(&context.body) {
-        return sources;
+/// The conversation, as the extractor asks about it.
+pub struct History<'a> {
+    pub state: &'a State,
+}
+
+impl Conversation for History<'_> {
+    fn may_hold(&self, word: &str) -> bool {
+        !self.state.round.searched.is_empty() || self.state.context.mentions(word)
     }
-    let mut add_result = |text: Cow<str>| {
-        // The model copies what it was shown.
-        if let Cow::Owned(respelt) = prompt::respell(&text) {
-            sources.results.push(respelt.into());
-        }
-        sources.results.push(text.into_owned().into());
-    };
-    // A forced round is told to write a call, so it may well repeat one that the user spelt out.
-    let with_user_messages = candidates.has_untagged && !round.is_forced();
-    let fields = Object::of(Json::new(&context.body));
-    for message in context.wire.read_request(&fields).messages.iter().chain(&round.searched) {
-        for part in &message.parts {
-            match part {
-                Part::Result(result) => add_result(result.text()),
-                Part::Search(search) => {
-                    search.sources().iter().for_each(|source| add_result(Cow::from(&source.text)))
+
+    fn sources(&self) -> Sources {
+        let (context, round, mut sources) = (&self.state.context, &self.state.round, Sources::default());
+        let mut add_result = |text: &str| {
+            // The model copies what it was shown.
+            if let Cow::Owned(escaped) = prompt::escape(text) {
+                sources.results.push(escaped);
+            }
+            sources.results.push(text.to_owned());
+        };
+        let fields = Object::of(Json::new(&context.body));
+        for message in context.wire.read_request(&fields).messages.iter().chain(&round.searched) {
+            for part in &message.parts {
+                match part {
+                    Part::Result(result) => add_result(&result.text()),
+                    Part::Text(text) if text.is_document => add_result(&text.decoded()),
+                    Part::Search(search) => {
+                        search.sources().iter().for_each(|source| add_result(&source.text))
+                    }
+                    _ => {}
                 }
-                _ => {}
+            }
+            // A forced round is told to write a call, so it may well repeat one that the user spelt out.
+            if message.role == Role::User && !round.is_forced() {
+                sources.user_messages.push(message.text().into_owned());
             }
         }
-        if with_user_messages && message.role == Role::User {
-            sources.user_messages.push(message.text().into_owned().into());
-        }
+        sources
     }
-    sources
+
+    fn names_tool(&self, name: &str) -> bool {
+        let context = &self.state.context;
+        let fields = Object::of(Json::new(&context.body));
+        let is_in_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+        let has_word = |text: &str| {
+            text.match_indices(name).any(|(at, _)| {
+                !text[..at].ends_with(is_in_name) && !text[at + name.len()..].starts_with(is_in_name)
+            })
+        };
+        let names = |message: &crate::model::Message| match message.role {
+            Role::System => has_word(&message.text()),
+            _ => message.calls().any(|call| call.name == name),
+        };
+        context.wire.read_request(&fields).messages.iter().any(names)
+            || context.profile.system.as_deref().is_some_and(has_word)
+    }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::forms::ClientForms;
-use super::policy::{Mode, Policy, Retries};
+use super::policy::{Mode, Policy, Retries, WithoutTools};
 use crate::backend::{Profile, Recall};
-use crate::extract::{self, Options, Rules, Split, Tools};
+use crate::extract::{self, Demand, Options, Rules, Split, Tools};
 use crate::json::{self, Json, Object, array, object};
 use crate::model::{Ids, Need, Outline, Part, Tool, ToolChoice};
 use crate::wire::{ReplyInfo, Wire};
@@ -73,6 +73,11 @@ impl Context {
             options: Options { split, ..policy.tools.options },
             allowed: if choice.need == Need::None { Some(Vec::new()) } else { choice.only.clone() },
             wants_json: outline.format.is_some(),
+            demand: if policy.tools.without_tools == WithoutTools::Auto {
+                Demand::Unknown
+            } else {
+                Demand::Stated
+            },
             ..Rules::default()
         };
         let has_past_tools = || {
@@ -151,7 +156,7 @@ impl Context {
 
     /// Whether the reply's text is to pass unread, for a client that parses the tags itself.
     pub fn passes_text(&self) -> bool {
-        !self.has_tools() && self.policy.tools.passes_without_tools
+        !self.has_tools() && self.policy.tools.without_tools == WithoutTools::Pass
     }
 
     /// What decides how a reply is read, as a request that `parse` takes. It is `None` if it is very large.

@@ -47,11 +47,12 @@ impl ClientForms {
     pub fn apply(&self, function_name: &str, call: &mut Call) {
         let Some(form) = self.0.get(function_name) else { return };
         if form.kind == ToolKind::Custom && call.head.kind != ToolKind::Custom {
-            // The text is `input`, or a lone string under any key. Anything else passes whole, so it is not lost.
+            // The text is a lone string under any key. Anything else passes whole, so it is not lost.
             let arguments = Json::new(&call.arguments);
             let values: Vec<_> = arguments.members().map(|(_, value)| value).collect();
-            let text = if let [lone] = values[..] { lone } else { arguments.get("input") };
-            if text.is_string() {
+            if let [text] = values[..]
+                && text.is_string()
+            {
                 call.arguments = text.text().into_owned();
             }
         }

@@ -46,7 +46,7 @@ pub fn decide(state: &State, calls: &Calls, is_framed: bool, progress: Progress)
     if !(is_complete && is_framed && progress != Progress::Continued || is_long && can_stream) {
         return Hold::Wait;
     }
-    let is_faultless = |call: &Call| inspect(context, &mut call.clone()).is_faultless();
+    let is_faultless = |call: &Call| inspect(context, &mut call.clone(), None).is_faultless();
     let is_renamed = |call: &Call| {
         let has_form = declared(context, call).is_some_and(|tool| context.forms.has(tool.name()));
         let is_plain = call.head.kind == ToolKind::Function && call.head.namespace.is_none();
@@ -76,6 +76,7 @@ pub fn awaits_verdict(state: &State) -> bool {
         || quirks.ignores_named_choice && context.asked.tool_choice.only.is_some();
     let may_limit = context.may_adapt() || state.round.is_translated(context);
     state.web.is_some()
+        || !state.escaped.is_empty()
         || state.round.requires_call(context)
         || state.fallback.is_some()
         || may_limit && ignores_limits

@@ -8,7 +8,7 @@ use super::record::Record;
 use super::round::{Goal, Round};
 use super::state::{Fallback, Reason, State};
 use super::web::Task;
-use crate::extract::{self, Extraction};
+use crate::extract::{self, Attempt, Extraction};
 use crate::model::{Call, Finish, Terms};
 
 /// An empty reply would pass for a success, which is the failure that this program exists to end.
@@ -44,7 +44,8 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
     let (sent, sent_fault) = (natives.sent().count(), candidates::review_sent(state, natives));
     let held = candidates::held(state, natives, finish);
     let mut found = held.candidates;
-    found.extend(candidates::written(state, &mut extraction, natives));
+    let written = candidates::written(state, &mut extraction, natives, &found);
+    found.extend(written);
     let mut text = std::mem::take(&mut extraction.text);
     skip_shown(&mut text, state);
 
@@ -61,7 +62,11 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
     let had_calls = !found.is_empty();
     if let Some(tasks) = start_searches(state, &mut found, &said) {
         // The next round's text continues this one's.
-        text = if said.trim().is_empty() { String::new() } else { text + separator(&said) };
+        text = match discard_fallback(state) {
+            Some(first) => first.prose,
+            None if said.trim().is_empty() => String::new(),
+            None => text + separator(&said),
+        };
         return Verdict::without_calls(text, Next::Search(tasks));
     }
     if had_calls && found.is_empty() && sent == 0 && said.trim().is_empty() {
@@ -73,21 +78,22 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
     let retry = again::invalid_calls(state, &found, &said).filter(|_| has_stopped && !has_valid_call);
     let has_lost_calls = keep_deliverable(state, &mut found);
     if let Some(round) = retry {
-        keep_fallback(state, Fallback::new(&said, text, found, finish));
+        keep_fallback(state, Fallback { prose: text.clone(), text, calls: found, finish });
         return Verdict::without_calls(String::new(), Next::AskAgain(Reason::Retry, round));
     }
+    let has_first_calls = state.fallback.as_ref().is_some_and(|first| !first.calls.is_empty());
+    if state.fallback.is_some() && !has_valid_call && (has_first_calls || !state.round.is_forced()) {
+        state.record.dropped.add("replaced", std::mem::take(&mut found).len());
+    }
     if found.is_empty() && sent == 0 {
-        let unreadable =
-            extraction.rejections.iter().map(|one| one.reason).find(|reason| reason.is_unreadable());
         let is_empty = !has_text && text.trim().is_empty() && natives.is_empty();
         let names_no_call = finish == Some(Finish::Calls) && natives.is_empty() && !had_calls;
         state.record.warnings.add("call_missing", names_no_call.into());
         // The calls that the reason speaks of are not the client's.
         let is_untrue = finish == Some(Finish::Calls) && (!natives.is_empty() || is_translated);
         let finish = if is_untrue { Some(Finish::Stop) } else { finish };
-        let miss = Miss { said: &said, has_stopped, is_empty, unreadable };
-        let has_words = !had_calls && !text.trim().is_empty();
-        let verdict = after_miss(state, text, &miss, has_words, finish);
+        let miss = Miss { said: &said, has_stopped, is_empty, attempt: extraction.attempt.as_ref() };
+        let verdict = after_miss(state, text, &miss, finish);
         // A turn that drops its only call and says that all is well ends an agent without a word.
         let why = match verdict.next {
             Next::Finish(_) if !verdict.calls.is_empty() || state.round.requires_call(&state.context) => None,
@@ -100,10 +106,9 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
         return Verdict { next: why.map_or(verdict.next, Next::Fail), ..verdict };
     }
 
-    if discard_fallback(state).is_some_and(|first| first.follows_words())
-        && text.starts_with(|c: char| !c.is_whitespace())
-    {
-        text.insert(0, ' ');
+    // From a retry only the calls are taken.
+    if let Some(first) = discard_fallback(state) {
+        text = if first.prose.trim().is_empty() { String::new() } else { first.prose };
     }
     let is_text_cut = extraction.rejections.iter().any(|one| one.reason == extract::Reason::CutOff);
     let ends_in_cut = !has_stopped && is_text_cut || finish == Some(Finish::Length) && !natives.is_empty();
@@ -156,33 +161,24 @@ fn start_searches(state: &mut State, found: &mut Vec<Candidate>, said: &str) -> 
         return None;
     }
     ours.iter().for_each(|found| state.record.count_call(found.format, &found.call.head.name));
-    discard_fallback(state);
     Some(state.web.as_mut()?.start(said, ours.into_iter().map(|found| found.call)))
 }
 
-/// The verdict on a round that has brought no call. `has_words` says that it has new text, and tried no call.
-fn after_miss(
-    state: &mut State,
-    text: String,
-    miss: &Miss,
-    has_words: bool,
-    finish: Option<Finish>,
-) -> Verdict {
+/// The verdict on a round that has brought no call.
+fn after_miss(state: &mut State, text: String, miss: &Miss, finish: Option<Finish>) -> Verdict {
     let was_stopped = matches!(finish, Some(Finish::Filtered | Finish::Aborted));
     if let Some((reason, round)) = again::after_miss(state, miss).filter(|_| !was_stopped) {
         if round.goal != Goal::Answer {
-            keep_fallback(state, Fallback::new(miss.said, text, Vec::new(), finish));
+            let prose = match miss.attempt {
+                Some(Attempt::Unreadable { prose, .. }) => prose.clone(),
+                _ if round.is_forced() => String::new(),
+                _ => text.clone(),
+            };
+            keep_fallback(state, Fallback { text, prose, calls: Vec::new(), finish });
         }
         return Verdict::without_calls(String::new(), Next::AskAgain(reason, round));
     }
-    let answered_in_words = state.round.goal == Goal::Correction && miss.unreadable.is_none() && has_words;
     let verdict = match state.fallback.take() {
-        Some(first) if answered_in_words => {
-            state.record.dropped.add("replaced", first.calls.len());
-            let before = [&*first.shown, &first.text].concat();
-            let gap = if before.trim().is_empty() { "" } else { separator(&before) };
-            Verdict::without_calls([&first.text, gap, &text].concat(), Next::Finish(finish))
-        }
         Some(first) => {
             let finish = if first.calls.is_empty() { first.finish } else { Some(Finish::Calls) };
             Verdict { text: first.text, calls: deliver(state, first.calls, 0), next: Next::Finish(finish) }
@@ -193,13 +189,9 @@ fn after_miss(
     verdict
 }
 
-/// The client has seen the first round's words, so it is that round that stands in, with the first calls made.
+/// The first round stands if no retry brings a valid call.
 fn keep_fallback(state: &mut State, fallback: Fallback) {
-    match &mut state.fallback {
-        Some(first) if first.calls.is_empty() => first.calls = fallback.calls,
-        Some(_) => {}
-        None => state.fallback = Some(fallback),
-    }
+    state.fallback.get_or_insert(fallback);
 }
 
 /// A later round has brought a call, so the client will not see the attempt before it.
@@ -210,15 +202,13 @@ fn discard_fallback(state: &mut State) -> Option<Fallback> {
 
 /// A model that is asked again often starts with the words that the client has had from it.
 fn skip_shown(text: &mut String, state: &mut State) {
-    let interrupted = std::mem::take(&mut state.shown);
-    let shown = state.fallback.as_ref().map_or(&interrupted, |first| &first.shown);
+    let shown = &std::mem::take(&mut state.shown);
     if shown.trim().is_empty() || text.trim().is_empty() {
         return;
     }
     match text.trim_start().strip_prefix(shown.trim()) {
         Some(rest) => *text = rest.to_owned(),
-        None if state.fallback.is_none() => text.insert_str(0, separator(shown)),
-        None => {}
+        None => text.insert_str(0, separator(shown)),
     }
 }
 

@@ -251,12 +251,15 @@ impl Turn {
         }
     }
 
-    /// A call's arguments as the turn would mend them, the names of those mends, and what is still wrong.
-    pub fn inspect(&self, call: &extract::Call) -> (String, Vec<&'static str>, Vec<String>) {
+    /// A call as the client would get it, the turn's own repairs, and what is still wrong.
+    pub fn inspect(&self, call: &extract::Call) -> (Call, Vec<&'static str>, Vec<String>) {
+        let (context, validity) = (&self.state.context, call.validity.clone());
         let head = CallHead { name: call.name.clone(), ..CallHead::default() };
         let mut call = Call { head, arguments: call.arguments.clone() };
-        let Inspection { repairs, flaws, .. } = inspect(&self.state.context, &mut call);
-        (call.arguments, repairs, flaws.into_iter().map(|flaw| flaw.words).collect())
+        let Inspection { repairs, validity, .. } = inspect(context, &mut call, Some(validity));
+        context.forms.apply(&call.head.name.clone(), &mut call);
+        let faults = validity.violations().iter().map(|violation| violation.message.clone());
+        (call, repairs.to_vec().into_iter().map(extract::Repair::name).collect(), faults.collect())
     }
 
     fn needs_probe(&self) -> bool {
@@ -306,6 +309,7 @@ impl Turn {
         match request::prepare(&self.state, &self.state.round) {
             Ok(prepared) => {
                 self.is_rewritten = !Arc::ptr_eq(&prepared.body, &self.state.context.body);
+                self.state.escaped = prepared.escaped.into();
                 let State { context, round, record, .. } = &mut self.state;
                 record.rounds.reserve_exact(1);
                 record.rounds.push(RoundRecord {

@@ -7,7 +7,6 @@
 mod again;
 mod answer;
 mod candidates;
-mod check;
 mod choice;
 mod context;
 mod forms;
@@ -31,10 +30,9 @@ mod transcript;
 mod web;
 mod window;
 
-pub use check::flaws;
 pub use context::Seed;
 pub use machine::{Action, Conclusion, Head, Input, Turn};
-pub use policy::{Api, Mode, Policy, Retries, ToolPolicy, WebPolicy};
+pub use policy::{Api, Mode, Policy, Retries, ToolPolicy, WebPolicy, WithoutTools};
 pub use record::{Outcome, Record, RoundRecord, Tally};
 pub use web::{Found, Task};
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Call, CallDelta, Ids};
+use crate::json::Unfinished;
+use crate::model::{Call, CallDelta, Ids, ToolKind};
 
 /// More calls than any client would run at once.
 const MAX_CALLS: usize = 1024;
@@ -29,6 +30,8 @@ pub struct Calls {
 struct Entry {
     call: Call,
     progress: Progress,
+    json: Unfinished,
+    is_spoilt: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,11 +44,35 @@ enum Progress {
     Discarded,
 }
 
+impl Entry {
+    fn new(call: Call, progress: Progress) -> Self {
+        let mut json = Unfinished::default();
+        json.push(&call.arguments);
+        Self { call, progress, json, is_spoilt: false }
+    }
+}
+
 impl Calls {
+    /// The pieces that spoil the calls which the client has begun to get, and which will never be finished.
+    pub fn take_spoilers(&mut self) -> Vec<CallDelta<'static>> {
+        let mut pieces = Vec::new();
+        for entry in &mut self.entries {
+            if let Progress::Sent(index) = entry.progress
+                && entry.call.head.kind != ToolKind::Custom
+                && entry.call.arguments.len() > 2 << 10
+                && !entry.json.is_closed()
+                && !std::mem::replace(&mut entry.is_spoilt, true)
+            {
+                pieces.push(CallDelta { index, head: None, arguments: entry.json.spoiler().into() });
+            }
+        }
+        pieces
+    }
+
     pub fn add(&mut self, piece: &CallDelta, limit: usize) {
         self.bytes += piece.arguments.len() + piece.head.as_ref().map_or(0, |head| head.source.len());
         if piece.index == self.entries.len() && piece.index < MAX_CALLS {
-            self.entries.push(Entry { call: Call::default(), progress: Progress::Held });
+            self.entries.push(Entry::new(Call::default(), Progress::Held));
         }
         self.is_interleaved |= piece.index + 1 < self.entries.len();
         let Some(entry) = self.entries.get_mut(piece.index) else { return self.is_too_large = true };
@@ -62,6 +89,7 @@ impl Calls {
         {
             entry.call.arguments.clear();
         }
+        entry.json.push(&piece.arguments);
         if self.bytes <= limit {
             entry.call.arguments.push_str(&piece.arguments);
         } else {
@@ -124,7 +152,7 @@ impl Calls {
 
     /// Adds whole calls that are to go out with the next event.
     pub fn add_due(&mut self, calls: Vec<Call>) {
-        self.entries.extend(calls.into_iter().map(|call| Entry { call, progress: Progress::Due }));
+        self.entries.extend(calls.into_iter().map(|call| Entry::new(call, Progress::Due)));
         self.judged = self.sent + self.entries.iter().filter(|entry| entry.progress == Progress::Due).count();
     }
 

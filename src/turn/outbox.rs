@@ -118,6 +118,15 @@ impl Outbox {
         delta.calls.iter().for_each(|piece| self.lane(delta.choice).calls.add(piece, limit));
     }
 
+    /// Some clients complete a call that was cut off, and run it.
+    pub fn spoil_unfinished(&mut self, choice: usize, out: &mut Vec<u8>) {
+        let calls = self.lane(choice).calls.take_spoilers();
+        if !calls.is_empty() {
+            self.encode(&Event::of(Delta { choice, calls, ..Delta::default() }), out);
+            self.phase = Phase::Leading;
+        }
+    }
+
     pub fn hold_to_the_end(&mut self, choice: usize) {
         self.lane(choice).calls.waits_for_verdict = true;
     }

@@ -27,8 +27,7 @@ pub struct ToolPolicy {
     pub model: Option<Arc<str>>,
     pub mode: Mode,
     pub options: Options,
-    /// A request without tools gets its reply unread, for clients that parse the tags themselves.
-    pub passes_without_tools: bool,
+    pub without_tools: WithoutTools,
     pub retries: Retries,
     /// Which reasoning is split off the text, unless that is left to the request.
     pub reasoning: Option<Split>,
@@ -43,6 +42,17 @@ pub enum Mode {
     Native,
     /// Write the tools into the prompt.
     Prompt,
+}
+
+/// What becomes of the tagged calls that end the reply to a request without tools.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WithoutTools {
+    /// They are made if something shows that the client wants calls.
+    #[default]
+    Auto,
+    Convert,
+    /// The reply passes unread, for a client that parses the tags itself.
+    Pass,
 }
 
 /// How often a model may be asked again for a call that could not be read.

@@ -79,7 +79,7 @@ pub struct RoundRecord {
     pub changes: Tally,
     pub left_out: Vec<String>,
     pub status: Option<u16>,
-    /// Set if the backend answered with an error: with `log.content` to its words, and else to nothing.
+    /// Set if the backend answered with an error.
     pub refusal: Option<String>,
     /// The turn's counts when the round began.
     pub before: Counts,
@@ -183,14 +183,8 @@ impl Record {
         own.into_iter().chain(self.rounds.iter_mut().map(|round| &mut round.refusal)).flatten().chain(error)
     }
 
-    /// Shortens what a backend can make as long as it likes, and forgets its words where those are not to be kept.
+    /// Shortens what a backend can make as long as it likes.
     pub fn abridge(&mut self) {
-        if self.rounds.iter().any(|round| round.refusal.as_deref() == Some("")) {
-            (self.refusal, self.round_error) = (None, None);
-            if let Outcome::Failed(error) = &mut self.outcome {
-                error.message = format!("the client got an error with status {}", error.status);
-            }
-        }
         for words in self.words() {
             words.truncate(words.floor_char_boundary(MAX_WORDS));
             words.shrink_to_fit();

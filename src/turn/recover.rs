@@ -28,7 +28,11 @@ pub struct Refusal {
 impl Refusal {
     fn error(&self) -> Error {
         let code = wire::error_code(&self.body).map(Code::Given);
-        Error { code, ..Error::backend(self.status, wire::error_text(&self.body)) }
+        Error { code, ..Error::backend(self.status, wire::error_text(&self.body)) }.logged_as(format!(
+            "the backend answered {}: {}",
+            self.status,
+            self.fault.description()
+        ))
     }
 
     /// Whether the model has written nothing yet.
@@ -53,13 +57,17 @@ impl Turn {
             Fault::MissingRoute if stream.is_some() => Fault::Final,
             fault => fault,
         };
-        if let Some(round) = self.state.record.rounds.last_mut() {
-            // An error may quote the prompt or the reply.
-            let keeps_content = self.state.context.policy.keeps_content;
-            round.refusal = Some(if keeps_content { wire::error_text(&body) } else { String::new() });
-        }
         let wire = self.state.round.wire;
-        self.recover(Refusal { answer: self.answers - 1, wire, status, body, fault, stream }, out)
+        let refusal = Refusal { answer: self.answers - 1, wire, status, body, fault, stream };
+        let logged = self.logged(&refusal.error());
+        if let Some(round) = self.state.record.rounds.last_mut() {
+            round.refusal = Some(logged);
+        }
+        self.recover(refusal, out)
+    }
+
+    fn logged(&self, error: &Error) -> String {
+        error.for_log(self.state.context.policy.keeps_content)
     }
 
     pub(super) fn recover(&mut self, refusal: Refusal, out: &mut Vec<u8>) -> Action {
@@ -86,7 +94,8 @@ impl Turn {
             self.outbox.iter_mut().for_each(|outbox| outbox.next_round());
         }
         if reason == Reason::Refused {
-            self.state.record.refusal.get_or_insert_with(|| refusal.error().message);
+            let logged = self.logged(&refusal.error());
+            self.state.record.refusal.get_or_insert(logged);
         }
         self.first_refusal = first.or((reason != Reason::Window).then(|| refusal.into()));
         self.state.go_on(reason, round);
@@ -140,7 +149,7 @@ impl Turn {
 
     fn give_window_up(&mut self, mut refusal: Refusal, out: &mut Vec<u8>) -> Action {
         self.state.record.warnings.add("window_not_loaded", 1);
-        self.state.record.refusal = Some(refusal.error().message);
+        self.state.record.refusal = Some(self.logged(&refusal.error()));
         let State { context, round, reasons, .. } = &mut self.state;
         let ceiling = round.window.and_then(|window| window.tokens).unwrap_or(0) / 2;
         context.recall.ceiling = Some(ceiling);
@@ -169,7 +178,7 @@ impl Turn {
         if has_sent_calls || !can_recover || !self.state.may_ask_again() {
             return self.pass_refusal(refusal, out);
         }
-        self.state.record.refusal = Some(refusal.error().message);
+        self.state.record.refusal = Some(self.logged(&refusal.error()));
         if let (Some(answer), Some(outbox)) = (&mut refusal.stream, &mut self.outbox) {
             self.state.shown = answer.discard();
             outbox.next_round();
@@ -222,6 +231,7 @@ impl Turn {
             let status = if status >= 400 { status } else { 502 };
             return self.fail(Error { status, message, ..error }, "", None, out);
         }
+        self.state.record.refusal = Some(self.logged(&error));
         let is_rewritten = is_foreign && error.status >= 400;
         self.state.record.outcome =
             if error.status < 300 { Outcome::Unreadable } else { Outcome::BackendError(status) };
@@ -250,8 +260,10 @@ impl Turn {
                         if calls.is_empty() { first.finish.unwrap_or(Finish::Length) } else { Finish::Calls };
                     sink.outbox.end_with(first.text, calls, finish, sink.out);
                     let State { context, round, record, .. } = &mut self.state;
-                    (record.lacks_required_call, record.round_error) =
-                        (round.requires_call(context) && !record.has_client_calls, Some(error.message));
+                    (record.lacks_required_call, record.round_error) = (
+                        round.requires_call(context) && !record.has_client_calls,
+                        Some(error.for_log(context.policy.keeps_content)),
+                    );
                     return self.conclude();
                 }
                 None => {}
@@ -262,7 +274,7 @@ impl Turn {
             }
         }
         error.message.truncate(error.message.floor_char_boundary(1200));
-        self.state.record.outcome = Outcome::Failed(error.clone());
+        self.state.record.outcome = Outcome::Failed(Error { message: self.logged(&error), ..error.clone() });
         Action::Finish(if is_streaming { Conclusion::Output } else { Conclusion::Error(error) })
     }
 }

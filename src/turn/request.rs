@@ -15,7 +15,7 @@ use crate::json::{Json, Object};
 use crate::model::{
     Error, Message, Need, Part, RawPrompt, Request, ThinkingControl, Tool, ToolChoice, Unsupported,
 };
-use crate::prompt::{self, Brief, chatml};
+use crate::prompt::{self, Brief, Escaped, chatml};
 use crate::wire;
 
 /// The most names that a log line lists, and the longest.
@@ -29,6 +29,7 @@ pub struct Prepared {
     pub body: Arc<String>,
     pub changes: Tally,
     pub left_out: Vec<String>,
+    pub escaped: Escaped,
 }
 
 /// A change to a request that the backend would take, but serve worse.
@@ -156,7 +157,12 @@ fn write(
     let context = &state.context;
     request.outline.model = context.model().to_owned().into();
     add_rounds(&mut request, state, round);
-    let schema = if round.writes_prompt() { write_prompt(&mut request, context, round) } else { None };
+    let mut schema = None;
+    if round.writes_prompt() {
+        (schema, prepared.escaped) = write_prompt(&mut request, context, round);
+    } else {
+        prepared.escaped = web::escape_results(&mut request.messages);
+    }
     let has_plain_tools = round.rungs.has(Rung::PlainTools) && !request.outline.tools.is_empty();
     let functions = if has_plain_tools { plain::plain_functions(&request) } else { Vec::new() };
     let mut request = Request { constraint: schema.as_deref().map(Json::new), ..request };
@@ -181,7 +187,7 @@ fn write(
     }
     let quirks = round.quirks(context);
     if round.wire.is_raw() {
-        let text = chatml::render(&request.messages)?;
+        let text = chatml::render(&request.messages, &mut prepared.escaped)?;
         if quirks.needs_max_tokens && request.outline.max_tokens.is_none() {
             // These servers refuse a limit that the prompt leaves no room for. A token takes two bytes or more.
             let room =
@@ -239,13 +245,10 @@ fn add_rounds(request: &mut Request, state: &State, round: &Round) {
     if !round.searched.is_empty() {
         (request.outline.tool_choice.need, request.is_choice_edited) = (round.need(context), true);
     }
-    if !round.writes_prompt() {
-        web::respell_results(&mut request.messages);
-    }
 }
 
 /// Moves the tools into the conversation. Returns the schema that the reply is to fit, if there is one.
-fn write_prompt(request: &mut Request, context: &Context, round: &Round) -> Option<String> {
+fn write_prompt(request: &mut Request, context: &Context, round: &Round) -> (Option<String>, Escaped) {
     let is_allowed = |tool: &Tool| context.asked.tool_choice.allows(&tool.function_name());
     let tools: Vec<_> = request.remove_tools().into_iter().filter(is_allowed).collect();
     let brief = Brief {
@@ -254,9 +257,10 @@ fn write_prompt(request: &mut Request, context: &Context, round: &Round) -> Opti
         wants_one_call: context.asked.wants_one_call,
         default_system: context.profile.system.as_deref(),
     };
-    request.messages =
+    let (messages, escaped) =
         prompt::rewrite(std::mem::take(&mut request.messages), &brief, &context.policy.tools.wording);
-    (round.goal == Goal::Call { under_schema: true }).then(|| prompt::call_schema(&tools))
+    request.messages = messages;
+    ((round.goal == Goal::Call { under_schema: true }).then(|| prompt::call_schema(&tools)), escaped)
 }
 
 fn mentions_search(request: &Request) -> bool {
@@ -304,4 +308,5 @@ fn refusal(round: &Round, Unsupported(name): &Unsupported) -> Error {
         false => format!("the backend is asked at {}", wire.path()),
     };
     Error::client(400, format!("{why}, so it cannot take `{name}`"))
+        .logged_as(format!("{why}, and cannot take a part of this request"))
 }

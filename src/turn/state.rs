@@ -21,6 +21,8 @@ pub struct State {
     pub climb: Climb,
     /// The text that the client had been shown when the backend's parser failed.
     pub shown: String,
+    /// The markers that this round's request shows escaped.
+    pub escaped: std::sync::Arc<crate::prompt::Escaped>,
     pub record: Record,
 }
 
@@ -42,24 +44,12 @@ pub enum Reason {
 
 /// An earlier round's answer, which the client gets if asking again brings no call.
 pub struct Fallback {
-    /// Its text, as far as the client has seen it, and the rest.
-    pub shown: String,
+    /// Its text that the client has not seen, and the same without its unreadable calls.
     pub text: String,
+    pub prose: String,
     /// Calls that their tools cannot take. The client's own error can still correct the model.
     pub calls: Vec<Candidate>,
     pub finish: Option<Finish>,
-}
-
-impl Fallback {
-    /// `said` is the round's whole text, and `text` its end that has not been shown.
-    pub fn new(said: &str, text: String, calls: Vec<Candidate>, finish: Option<Finish>) -> Self {
-        Self { shown: said.strip_suffix(&text).unwrap_or_default().into(), text, calls, finish }
-    }
-
-    /// Whether the text that the client has seen ends in the middle of a line.
-    pub fn follows_words(&self) -> bool {
-        self.shown.ends_with(|last: char| !last.is_whitespace())
-    }
 }
 
 impl Reason {
@@ -81,8 +71,8 @@ impl Reason {
 
 impl State {
     pub fn new(context: Context, round: Round, web: Option<Web>, record: Record) -> Self {
-        let (reasons, climb, shown) = Default::default();
-        Self { context, round, reasons, web, fallback: None, climb, shown, record }
+        let (reasons, climb, shown, escaped) = Default::default();
+        Self { context, round, reasons, web, fallback: None, climb, shown, escaped, record }
     }
 
     pub fn has_rounds_left(&self) -> bool {
@@ -102,10 +92,5 @@ impl State {
         self.reasons.push(reason);
         self.record.reasons.push(reason.name());
         self.round = round;
-    }
-
-    /// Whether the model is shown respelt markers, which it may copy.
-    pub fn respells(&self) -> bool {
-        self.round.writes_prompt() || self.web.is_some()
     }
 }

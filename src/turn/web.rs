@@ -8,7 +8,8 @@ use crate::model::{
     Call, Ids, Message, Need, Outline, Part, PastCall, Role, Search, SearchAction, SearchFailure, Source,
     Terms, Tool, ToolResult,
 };
-use crate::{prompt, wire};
+use crate::prompt::{self, Escaped};
+use crate::wire;
 
 const SEARCH: &str = "web_search";
 const EXTRACT: &str = "web_extract";
@@ -270,13 +271,19 @@ pub fn unfold(history: Vec<Message>) -> Vec<Message> {
     unfolded
 }
 
-/// Respells the results that the proxy added, which a backend's template will write as they are.
-pub fn respell_results(history: &mut [Message]) {
-    for part in
-        history.iter_mut().filter(|message| message.source.is_null()).flat_map(|message| &mut message.parts)
-    {
+/// Escapes the results that the proxy added, which a backend's template will write as they are.
+pub fn escape_results(history: &mut [Message]) -> Escaped {
+    let is_ours = |message: &Message| message.source.is_null() && message.role == Role::Tool;
+    let mut escaped = Escaped::default();
+    for part in history.iter_mut().filter(|message| is_ours(message)).flat_map(|message| &mut message.parts) {
         if let Part::Result(result) = part {
-            result.content = vec![Part::said(&prompt::respell(&result.text()))];
+            result.content = vec![Part::said(&escaped.escape(&result.text()))];
         }
     }
+    if !escaped.is_empty() {
+        for message in history.iter_mut().filter(|message| !is_ours(message)) {
+            escaped.keep_carets(message);
+        }
+    }
+    escaped
 }

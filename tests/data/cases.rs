@@ -15,6 +15,7 @@ pub fn cases() -> Vec<Value> {
         include_str!("hazards.jsonl"),
         include_str!("edges.jsonl"),
         include_str!("families.jsonl"),
+        include_str!("safety.jsonl"),
     ]
     .concat();
     let case = |line| {

@@ -10,7 +10,9 @@ const EXAMPLES: &str = include_str!("../data/formats.md");
 fn weather() -> [Tool; 1] {
     [Tool::new(
         "get_weather",
-        json!({"properties": {"city": {"type": "string"}, "days": {"type": "integer"}}}).to_string(),
+        json!({"properties": {"city": {"type": "string"}, "days": {"type": "integer"},
+            "unit": {"enum": ["c", "f"]}, "near": {"type": "array"}}, "required": ["city"]})
+        .to_string(),
     )]
 }
 
@@ -25,7 +27,10 @@ pub fn documented() -> Vec<(&'static str, &'static str)> {
 
 #[test]
 fn every_case_is_right_however_it_is_cut() {
-    for case in data::cases().iter().filter(|case| case["tool_choice"].is_null()) {
+    // A program that gives the extractor no tools still wants calls, which the proxy cannot assume of a client.
+    let applies =
+        |case: &&Value| case["tool_choice"].is_null() && case["id"] != "shown/to-a-client-with-no-tools";
+    for case in data::cases().iter().filter(applies) {
         let tool = |tool: &Value| Tool::new(tool["name"].as_str().unwrap(), tool["parameters"].to_string());
         for size in [1, 2, 3, 7, usize::MAX] {
             let (tools, mut options) = (case["tools"].as_array().unwrap(), Options::default());
@@ -108,9 +113,17 @@ fn each_documented_repair_is_made_and_named() {
         ("encoded_arguments", with(r#""{\"city\": \"Oslo\"}""#), &oslo),
         ("wrapped_arguments", with(r#"{"arguments": {"city": "Oslo"}}"#), &oslo),
         ("arguments_alias", r#"{"name": "get_weather", "args": {"city": "Oslo"}}"#.into(), &oslo),
-        ("encoded_value", with(r#"{"days": "3"}"#), &json!({"days": 3})),
+        ("encoded_value", with(r#"{"city": "Oslo", "days": "3"}"#), &json!({"city": "Oslo", "days": 3})),
         ("name_spelling", with(r#"{"city": "Oslo"}"#).replace("get_", "Get_"), &oslo),
         ("equals_sign", with(r#"{"city": "Oslo"}"#).replace(r#"name": "#, "name="), &oslo),
+        ("schema_echo", with(r#"{"type": "object", "properties": {"city": "Oslo"}}"#), &oslo),
+        ("enum_case", with(r#"{"city": "Oslo", "unit": "C"}"#), &json!({"city": "Oslo", "unit": "c"})),
+        ("number_as_string", with(r#"{"city": 1.10}"#), &json!({"city": "1.10"})),
+        (
+            "lone_value",
+            with(r#"{"city": "Oslo", "near": "Moss"}"#),
+            &json!({"city": "Oslo", "near": ["Moss"]}),
+        ),
     ];
     for (name, payload, arguments) in &repairs {
         let extraction = whole(&weather(), &format!("<tool_call>{payload}</tool_call>"));
@@ -123,7 +136,8 @@ fn each_documented_repair_is_made_and_named() {
     let table = FORMATS.split("## Repairs").nth(1).unwrap().split("\n## ").next().unwrap();
     let documented: Vec<_> =
         table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-    assert_eq!(documented, repairs.map(|(name, ..)| name));
+    // Only the proxy knows which ids a conversation has.
+    assert_eq!(documented, [&repairs.map(|(name, ..)| name)[..], &["used_id"]].concat());
 }
 
 #[test]
@@ -185,8 +199,11 @@ fn a_backslash_is_kept_unless_it_has_one_reading() {
     for (written, read) in [
         (r"copy D:\Data\temp here", None),
         (r"run C:\Program Files (x86)\tools\x.exe", None),
-        (r"See C:\Windows for it.\nBye", Some("See C:\\Windows for it.\nBye")),
-        (r"for k in d:\n  find('\d')", Some("for k in d:\n  find('\\d')")),
+        (r"See C:\Windows for it.\nBye", None),
+        (r"C:\Users\new", Some(r"C:\Users\new")),
+        (r"\d+\b \frac", Some(r"\d+\b \frac")),
+        (r"a\tb", Some("a\tb")),
+        (r"for k in d:\n  find('\d')", None),
     ] {
         let text = format!(
             r#"<tool_call>{{"name": "get_weather", "arguments": {{"city": "{written}"}}}}</tool_call>"#

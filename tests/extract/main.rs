@@ -1,12 +1,16 @@
 //! The extractor, through its public interface.
 
 mod channels;
+mod enclosures;
 mod examples;
 mod files;
 mod near_misses;
 mod properties;
 mod quoting;
+mod values;
 
+#[path = "../data/arguments.rs"]
+mod arguments;
 #[path = "../data/cases.rs"]
 mod data;
 

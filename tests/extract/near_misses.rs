@@ -4,7 +4,7 @@ use super::*;
 
 fn tools() -> [Tool; 1] {
     let types = json!({"city": {"type": "string"}, "days": {"type": "int"}, "near": {"type": "array"}});
-    [Tool::new("get_weather", json!({"properties": types}).to_string())]
+    [Tool::new("get_weather", json!({"properties": types, "required": ["city"]}).to_string())]
 }
 
 #[track_caller]

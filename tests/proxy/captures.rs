@@ -35,9 +35,9 @@ fn replay(kind: &str, check: impl Fn(&str, &Answer, usize)) {
         };
         // The recorded requests declare other tools than the one that `CALL` names.
         let (proxy, backend) = if name.starts_with("ollama") {
-            start(&["tools_retries=0"], ollama(true, answer))
+            start(&["tools_retries=0", "tools_without_tools=convert"], ollama(true, answer))
         } else {
-            start(&[], answer)
+            start(&["tools_without_tools=convert"], answer)
         };
         check(name, &proxy.ask(wire, &request.json()), backend.seen(wire.path()).len());
         played += 1;
@@ -100,16 +100,17 @@ fn recorded_raw_completions_serve_every_wire() {
         ("ollama.completions", "completions"),
         ("ollama.api-generate-raw", "ollama-raw"),
     ] {
-        let (proxy, _backend) = start(&[&format!("upstream_api={api}")], move |exchange| {
-            let manner =
-                if exchange.request.text().contains(r#""stream":true"#) { "stream" } else { "nonstream" };
-            let response = capture(&format!("{name}.text-call.{manner}"), "response");
-            exchange.whole(
-                200,
-                &[&format!("content-type: {}", response.header("content-type"))],
-                &response.body,
-            );
-        });
+        let (proxy, _backend) =
+            start(&["tools_without_tools=convert", &format!("upstream_api={api}")], move |exchange| {
+                let manner =
+                    if exchange.request.text().contains(r#""stream":true"#) { "stream" } else { "nonstream" };
+                let response = capture(&format!("{name}.text-call.{manner}"), "response");
+                exchange.whole(
+                    200,
+                    &[&format!("content-type: {}", response.header("content-type"))],
+                    &response.body,
+                );
+            });
         for (wire, stream) in every_way() {
             let answer = proxy.ask(wire, &wire.request("go", &[], stream));
             assert_eq!(

@@ -24,6 +24,16 @@ fn every_case_is_right_on_every_wire() {
         if case["think"] == true {
             request = merged(request, wire.thinking());
         }
+        if let Some(system) = case["system"].as_str() {
+            match wire {
+                Messages => request["system"] = system.into(),
+                Responses => request["instructions"] = system.into(),
+                _ => request["messages"]
+                    .as_array_mut()
+                    .unwrap()
+                    .insert(0, json!({"role": "system", "content": system})),
+            }
+        }
         let choice = case["tool_choice"].as_str().or(case["tool_choice"]["function"]["name"].as_str());
         match choice.map(|choice| wire.choice(choice)) {
             Some(Some(choice)) => request["tool_choice"] = choice,

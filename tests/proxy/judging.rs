@@ -35,7 +35,7 @@ fn values_with_one_reading_are_mended_and_others_are_delivered_with_a_warning() 
     for (said, wanted, logged) in [
         (&said, &mended, "lone_value:1"),
         (&json!({"type": "object", "properties": said}), &mended, "schema_echo:1"),
-        (&unclear, &unclear, r#"invalid_call="search (type): the argument \"sites\" must be of type array""#),
+        (&unclear, &unclear, r#"invalid_call="search (type): the argument \"sites\"""#),
     ] {
         for said in calling("search", said) {
             let (proxy, _backend) = start(&[], saying(&[said]));
@@ -73,12 +73,12 @@ fn a_local_model_is_told_what_is_wrong_and_its_words_are_not_repeated() {
 }
 
 #[test]
-fn a_retry_may_end_in_words_and_if_it_fails_the_first_call_is_delivered() {
+fn the_first_call_is_delivered_if_its_retry_brings_only_words_or_fails() {
     let [invalid, _] = calling("search", &json!({}));
     for way in every_way() {
         let (proxy, _backend) = start(&[], only(way.0, saying(&[invalid.clone(), "For what?".into()])));
         let answer = ask(&proxy, way);
-        assert_eq!((&*answer.text, answer.calls.len(), answer.finish), ("For what?", 0, "stop"), "{way:?}");
+        assert_eq!((&*answer.text, answer.calls.len(), answer.finish), ("", 1, "calls"), "{way:?}");
 
         let invalid = invalid.clone();
         let failing = move |exchange: &mut Exchange| match exchange.round {

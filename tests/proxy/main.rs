@@ -9,6 +9,7 @@ mod faults;
 mod forwarding;
 mod judging;
 mod launch;
+mod laws;
 mod limits;
 mod prompt_mode;
 mod providers;
@@ -25,5 +26,7 @@ mod translation;
 mod web;
 mod window;
 
+#[path = "../data/arguments.rs"]
+mod arguments;
 #[path = "../data/cases.rs"]
 mod data;

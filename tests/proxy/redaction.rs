@@ -71,19 +71,21 @@ fn a_compressed_reply_is_unpacked_or_withheld() {
 #[test]
 fn a_download_keeps_its_length_and_is_not_buffered() {
     let (proxy, _backend) = with_key(KEY, |exchange| {
-        _ = write!(exchange.socket, "HTTP/1.1 200 OK\r\ncontent-length: 99999\r\n\r\na {KEY} b\n");
+        _ = write!(
+            exchange.socket,
+            "HTTP/1.1 200 OK\r\ncontent-length: 99999\r\n\r\n{{\"error\": \"{KEY}\"}}\n"
+        );
         exchange.wait_for_close();
     });
     let (mut reader, mut line) = (http::open(proxy.port, "GET /file", &[], b""), String::new());
     assert_eq!(Message::read_head(&mut reader).unwrap().header("content-length"), "99999");
     std::io::BufRead::read_line(&mut reader, &mut line).unwrap();
-    assert_eq!(line, format!("a {:*<1$} b\n", "[key]", KEY.len()));
-    proxy.logged("key was cut");
+    assert_eq!(line, format!("{{\"error\": \"{:*<1$}\"}}\n", "[key]", KEY.len()));
 }
 
 #[test]
-fn a_key_that_is_a_word_changes_no_good_reply() {
-    for key in ["ollama", "sesame"] {
+fn a_key_changes_no_good_reply() {
+    for key in ["sesame", KEY] {
         let arguments = json!({"query": key, "error": key});
         let said = Said { native: Some(("search", arguments.clone())), ..key.into() };
         let (proxy, _backend) = with_key(key, move |exchange| match exchange.path() {

@@ -33,7 +33,7 @@ fn unknown_words_climb_on_every_wire_translated_or_not_and_are_remembered() {
             let asked = backend.asked(backend_wire.path());
             assert_eq!((asked.len(), &asked[1]), (3, &asked[2]), "{wire:?}");
             assert_has(&asked[2], &["[System message]", "Hurry.", "Full.", "moon", r#""tools":"#]);
-            assert_has(proxy.logged("plain_messages:1"), &[r#"refusal="This will not do.""#]);
+            assert_has(proxy.logged("plain_messages:1"), &[r#"refusal="the backend answered 400"#]);
         }
     }
 }

@@ -157,9 +157,9 @@ fn an_unreadable_call_is_retried_and_shown_only_if_that_fails() {
 }
 
 #[test]
-fn a_retry_answered_in_words_loses_neither_text() {
+fn the_first_text_stands_if_its_retry_brings_only_words() {
     let (proxy, _backend) = start(&["tools_retries=1"], saying(&[BROKEN, "At noon."]));
-    assert_eq!(proxy.ask_with((Chat, true), json!({})).text, format!("{BROKEN}\n\nAt noon."));
+    assert_eq!(proxy.ask_with((Chat, true), json!({})).text, BROKEN);
 }
 
 #[test]

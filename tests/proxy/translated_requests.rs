@@ -95,7 +95,7 @@ fn a_choice_finds_its_tool_or_is_refused() {
         json!({"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "zz"}]});
     let sent = pair.sent(Responses, json!({"tool_choice": allowed}));
     assert_eq!((sent.get("tools"), sent.get("tool_choice")), (None, None));
-    pair.proxy.logged(r#"left_out="tool_choice: zz""#);
+    pair.proxy.logged(r#"left_out="tool_choice""#);
 
     for pair in [pair, Pair::on(Chat, &["tools_mode=prompt"])] {
         pair.sent(Responses, choosing("w", json!([namespace("sky"), {"type": "file_search"}])));
@@ -121,7 +121,8 @@ fn two_tools_never_become_one_function() {
 #[test]
 fn a_custom_tool_gets_its_input_alone() {
     for (arguments, input) in [
-        (r#"{"why":"x","input":"P"}"#, "P"),
+        (r#"{"input":"P"}"#, "P"),
+        (r#"{"why":"x","input":"P"}"#, r#"{"why":"x","input":"P"}"#),
         (r#"{"patch":"P"}"#, "P"),
         (r#"{"a":"P","b":"Q"}"#, r#"{"a":"P","b":"Q"}"#),
     ] {

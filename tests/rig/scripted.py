@@ -52,14 +52,14 @@ class Exchange(BaseHTTPRequestHandler):
         for frame in [*frames(wire, text, 5), b""]:
             self.send(frame)
 
-    def stream_chat_call(self, call_id: str, name: str, arguments: Json) -> None:
+    def stream_chat_call(self, call_id: str, name: str, arguments: Json | str, finish: str = "tool_calls") -> None:
         """Answers as a chat backend that parsed the model's call itself, with the arguments in pieces."""
-        text = json.dumps(arguments)
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         pieces: list[Json] = [{"id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}]
         pieces += [{"function": {"arguments": text[at : at + 5]}} for at in range(0, len(text), 5)]
         self.begin()
         for delta in [{"role": "assistant"}, *({"tool_calls": [{"index": 0, **piece}]} for piece in pieces), {}]:
-            choice = {"index": 0, "delta": delta, "finish_reason": None if delta else "tool_calls"}
+            choice = {"index": 0, "delta": delta, "finish_reason": None if delta else finish}
             chunk = {**whole("chat", ""), "object": "chat.completion.chunk", "choices": [choice]}
             self.send(b"data: %s\n\n" % json.dumps(chunk).encode())
         self.send(b"data: [DONE]\n\n")

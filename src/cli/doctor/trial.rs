@@ -13,7 +13,6 @@ use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
 use crate::model::Finish;
 use crate::proxy::Client;
-use crate::turn;
 use crate::wire::{BackendWire, Chat, Decoded, error_text};
 
 pub const NAME: &str = "get_weather";
@@ -71,8 +70,10 @@ impl Trial {
         if let Some(delta) = event.as_ref().and_then(|event| event.deltas.first()) {
             let heads = delta.calls.iter().filter_map(|call| Some((call.head.as_ref()?, &call.arguments)));
             trial.calls = heads.map(|(head, arguments)| format!("{}({arguments})", head.name)).collect();
-            let flaws = delta.calls.iter().flat_map(|call| turn::flaws(SCHEMA, &call.arguments));
-            trial.faults = flaws.map(|flaw| flaw.words).collect();
+            let validator = crate::extract::Tool::new("", SCHEMA).validator();
+            for validity in delta.calls.iter().map(|call| validator.validate(&call.arguments)) {
+                trial.faults.extend(validity.violations().iter().map(|violation| violation.message.clone()));
+            }
             (trial.text, trial.is_cut) = (delta.text.to_string(), delta.finish == Some(Finish::Length));
         }
         drop(event);

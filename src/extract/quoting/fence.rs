@@ -71,6 +71,11 @@ impl Fence {
         self.language == Language::None
     }
 
+    /// A longer fence is what tells a careful writer's outer one from those inside it.
+    pub fn may_hold_its_like(&self) -> bool {
+        self.length == SHORTEST
+    }
+
     pub fn end_line(&mut self) {
         (self.on_first_line, self.line_has_marks) = (false, false);
     }
@@ -90,8 +95,7 @@ impl Fence {
                 return Ok(FenceMark::Inside);
             }
             let is_aligned = line.indent + 1 >= self.indent && line.indent < self.indent + CODE_INDENT;
-            // A longer fence is what tells a careful writer's outer one from those inside it.
-            let may_nest = self.language == Language::Markdown && self.length == SHORTEST;
+            let may_nest = self.language == Language::Markdown && self.may_hold_its_like();
             is_last && is_aligned && !may_nest
         } else if self.closes_code_line(*cursor, line, is_last)? {
             false

@@ -2,7 +2,7 @@
 
 use crate::extract::cursor::{Cursor, Read};
 
-const SENTENCE_ENDS: [char; 8] = ['.', '!', '?', '…', '。', '！', '？', '।'];
+pub const SENTENCE_ENDS: [char; 8] = ['.', '!', '?', '…', '。', '！', '？', '।'];
 /// Markdown's indentation for a block of code, and its width of a tab.
 pub const CODE_INDENT: usize = 4;
 
@@ -114,15 +114,6 @@ impl Line {
             _ => self.follows_word,
         }
     }
-}
-
-/// Whether a sentence ends here. The dot in `notes.txt` ends none.
-pub fn ends_sentence(mut cursor: Cursor) -> Read<bool> {
-    let Some(end) = cursor.rest().chars().next().filter(|first| SENTENCE_ENDS.contains(first)) else {
-        return Ok(false);
-    };
-    cursor.at += end.len_utf8();
-    Ok(!end.is_ascii() || !cursor.peek()?.is_some_and(|next| next.is_ascii_alphanumeric() || next == b'/'))
 }
 
 pub fn ends_line(mut cursor: Cursor) -> Read<bool> {

@@ -1,15 +1,18 @@
 //! Follows a reply's Markdown, HTML and JSON just far enough to know what is quoted.
 //!
-//! Most quoting is known when it opens. Some shows only afterwards: a sentence that goes on after a
-//! call, or a fence whose closer turns out to have opened another. Calls are held to the end of the
-//! reply anyway, so [`Quoting::step`] reports those late, and the calls are then taken back.
+//! Most quoting is known when it opens. Some shows only afterwards, such as a fence whose closer turns out to have
+//! opened another. Calls are held to the end of the reply anyway, so [`Quoting::step`] and [`Enclosures`] report those
+//! late, and the calls are then taken back.
 
+mod delimiters;
 mod element;
+mod enclosure;
 mod fence;
 mod json;
 mod line;
 
 use element::{Element, Tag};
+pub use enclosure::Enclosures;
 use fence::{Fence, FenceMark};
 use json::{Json, JsonStep};
 use line::{Line, Position};
@@ -69,13 +72,13 @@ enum Above {
 struct Doubts {
     /// A fence with no language, which may be the real closer of one that we took for closed or for inline code.
     fence: Option<usize>,
+    /// The same, after a fence that was closed in the usual way, since fences of one length nest.
+    closed_fence: Option<usize>,
     /// The closer of an element whose opener may have been a mere mention.
     element: Option<(Element, usize)>,
     /// A backtick that touches a call, and so answers a lone one on an earlier line.
     backtick: Option<usize>,
-    /// The end of a sentence that began before a call.
-    sentence: Option<usize>,
-    /// A backtick, a closing quote or a table's bar, straight after this call.
+    /// A backtick or a table's bar, straight after this call.
     call: Option<usize>,
 }
 
@@ -162,9 +165,6 @@ impl Quoting {
 
     /// Passes over a call that starts at `offset`.
     pub fn pass_call(&mut self, offset: usize) {
-        if self.line.in_sentence() {
-            self.doubts.sentence.get_or_insert(offset);
-        }
         self.doubts.call = Some(offset);
         self.restart();
     }
@@ -205,6 +205,7 @@ impl Quoting {
         match &mut self.zone {
             Zone::Code(_) if self.line.last == '`' && after.sees("`")? => Ok(true),
             Zone::Code(_) => closes_code(after),
+            Zone::Line if !self.line.has_word && self.line.last_visible() == b'>' => Ok(true),
             Zone::Fence(fence) if is_orphan => fence.will_close(after),
             Zone::Json(json) if is_orphan && json.in_string() => Ok(true),
             Zone::BrokenJson | Zone::Element(_) if is_orphan => Ok(true),
@@ -236,9 +237,6 @@ impl Quoting {
 
     /// Looks at what follows a call on its line.
     fn follow_call(&mut self, cursor: &Cursor) -> Read<Option<usize>> {
-        if self.doubts.sentence.is_some() && line::ends_sentence(*cursor)? {
-            return Ok(self.doubts.sentence.take());
-        }
         let Some(call) = self.doubts.call else { return Ok(None) };
         let next = cursor.peek()?;
         if next == Some(b' ') {
@@ -247,9 +245,6 @@ impl Quoting {
         self.doubts.call = None;
         Ok(match next {
             Some(b'|') => Some(call),
-            Some(_) if self.line.last != ' ' && cursor.rest().starts_with(['"', '”']) => {
-                self.doubts.sentence
-            }
             Some(b'`') if self.line.last != ' ' && !cursor.sees("```")? => {
                 Some(self.doubts.backtick.take().unwrap_or(call))
             }
@@ -383,7 +378,8 @@ impl Quoting {
 
     fn open_fence(&mut self, fence: Fence) -> Option<usize> {
         (self.zone, self.above, self.reasoning_openers) = (Zone::Fence(fence), Above::Break, 0);
-        self.doubts.fence.filter(|_| fence.is_bare())
+        let closed_fence = self.doubts.closed_fence.take();
+        if fence.is_bare() { self.doubts.fence.or(closed_fence) } else { None }
     }
 
     fn in_fence(
@@ -396,6 +392,8 @@ impl Quoting {
         let mark = fence.read_marks(cursor, &self.line, at)?;
         if mark == FenceMark::MayClose {
             self.doubts.fence.get_or_insert(context.offset);
+        } else if mark == FenceMark::Closes && fence.may_hold_its_like() {
+            self.doubts.closed_fence = Some(context.offset);
         }
         self.zone = if mark == FenceMark::Inside { Zone::Fence(fence) } else { Zone::Open };
         Ok(())
@@ -442,14 +440,11 @@ impl Quoting {
             self.above = Above::Break;
         }
         self.in_table &= !is_blank;
-        (self.line, self.doubts.sentence) = (Line::default(), None);
+        self.line = Line::default();
     }
 
     fn skip(&self, cursor: &mut Cursor, context: Context) {
-        if self.doubts.sentence.is_some() {
-            // Any character may be the sentence's end.
-            skip_one(cursor);
-        } else if self.follows_sentence() && cursor.bytes()[0].is_ascii_whitespace() {
+        if self.follows_sentence() && cursor.bytes()[0].is_ascii_whitespace() {
             skip_one(cursor);
         } else {
             skip_plain(cursor, [b'|', b'~', context.stop_at]);

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::literal::{Place, Syntax};
 use super::{Written, xml};
+use crate::extract::arguments::{Hint, Members, Value};
 use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
-use crate::extract::value::{Hint, Members, Value};
 
 const TOKEN: &str = "]<]minimax[>[";
 
@@ -37,7 +37,7 @@ fn children<'a>(cursor: &mut Cursor<'a>, parent: &str, place: Place) -> Read<Mem
         let text = cursor.until(TOKEN)?;
         let inner = children(cursor, name, place.deeper()?)?;
         let value = if inner.is_empty() {
-            Value::Raw(text, Hint::Element)
+            Value::Raw(text.into(), Hint::Element)
         } else if !text.trim().is_empty() {
             return Err(MALFORMED);
         } else if inner.iter().all(|(key, _)| key == "item") {

@@ -2,9 +2,9 @@
 
 use super::literal::{self, Place, Syntax};
 use super::{Written, pythonic};
+use crate::extract::arguments::Value;
 use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::tools::Tools;
-use crate::extract::value::Value;
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
     cursor.eat_any(&["call:", ":"])?;

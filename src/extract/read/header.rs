@@ -2,13 +2,13 @@
 
 use super::literal::{self, Place, Syntax};
 use super::{Written, json, xml};
-use crate::extract::cursor::{Cursor, Read, Stop};
+use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
 use crate::extract::outcome::{Reason, Repair};
 use crate::extract::tools::Tools;
 
 const HARMONY_TOKENS: [&str; 3] = ["<|start|>", "<|channel|>", "<|constrain|>"];
-const HARMONY_WORDS: [&str; 6] = ["assistant", "commentary", "analysis", "json", "code", "xml"];
+pub const HARMONY_WORDS: [&str; 6] = ["assistant", "commentary", "analysis", "json", "code", "xml"];
 /// No real header has more parts, and prose made of these words must not be held for long.
 const HARMONY_PARTS: usize = 12;
 
@@ -44,7 +44,11 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<
     match header {
         Header::Name => {
             let name = name(cursor)?;
-            unmarked(cursor, name)
+            let call = unmarked(cursor, name)?;
+            if tools.find(name).is_none() && call.arguments.as_ref().is_some_and(json::is_call) {
+                return Err(MALFORMED);
+            }
+            Ok(call)
         }
         Header::DeclaredName if tools.may_start(cursor.rest()) => {
             let name = name(cursor)?;

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
+use crate::extract::arguments::{Members, Value};
 use crate::extract::cursor::{Cursor, Read, Stop};
 use crate::extract::outcome::{Reason, Repair};
 use crate::extract::tools::Tools;
-use crate::extract::value::{Members, Value};
 
 const NAME_KEYS: [&str; 5] = ["name", "tool_name", "tool_call", "function", "tool"];
 pub const ARGUMENT_KEYS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
@@ -74,6 +74,12 @@ pub fn arguments<'a>(cursor: &mut Cursor<'a>, value: Value<'a>) -> Read<Members<
     }
 }
 
+/// Whether these members are a whole call, so that a word before them is not its name.
+pub fn is_call(members: &Members) -> bool {
+    let has = |keys: &[&str]| members.iter().any(|(key, _)| keys.contains(&&**key));
+    has(&NAME_KEYS) && has(&ARGUMENT_KEYS)
+}
+
 /// Reads `"name="NAME"` and its like, where a model has blended the JSON and XML spellings.
 fn blended_name<'a>(cursor: &mut Cursor<'a>) -> Read<Option<&'a str>> {
     let mut ahead = *cursor;
@@ -106,8 +112,9 @@ struct Reader<'a, 't> {
 #[derive(Default)]
 struct Entry<'a> {
     name: Option<Cow<'a, str>>,
-    arguments_key: Option<Cow<'a, str>>,
+    has_arguments_key: bool,
     arguments: Option<Members<'a>>,
+    beside: Members<'a>,
     is_envelope: bool,
 }
 
@@ -134,14 +141,19 @@ impl<'a, 't> Reader<'a, 't> {
         if cursor.need()? != b'{' {
             return Err(Stop::Bad(Reason::NoName));
         }
-        let (start, mut entry) = (cursor.at, Entry::default());
+        let (start, earlier_calls, mut entry) = (cursor.at, self.calls.len(), Entry::default());
         literal::list(cursor, place, b'}', |cursor, place| self.member(cursor, place, &mut entry))?;
         match entry {
-            Entry { is_envelope: true, name: None, arguments: None, .. } => Ok(()),
+            Entry { is_envelope: true, name: None, arguments: None, beside, .. } => {
+                if let [only] = &mut self.calls[earlier_calls..] {
+                    only.beside.extend(beside);
+                }
+                Ok(())
+            }
             Entry { is_envelope: true, .. } => Err(Stop::Bad(Reason::StrayKey)),
             Entry { name: None, .. } => Err(Stop::Bad(Reason::NoName)),
-            Entry { name: Some(name), arguments, .. } => {
-                self.calls.push(Written { name, arguments, id: None, span: start..cursor.at });
+            Entry { name: Some(name), arguments, beside, .. } => {
+                self.calls.push(Written { name, arguments, id: None, span: start..cursor.at, beside });
                 Ok(())
             }
         }
@@ -165,19 +177,23 @@ impl<'a, 't> Reader<'a, 't> {
                 _ => return Err(Stop::Bad(Reason::NoName)),
             }
             self.check_name(entry)
-        } else if ARGUMENT_KEYS.contains(&&*key)
-            && entry.arguments_key.as_ref().is_none_or(|first| *first == key)
-        {
-            if key != "arguments" {
-                cursor.repair(Repair::ArgumentsAlias);
-            }
-            entry.arguments_key = Some(key);
+        } else if ARGUMENT_KEYS.contains(&&*key) && !entry.has_arguments_key {
+            entry.has_arguments_key = true;
             self.check_name(entry)?;
             let value = literal::value(cursor, place)?;
+            if key != "arguments" {
+                cursor.repair(Repair::ArgumentsAlias);
+                let is_object = matches!(value, Value::Object(_));
+                entry.beside.push((key, if is_object { Value::Object(Vec::new()) } else { value.clone() }));
+            }
             entry.arguments = Some(arguments(cursor, value)?);
             Ok(())
-        } else if !is_container && LABEL_KEYS.contains(&&*key) {
-            literal::value(cursor, place).map(drop)
+        } else if !is_container
+            && LABEL_KEYS.contains(&&*key)
+            && entry.beside.iter().all(|seen| seen.0 != key)
+        {
+            entry.beside.push((key, literal::value(cursor, place)?));
+            Ok(())
         } else {
             Err(Stop::Bad(Reason::StrayKey))
         }
@@ -185,7 +201,7 @@ impl<'a, 't> Reader<'a, 't> {
 
     /// Waits for the arguments key, which tells a call to an unknown tool from a record with a name.
     fn check_name(&mut self, entry: &Entry) -> Read<()> {
-        let (Some(name), Some(_)) = (&entry.name, &entry.arguments_key) else { return Ok(()) };
+        let (Some(name), true) = (&entry.name, entry.has_arguments_key) else { return Ok(()) };
         self.looks_like_call = true;
         match self.tools {
             Some(tools) if tools.find(name).is_none() => Err(Stop::Bad(Reason::Undeclared)),

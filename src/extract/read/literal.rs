@@ -6,10 +6,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::string;
+use crate::extract::arguments::{Hint, Members, Value, is_number};
 use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
 use crate::extract::outcome::{Reason, Repair};
-use crate::extract::value::{Hint, Members, Value};
 
 /// Deeper than any real arguments, and shallow enough for a small stack.
 pub const MAX_DEPTH: usize = 256;
@@ -61,8 +61,13 @@ pub fn whole(text: &str) -> Option<Value<'_>> {
 pub fn whole_at(text: &str, depth: usize) -> Option<Value<'_>> {
     let mut cursor = Cursor::ended(text);
     cursor.space().ok()?;
-    let value = value(&mut cursor, Place { syntax: Syntax::Json, depth }).ok()?;
+    let value = nested(&mut cursor, depth).ok()?;
     cursor.rest().trim_ascii().is_empty().then_some(value)
+}
+
+/// Reads a JSON value that stands `depth` brackets deep, and is all of its call that is left to read.
+pub fn nested<'a>(cursor: &mut Cursor<'a>, depth: usize) -> Read<Value<'a>> {
+    string::in_one_call(cursor, |cursor| value(cursor, Place { syntax: Syntax::Json, depth }))
 }
 
 pub fn value<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Value<'a>> {
@@ -130,7 +135,12 @@ fn tuple<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Value<'a>> {
     let mut items = array(cursor, place, b')')?;
     // `(1)` is 1, and `(1,)` a list.
     let has_comma = cursor.text[..cursor.at - 1].trim_ascii_end().ends_with(',');
-    Ok(if items.len() == 1 && !has_comma { items.remove(0) } else { Value::Array(items) })
+    match items.len() {
+        1 if !has_comma && place.syntax == Syntax::Python => Ok(items.remove(0)),
+        // Outside Python they are part of the value, as in an area code or a loss in a ledger.
+        1 if !has_comma => Err(AMBIGUOUS),
+        _ => Ok(Value::Array(items)),
+    }
 }
 
 /// Reads from an opening bracket to `close`, calling `item` at each item between the commas.
@@ -235,7 +245,7 @@ fn quoted<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Option<Cow<'a, str>
 fn unquoted<'a>(cursor: &mut Cursor<'a>) -> Read<Value<'a>> {
     let text = cursor.take(|byte| !b",{}[]<\n".contains(&byte))?.trim_ascii();
     cursor.need()?;
-    if text.is_empty() { Err(MALFORMED) } else { Ok(Value::Raw(text, Hint::Json)) }
+    if text.is_empty() { Err(MALFORMED) } else { Ok(Value::Raw(text.into(), Hint::Json)) }
 }
 
 fn scalar<'a>(cursor: &mut Cursor<'a>, word: &'a str, place: Place) -> Option<Value<'a>> {
@@ -250,11 +260,6 @@ fn scalar<'a>(cursor: &mut Cursor<'a>, word: &'a str, place: Place) -> Option<Va
     };
     place.slip(cursor, Repair::PythonLiteral);
     Some(python)
-}
-
-fn is_number(word: &str) -> bool {
-    word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-        && serde_json::from_str::<serde::de::IgnoredAny>(word).is_ok()
 }
 
 /// Respells `+1`, `.5`, `5.` and `1_000` as JSON.

@@ -9,14 +9,14 @@ pub mod header;
 pub mod json;
 pub mod literal;
 pub mod pythonic;
-mod string;
+pub mod string;
 pub mod tool_element;
 pub mod xml;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::value::Members;
+use super::arguments::{Members, Value};
 
 /// A call as written, before its name is matched and its values are typed.
 #[derive(Debug)]
@@ -27,10 +27,12 @@ pub struct Written<'a> {
     pub id: Option<&'a str>,
     /// Its own text, if it is one of a list.
     pub span: Range<usize>,
+    /// The keys beside a JSON call's name that a tool could also have as parameters. A container is left empty.
+    pub beside: Vec<(Cow<'a, str>, Value<'a>)>,
 }
 
 impl<'a> Written<'a> {
     fn new(name: impl Into<Cow<'a, str>>, arguments: Members<'a>) -> Self {
-        Self { name: name.into(), arguments: Some(arguments), id: None, span: 0..0 }
+        Self { name: name.into(), arguments: Some(arguments), id: None, span: 0..0, beside: Vec::new() }
     }
 }

@@ -2,10 +2,10 @@
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
+use crate::extract::arguments::Members;
 use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::outcome::Reason;
 use crate::extract::tools::Tools;
-use crate::extract::value::Members;
 
 /// Reads one call or a list of them. With `declared_only`, other code is let go at its first name.
 pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools, declared_only: bool) -> Read<Vec<Written<'a>>> {

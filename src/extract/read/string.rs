@@ -7,6 +7,17 @@ use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read};
 use crate::extract::outcome::Repair;
 use crate::json;
 
+/// Runs `read` on one call. An invalid escape anywhere in it shows that the model was not escaping, so the call is
+/// then read again, with the escapes that look valid in doubt too.
+pub fn in_one_call<'a, T>(cursor: &mut Cursor<'a>, read: impl Fn(&mut Cursor<'a>) -> Read<T>) -> Read<T> {
+    let start = *cursor;
+    let value = read(cursor)?;
+    if start.is_unescaped || !cursor.repairs.contains(Repair::InvalidEscape) {
+        return Ok(value);
+    }
+    read(&mut Cursor { is_unescaped: true, ..start })
+}
+
 pub fn read<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Cow<'a, str>> {
     let single = cursor.need()? == b'\'';
     let body = body(cursor, place.syntax == Syntax::Python)?;
@@ -16,23 +27,10 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Cow<'a, str>> {
     if body.bytes().fold(false, |found, byte| found | (byte < 0x20)) {
         place.slip(cursor, Repair::ControlCharacter);
     }
-    if !body.contains('\\') {
+    if !body.contains('\\') || cursor.is_unescaped && is_drive_path(body) {
         return Ok(body.into());
     }
-    let python = single || place.syntax == Syntax::Python;
-    let (text, all_valid) = unescape(body, python, false).ok_or(MALFORMED)?;
-    if all_valid {
-        return Ok(text.into());
-    }
-    // The model was not escaping at all, so escapes that look valid are in doubt too.
-    cursor.repair(Repair::InvalidEscape);
-    if is_drive_path(body) {
-        return Ok(body.into());
-    }
-    if has_escape_in_drive_path(body) {
-        return Err(AMBIGUOUS);
-    }
-    Ok(unescape(body, python, true).ok_or(MALFORMED)?.0.into())
+    unescape(cursor, body, single || place.syntax == Syntax::Python).map(Cow::Owned)
 }
 
 /// Reads Python's `r"…"`.
@@ -62,69 +60,77 @@ fn is_drive_path(body: &str) -> bool {
         && !body.contains("\\\\")
 }
 
-/// Whether a path such as `C:\Users\new` has a backslash that could as well be an escape.
-fn has_escape_in_drive_path(body: &str) -> bool {
-    let mut in_path = false;
-    for word in body.split(' ') {
-        let starts = word.match_indices(":\\").map(|(at, _)| at).find(|at| starts_drive_path(word, *at));
-        // A path may have spaces in it, as in `C:\Program Files (x86)\tools`.
-        let folder = word.split('\\').next().unwrap_or_default();
-        let continues = in_path
-            && (word.contains('\\') || word.starts_with(char::is_uppercase))
-            && folder.chars().all(|c| c.is_alphanumeric() || "()_-".contains(c));
-        in_path = starts.is_some() || continues;
-        let path = if continues { word } else { &word[starts.unwrap_or(word.len())..] };
-        let is_escape = |after: &str| after.starts_with(['n', 'r', 't', 'u', 'x', 'U']) && decodes(after);
-        if path.split('\\').skip(1).any(is_escape) {
-            return true;
-        }
-    }
-    false
+/// What a backslash starts. A length counts the bytes after the backslash.
+enum Escape {
+    /// A model writes it on purpose even when it escapes nothing else.
+    Sure(char, usize),
+    /// Regular expressions and paths spell it by accident, and hardly anyone means it.
+    Unlikely(char),
+    /// It is as likely to be meant as to be an accident. `None` is Python's continued line.
+    Doubtful(Option<char>, usize),
+    /// Python has it, but here it more likely starts a folder's name, as in `.\assets`.
+    Suspect,
+    Invalid,
 }
 
-/// Whether the `:\` at `colon` follows a drive's letter, and not a variable as in `for k in d:\n`.
-fn starts_drive_path(word: &str, colon: usize) -> bool {
-    let (mut before, after) = (word[..colon].chars().rev(), &word[colon + 2..]);
-    let Some(drive) = before.next().filter(char::is_ascii_alphabetic) else { return false };
-    let stands_alone =
-        !before.next().is_some_and(char::is_alphanumeric) || word[..colon - 1].ends_with("\\n");
-    let has_folder = after.split('\\').any(|part| !part.is_empty() && !decodes(part));
-    stands_alone && !after.starts_with('\\') && (drive.is_ascii_uppercase() || has_folder)
-}
-
-/// Whether the text after a backslash makes it an escape in JSON or Python.
-fn decodes(after: &str) -> bool {
-    json::escape(after).is_some()
-        || after.starts_with('x') && code_point(after, 2).is_some()
-        || after.starts_with('U') && code_point(after, 8).is_some()
-}
-
-/// Decodes escapes, and says whether all were valid. An invalid one keeps its backslash, and with
-/// `doubtful` so do those that regular expressions and paths often spell by accident.
-/// Half of a surrogate pair is no text, and gives `None`.
-fn unescape(body: &str, python: bool, doubtful: bool) -> Option<(String, bool)> {
-    let (mut text, mut all_valid, mut rest) = (String::with_capacity(body.len()), true, body);
+fn unescape(cursor: &mut Cursor, body: &str, is_python: bool) -> Read<String> {
+    let (mut text, mut rest) = (String::with_capacity(body.len()), body);
+    let is_path = is_python && is_drive_path(body);
     while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
         text.push_str(&rest[..at]);
         rest = &rest[at + 1..];
-        let decoded = match rest.bytes().next() {
-            Some(b'b' | b'f') if doubtful => None,
-            Some(b'/') if python => None,
-            Some(b'\'') if python => Some(('\'', 1)),
-            Some(b'x') if python => code_point(rest, 2),
-            Some(b'U') if python => code_point(rest, 8),
-            Some(b'u') if json::hex(rest, 4).is_some() => Some(json::escape(rest)?),
-            _ => json::escape(rest),
+        let escape = if is_python { python_escape(rest, is_path)? } else { json_escape(rest)? };
+        let (character, length) = match escape {
+            Escape::Doubtful(..) | Escape::Suspect if cursor.is_unescaped => return Err(AMBIGUOUS),
+            Escape::Unlikely(_) if cursor.is_unescaped => (Some('\\'), 0),
+            Escape::Sure(character, length) => (Some(character), length),
+            Escape::Unlikely(character) => (Some(character), 1),
+            Escape::Doubtful(character, length) => (character, length),
+            Escape::Suspect | Escape::Invalid => {
+                cursor.repair(Repair::InvalidEscape);
+                (Some('\\'), 0)
+            }
         };
-        let (character, length) = decoded.unwrap_or(('\\', 0));
-        all_valid &= length > 0;
-        text.push(character);
+        text.extend(character);
         rest = &rest[length..];
     }
     text.push_str(rest);
-    Some((text, all_valid))
+    Ok(text)
 }
 
-fn code_point(escape: &str, digits: usize) -> Option<(char, usize)> {
-    Some((char::from_u32(json::hex(escape, digits)?)?, digits + 1))
+fn json_escape(after: &str) -> Read<Escape> {
+    Ok(match (after.bytes().next(), json::escape(after)) {
+        (Some(b'"' | b'u'), Some((character, length))) => Escape::Sure(character, length),
+        // Half of a surrogate pair is no text.
+        (Some(b'u'), None) if json::hex(after, 4).is_some() => return Err(MALFORMED),
+        (Some(b'b' | b'f' | b'/'), Some((character, _))) => Escape::Unlikely(character),
+        (_, Some((character, length))) => Escape::Doubtful(Some(character), length),
+        (_, None) => Escape::Invalid,
+    })
+}
+
+fn python_escape(after: &str, is_path: bool) -> Read<Escape> {
+    let code_point = |digits: usize| match json::hex(after, digits).and_then(char::from_u32) {
+        Some(character) => Escape::Doubtful(Some(character), digits + 1),
+        None => Escape::Invalid,
+    };
+    Ok(match after.as_bytes() {
+        [b'\'', ..] => Escape::Sure('\'', 1),
+        [b'/', ..] => Escape::Invalid,
+        [b'a' | b'v' | b'0'..=b'7', ..] if is_path => Escape::Suspect,
+        [b'a' | b'v', next, ..] if next.is_ascii_alphabetic() => Escape::Suspect,
+        [b'a', ..] => Escape::Doubtful(Some('\u{7}'), 1),
+        [b'v', ..] => Escape::Doubtful(Some('\u{b}'), 1),
+        [b'\n', ..] => Escape::Doubtful(None, 1),
+        [b'\r', b'\n', ..] => Escape::Doubtful(None, 2),
+        [b'0'..=b'7', ..] => {
+            let length = after.bytes().take(3).take_while(|digit| matches!(digit, b'0'..=b'7')).count();
+            Escape::Doubtful(u32::from_str_radix(&after[..length], 8).ok().and_then(char::from_u32), length)
+        }
+        [b'x', ..] => code_point(2),
+        [b'U', ..] => code_point(8),
+        // Only a table of Unicode's names could read it.
+        [b'N', b'{', ..] => return Err(AMBIGUOUS),
+        _ => json_escape(after)?,
+    })
 }

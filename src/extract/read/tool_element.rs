@@ -5,9 +5,9 @@
 use std::collections::HashSet;
 
 use super::{Written, xml};
+use crate::extract::arguments::{Hint, Members, Value};
 use crate::extract::cursor::{AMBIGUOUS, Cursor, Read, Stop};
 use crate::extract::tools::{Tool, Tools};
-use crate::extract::value::{Hint, Members, Value};
 
 #[derive(PartialEq)]
 enum Tag<'a> {
@@ -30,7 +30,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
         match tag(cursor)? {
             Some(Tag::Opens(key)) if !given.insert(key) => return Err(AMBIGUOUS),
             Some(Tag::Opens(key)) if tool.schema().declares(key) => {
-                members.push((key.into(), Value::Raw(value(cursor, key, tool)?, Hint::None)));
+                members.push((key.into(), Value::Raw(value(cursor, key, tool)?.into(), Hint::None)));
             }
             // An empty element is a call only to a tool that takes nothing.
             Some(Tag::Closes(closed))

@@ -6,12 +6,17 @@ use crate::extract::channels::{
     Spelling,
 };
 use crate::extract::cursor::{Cursor, Read};
+use crate::extract::quoting::Enclosures;
 use crate::extract::rules::{Rules, Split};
 use crate::extract::split::Lane;
 
 impl Scanner {
     pub fn in_inline_reasoning(&self) -> bool {
         matches!(self.phase, Phase::Reasoning(_))
+    }
+
+    pub fn has_channels(&self) -> bool {
+        self.family.is_some_and(|family| family.spelling == Spelling::Tokens)
     }
 
     pub fn in_stripped_analysis(&self) -> bool {
@@ -133,6 +138,9 @@ impl Scanner {
     }
 
     fn enter(&mut self, phase: Phase, family: &'static Family) {
+        self.enclosures.catch_up();
+        self.take_back_enclosed();
+        self.enclosures = Enclosures::default();
         if let Phase::Reasoning(_) = phase {
             self.findings.start_reasoning();
             self.quoting.restart();

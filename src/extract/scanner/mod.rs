@@ -5,10 +5,10 @@ mod channels;
 use super::block::{self, Attempt, Failure};
 use super::channels::{Family, OPENED};
 use super::cursor::{Cursor, Read, Stop};
-use super::findings::{Findings, Found};
+use super::findings::{Failed, Findings, Found};
 use super::formats::{self, Form, Format, Reader};
 use super::outcome::{Ending, Reason, Rejection};
-use super::quoting::{self, Context, Quoting, TRIANGLE};
+use super::quoting::{self, Context, Enclosures, Quoting, TRIANGLE};
 use super::rules::{Rules, Split, Untagged};
 use super::shown::Quotation;
 use super::split::Splitter;
@@ -60,6 +60,7 @@ pub struct Scanner {
     drafts_from: usize,
     mode: Mode,
     quoting: Quoting,
+    enclosures: Enclosures,
     pub quotation: Quotation,
     /// Readers have rejected all quoted text before this, and do not read it again.
     quoted_from: usize,
@@ -89,6 +90,7 @@ impl Scanner {
             drafts_from: 0,
             mode: Mode::Text,
             quoting: Quoting::default(),
+            enclosures: Enclosures::default(),
             quotation: Quotation::default(),
             quoted_from: 0,
             mentions: 0,
@@ -131,6 +133,8 @@ impl Scanner {
     /// Notes what only the reply's end shows.
     pub fn finish(&mut self, ending: Ending, rules: &Rules) {
         self.end_quotation(rules);
+        self.enclosures.finish(ending);
+        self.take_back_enclosed();
         if let Some(from) = self.quoting.maybe_open_from().filter(|_| ending == Ending::Length) {
             self.findings.quote_from(from);
         }
@@ -166,20 +170,40 @@ impl Scanner {
             (cursor.bytes()[0], self.quoting.starts_line() && !self.quoting.in_json());
         match self.mode {
             Mode::Unreadable(format, depth) => self.unreadable(cursor, format, depth, stop_at)?,
-            Mode::Invented if self.quoting.maybe_open_from().is_none() => skip_to_marker(cursor, stop_at),
             Mode::Text | Mode::Wrapper(_) | Mode::Invented => self.follow_quoting(cursor, stop_at, rules)?,
         }
         if !matches!(self.mode, Mode::Invented) && !cursor.text[..cursor.at].trim_ascii().is_empty() {
             if was_prose_line && !b"{[".contains(&first) && self.at > self.failed_until {
                 self.failed_run = None;
             }
-            self.prose();
+            self.prose(rules);
         }
+        self.take_back_enclosed();
         Ok(())
+    }
+
+    /// Rejects the calls that have turned out to be inside something.
+    fn take_back_enclosed(&mut self) {
+        if let Some(from) = self.enclosures.take_quoted_from()
+            && self.findings.quote_from(from)
+            && !matches!(self.mode, Mode::Unreadable(..))
+        {
+            self.mode = Mode::Text;
+        }
+    }
+
+    /// Tells the enclosure rules of the call, or the attempt at one, that starts here.
+    fn mark_call(&mut self) {
+        if !self.in_reasoning() {
+            self.enclosures.catch_up();
+            self.take_back_enclosed();
+            self.enclosures.call(self.at);
+        }
     }
 
     fn follow_quoting(&mut self, cursor: &mut Cursor, stop_at: u8, rules: &Rules) -> Read<()> {
         let (was_quoted, started_line) = (self.quoting.is_quoted(), self.quoting.starts_line());
+        let was_code = self.quoting.in_inline_code();
         let context = Context { offset: self.at, stop_at, any_element_quotes: rules.tools.is_empty() };
         if let Some(from) = self.quoting.step(cursor, context)?
             && self.findings.quote_from(from)
@@ -187,6 +211,13 @@ impl Scanner {
             self.mode = Mode::Text;
         }
         let (passed, limit) = (&cursor.text[..cursor.at], rules.options.held_bytes);
+        match passed {
+            _ if self.in_reasoning() => {}
+            "\n" => self.enclosures.prose(passed),
+            _ if was_code => self.enclosures.word(),
+            _ if was_quoted || self.quoting.in_json() && self.quoting.is_quoted() => self.enclosures.block(),
+            _ => self.enclosures.prose(passed),
+        }
         if was_quoted && !self.in_reasoning() {
             self.quotation.push(passed, self.at, limit);
         } else if !self.quotation.is_empty() {
@@ -206,9 +237,13 @@ impl Scanner {
         self.quotation.end(rules).into_iter().for_each(|call| self.findings.reject(call));
     }
 
-    fn prose(&mut self) {
+    fn prose(&mut self, rules: &Rules) {
         if let Mode::Wrapper(_) = self.mode {
             self.mode = Mode::Text;
+        }
+        if rules.calls_must_end_reply() && !self.findings.found.is_empty() {
+            let followed = std::mem::take(&mut self.findings.found);
+            self.findings.reject_all(followed, Reason::TextFollows);
         }
         self.findings.prose(self.in_reasoning());
     }
@@ -223,6 +258,10 @@ impl Scanner {
     ) -> Read<()> {
         let depth = depth.saturating_add_signed(nesting_step(cursor, format, also)?);
         self.mode = if depth == 0 { Mode::Text } else { Mode::Unreadable(format, depth) };
+        self.enclosures.unreadable(&cursor.text[..cursor.at]);
+        if let Some(failed) = self.findings.failed.last_mut().filter(|failed| failed.span.end == self.at) {
+            failed.span.end += cursor.at;
+        }
         if depth == 0 {
             self.quoting.restart();
         }
@@ -243,6 +282,7 @@ impl Scanner {
         let start = *cursor;
         if self.quoting.starts_line()
             && self.findings.awaits_result()
+            && !rules.calls_must_end_reply()
             && start.sees_any(formats::RESULT_OPENERS)?
         {
             self.findings.invented_from = Some(self.at);
@@ -256,7 +296,9 @@ impl Scanner {
         let (attempt, is_fence) = self.attempt(cursor, rules);
         let (reason, format) = match attempt {
             Ok(block) if self.may_stand(block.form) => {
+                self.mark_call();
                 self.block(cursor, block, rules);
+                self.take_back_enclosed();
                 return Ok(true);
             }
             Err(Failure { stop: Stop::More, .. }) => return Err(Stop::More),
@@ -272,7 +314,9 @@ impl Scanner {
                 }
             },
         };
+        self.mark_call();
         self.failure(cursor, format, reason, is_fence, rules);
+        self.take_back_enclosed();
         Ok(cursor.at > 0)
     }
 
@@ -294,7 +338,8 @@ impl Scanner {
         let mut ahead = *cursor;
         match block::read(&mut ahead, &rules.tools, &|format| format.form <= Form::OpenerMissing) {
             Ok(block) => {
-                self.reject(block.format, Reason::Quoted, rules);
+                self.reject(block.format, Reason::Quoted, ahead.at, rules);
+                self.enclosures.word();
                 self.quoting.pass_text();
                 cursor.at = ahead.at;
                 self.leave_channel_end(cursor);
@@ -380,7 +425,7 @@ impl Scanner {
             }
             Err(reason) => {
                 let goes_on = is_open && reason != Reason::Quoted && self.quoting.starts_line();
-                self.reject(format, reason, rules);
+                self.reject(format, reason, cursor.at, rules);
                 self.failed_run = Some(reason).filter(|_| form >= Form::Untagged);
                 if self.quoting.starts_line() {
                     self.quoting.restart();
@@ -407,13 +452,17 @@ impl Scanner {
         if let Some(end) = self.channel_end(read, read.ceil_char_boundary(1)) {
             // The model gave up on a draft, so its closer is not inside an argument after all.
             (self.drafts_from, cursor.at) = (self.at + cursor.at, end);
-            return self.prose();
+            return self.prose(rules);
         }
         let reason_given = if self.is_shown(cursor, rules) { Reason::Quoted } else { reason };
-        self.reject(format, reason_given, rules);
         if reason == Reason::CutOff {
             cursor.at = cursor.text.len();
-        } else if is_fence || format.form >= Form::Untagged {
+        }
+        self.reject(format, reason_given, cursor.at, rules);
+        if reason == Reason::CutOff {
+            return;
+        }
+        if is_fence || format.form >= Form::Untagged {
             self.failed_run = Some(reason);
             self.untagged_from = self.at + cursor.at.max(1);
             self.failed_until = self.untagged_from;
@@ -433,13 +482,16 @@ impl Scanner {
         self.quoting.follows_quote_mark() || self.is_example(&cursor.at_start(), rules)
     }
 
-    fn reject(&mut self, format: &Format, reason: Reason, rules: &Rules) {
-        self.prose();
-        if !self.in_reasoning() {
-            self.findings.reject(Rejection { reason, format: format.name, offset: self.at });
-            if rules.hold_failures && reason.is_unreadable() {
-                self.findings.failed_from.get_or_insert(self.at);
-            }
+    /// Records an attempt that stays text, of which `length` bytes have been read.
+    fn reject(&mut self, format: &Format, reason: Reason, length: usize, rules: &Rules) {
+        self.prose(rules);
+        if self.in_reasoning() {
+            return;
+        }
+        self.findings.reject(Rejection { reason, format: format.name, offset: self.at });
+        if rules.hold_failures && reason.is_unreadable() {
+            let is_untagged = format.form >= Form::Untagged && format.form != Form::BeforeCloser;
+            self.findings.fail(Failed { span: self.at..self.at + length, reason, is_untagged });
         }
     }
 }

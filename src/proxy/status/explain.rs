@@ -44,16 +44,6 @@ const CHANGES: Table = &[
     ("no_system_role", "The system text was moved into the first user turn", "tools.mode"),
 ];
 
-/// The judge's own. The extractor's repairs say for themselves what they are.
-#[rustfmt::skip]
-const MENDS: Table = &[
-    ("used_id", "A call got a new id, since the conversation has its own already", ""),
-    ("schema_echo", "The arguments were taken out of an echo of the schema", ""),
-    ("enum_case", "A value was put into the case that its enum has", ""),
-    ("number_as_string", "A number became a string, as the schema asks", ""),
-    ("lone_value", "A lone value became a list, as the schema asks", ""),
-];
-
 #[rustfmt::skip]
 const DROPS: Table = &[
     ("duplicate", "A call that repeats another was dropped", ""),
@@ -71,6 +61,8 @@ const DROPS: Table = &[
 #[rustfmt::skip]
 const WARNINGS: Table = &[
     ("invalid_call", "The client got a call that its tool cannot take", "tools.retries"),
+    ("copied_call", "The backend's call also stands in a tool result or a document, so it may be a quotation", ""),
+    ("unchecked_call", "A call was not checked, since its tool's schema does not compile or is too costly", ""),
     ("loop", "The model keeps making the same call, with the same result", ""),
     ("overflow", "The prompt is larger than the window, so the client was told to shorten it", "upstream.max_context"),
     ("window_not_loaded", "The backend could not load the model with a larger window", "upstream.max_context"),
@@ -150,17 +142,9 @@ pub fn round(record: &Record, position: usize) -> Vec<Note> {
         let text = format!("The backend has no place for {}, left out", round.left_out.join(", "));
         notes.push(Note::new("change", "left_out", text, "upstream.api"));
     }
-    notes.extend(round.refusal.as_deref().map(|words| match words {
-        "" => Note::new(
-            "warning",
-            "refusal",
-            "The backend answered with an error, whose words may quote the prompt".into(),
-            "log.content",
-        ),
-        _ => {
-            Note::new("warning", "refusal", format!("The backend said: {}", words.trim_end_matches('.')), "")
-        }
-    }));
+    if let Some(words) = &round.refusal {
+        notes.push(Note::new("warning", "refusal", format!("An error: {}", words.trim_end_matches('.')), ""));
+    }
     for (format, count) in counts.calls.0 {
         let text = match format {
             "native" => format!("Calls that the backend parsed: {count}"),
@@ -185,7 +169,7 @@ pub fn round(record: &Record, position: usize) -> Vec<Note> {
 fn mend(name: &'static str) -> Note {
     match Repair::ALL.iter().find(|repair| repair.name() == name) {
         Some(repair) => Note::new("mend", name, format!("Mended: {repair}"), ""),
-        None => Note::of("mend", MENDS, name),
+        None => Note::of("mend", &[], name),
     }
 }
 

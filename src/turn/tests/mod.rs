@@ -1,7 +1,5 @@
 //! Whole turns as transcripts, with no socket and no clock.
 
-mod valid_calls;
-
 use super::*;
 use crate::backend::{Lesson, Profile, Recall};
 use crate::config::Config;

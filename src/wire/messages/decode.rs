@@ -40,6 +40,9 @@ impl Decoder for MessagesDecoder {
                 Event::of(delta)
             }
             "content_block_delta" => return Some(self.read_change(change, index.number())),
+            "content_block_stop" if self.call_blocks.front() == Some(&index.number()) => {
+                Event::of(Delta { ends_call: true, ..delta })
+            }
             _ => Event::default(),
         };
         Some(Decoded::Event(event))

@@ -179,6 +179,7 @@ fn document<'a>(block: Json<'a>, content: Json<'a>) -> Part<'a> {
     let gap = if lines.is_empty() { "" } else { "\n" };
     let mut text = Text::new(&[&lines, gap, &text_of(&parts)].concat());
     text.source = block;
+    text.is_document = true;
     Part::Text(text)
 }
 

@@ -51,7 +51,10 @@ impl Decoder for ResponsesDecoder {
                 }
             }
             "output_item.added" if items::is_call(item) => delta.calls.push(self.begin(item)),
-            "output_item.done" if items::is_call(item) => self.finish_call(item, &mut delta),
+            "output_item.done" if items::is_call(item) => {
+                self.finish_call(item, &mut delta);
+                delta.ends_call = delta.calls.is_empty();
+            }
             "output_item.done" if !self.has_text => read_text(item, &mut delta),
             "completed" | "incomplete" => return self.whole(response),
             "failed" => return Some(Decoded::Error(response)),

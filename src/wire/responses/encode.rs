@@ -10,7 +10,7 @@ use super::output::Output;
 use super::relay::Relay;
 use super::{items, spelling};
 use crate::json::{Json, Object, object};
-use crate::model::{CallDelta, CallHead, Delta, Error, Event, Finish, Search, Usage};
+use crate::model::{CallDelta, CallHead, Delta, Error, Event, Finish, Search, ToolKind, Usage};
 use crate::wire::chat;
 use crate::wire::protocol::{Encoder, ReplyInfo};
 use crate::wire::write::Kept;
@@ -410,7 +410,12 @@ impl ResponsesEncoder {
             self.open_text(out);
         }
         let is_cut = matches!(&self.open, Some(Open::Call(call)) if !crate::json::is_valid(&call.arguments));
-        if is_cut && !matches!(self.finish, Some(Finish::Stop | Finish::Calls)) {
+        let has_stopped = matches!(self.finish, Some(Finish::Stop | Finish::Calls));
+        // Codex runs an item once it is done, whatever its status, and free text cannot be spoilt.
+        self.open.take_if(|open| {
+            !has_stopped && matches!(open, Open::Call(call) if call.head.kind == ToolKind::Custom)
+        });
+        if is_cut && !has_stopped {
             self.close_call(None, "incomplete", out);
         }
         self.close(out);

@@ -15,7 +15,7 @@ pub use backend::{Backend, Exchange};
 pub use http::Message;
 pub use serde_json::{Value, json};
 pub use wires::Wire::{self, *};
-pub use wires::{Said, every_way, list, merged};
+pub use wires::{Said, every_way, list, merged, text};
 
 pub const CALL: &str = r#"<tool_call>{"name": "search", "arguments": {"query": "tides"}}</tool_call>"#;
 

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use crate::extract::arguments::Hint;
 use crate::extract::cursor::{Cursor, Read};
 use crate::extract::formats;
 use crate::extract::outcome::{Ending, Repair};
-use crate::extract::value::Hint;
 
 /// Bounds a tag, so that an unclosed one in a value costs little.
 const LONGEST_LABEL: usize = 256;
@@ -18,11 +18,19 @@ pub struct Dialect {
     pub(super) parameter: &'static str,
     pub(super) parameter_end: &'static str,
     pub(super) cdata: bool,
-    /// A value stands on lines of its own, and the line ends around it are not part of it.
-    pub(super) is_framed: bool,
+    pub(super) framing: Framing,
     /// The model is shown a tool as `NAME.*`, and writes any word for the star.
     pub(super) has_wildcard_names: bool,
     pub(super) end: End,
+}
+
+/// Whether a value stands on lines of its own, so that the line ends around it are not part of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    Never,
+    /// Unless no newline stands between any two tags, which is how MiMo writes Qwen's.
+    WhereTagsHaveLines,
+    Always,
 }
 
 /// What ends a call, beside its own closer and its wrapper's.
@@ -57,22 +65,24 @@ const fn dialect(style: Style, call: [&'static str; 2], parameter: [&'static str
         parameter,
         parameter_end,
         cdata: false,
-        is_framed: false,
+        framing: Framing::Never,
         has_wildcard_names: false,
         end: End::Closer,
     }
 }
 
 pub static QWEN: Dialect = Dialect {
-    is_framed: true,
+    framing: Framing::WhereTagsHaveLines,
     ..dialect(Style::Equals, ["<function=", "</function>"], ["<parameter=", "</parameter>"])
 };
+pub static SEED: Dialect = Dialect { framing: Framing::Never, ..QWEN };
 pub static QWEN_IN_ELEMENT: Dialect = Dialect { end: End::AnyTag, ..QWEN };
 pub static INVOKE: Dialect =
     dialect(Style::Attribute, ["<~invoke", "</~invoke>"], ["<~parameter", "</~parameter>"]);
+pub static DOTS: Dialect = Dialect { framing: Framing::Always, ..INVOKE };
 pub static MUSE: Dialect = Dialect { has_wildcard_names: true, ..INVOKE };
 pub static BEAM: Dialect = Dialect {
-    is_framed: true,
+    framing: Framing::Always,
     end: End::Stop,
     ..dialect(Style::Attribute, ["<|start|>", "<|call|>"], ["<rfl:parameter", "</rfl:parameter>"])
 };
@@ -94,6 +104,8 @@ pub static DIALECTS: [&Dialect; 6] = [&QWEN, &INVOKE, &MINICPM, &GLM, &KIMI, &BE
 #[derive(Clone)]
 pub struct Tag<'a> {
     pub name: Cow<'a, str>,
+    /// The name with any blanks around it, which a declared parameter may have.
+    pub(super) untrimmed: &'a str,
     pub(super) hint: Hint,
     /// It ends in `/>`.
     pub is_empty: bool,
@@ -116,14 +128,14 @@ impl Dialect {
         if !cursor.eat(start)? {
             return Ok(None);
         }
-        let (name, end) = match self.style {
+        let (untrimmed, end) = match self.style {
             Style::Equals => (label(cursor, b"<>")?, ">"),
             Style::Pairs => (key(cursor)?, "</~arg_key*>"),
             Style::Attribute | Style::Tokens => return self.attributes(cursor),
         };
-        let name = name.trim().trim_matches(['"', '\'']);
+        let name = untrimmed.trim().trim_matches(['"', '\'']);
         let complete = !name.is_empty() && !name.contains('\n') && cursor.eat(end)?;
-        Ok(complete.then(|| Tag { name: name.into(), hint: Hint::None, is_empty: false }))
+        Ok(complete.then(|| Tag { name: name.into(), untrimmed, hint: Hint::None, is_empty: false }))
     }
 
     fn attributes<'a>(&self, cursor: &mut Cursor<'a>) -> Read<Option<Tag<'a>>> {
@@ -132,7 +144,7 @@ impl Dialect {
             cursor.space()?;
             let is_empty = cursor.eat("/>")?;
             if is_empty || cursor.eat(if self.style == Style::Tokens { "<|sep|>" } else { ">" })? {
-                return Ok(name.map(|name| Tag { name, hint, is_empty }));
+                return Ok(name.map(|name| Tag { name, untrimmed: "", hint, is_empty }));
             }
             let key = cursor.word("")?;
             if !cursor.eat(" =")? {

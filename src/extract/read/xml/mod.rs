@@ -4,18 +4,21 @@
 //! end is found by what follows it.
 
 mod dialect;
+mod framing;
 mod parameters;
 
-pub use dialect::{BEAM, DIALECTS, Dialect, GLM, INVOKE, KIMI, MINICPM, MUSE, QWEN, QWEN_IN_ELEMENT};
+pub use dialect::{
+    BEAM, DIALECTS, DOTS, Dialect, GLM, INVOKE, KIMI, MINICPM, MUSE, QWEN, QWEN_IN_ELEMENT, SEED,
+};
 use dialect::{Style, Tag};
 pub use parameters::read as parameters;
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
+use crate::extract::arguments::Hint;
 use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::outcome::Repair;
 use crate::extract::tools::Tools;
-use crate::extract::value::Hint;
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Read<Written<'a>> {
     if dialect.style == Style::Pairs {
@@ -25,6 +28,8 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Re
     if dialect.has_wildcard_names
         && tools.find(&name).is_none()
         && let Some(tool) = name.match_indices('.').rev().find_map(|(dot, _)| tools.find(&name[..dot]))
+        // Beside `run.status`, `run.stop` is another tool and not a spelling of `run`.
+        && !tools.names().any(|other| other.strip_prefix(tool.name()).is_some_and(|rest| rest.starts_with('.')))
     {
         cursor.repair(Repair::NameSpelling);
         name = tool.name().to_owned().into();
@@ -51,7 +56,7 @@ fn pairs<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Read<
     let (name, first) = if cursor.eat("</~arg_key*>")? {
         cursor.repair(Repair::MissingTag);
         let (name, key) = unfused(name, tools).ok_or(MALFORMED)?;
-        (name, Some(Tag { name: key.into(), hint: Hint::None, is_empty: false }))
+        (name, Some(Tag { name: key.into(), untrimmed: key, hint: Hint::None, is_empty: false }))
     } else {
         (name, None)
     };

@@ -7,12 +7,13 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::dialect::{Dialect, Style, Tag};
+use super::dialect::{Dialect, Framing, Style, Tag};
+use super::framing::{self, RawValue};
+use crate::extract::arguments::{Hint, Members, Value};
 use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
 use crate::extract::outcome::{Ending, Repair};
 use crate::extract::tools::Tool;
-use crate::extract::value::{Members, Value};
 
 /// Reads a call's parameters, and its end.
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tool: Option<&Tool>) -> Read<Members<'a>> {
@@ -38,6 +39,13 @@ pub fn read_after<'a>(
 enum Nesting {
     Nested,
     Flat,
+}
+
+struct Parameter<'a> {
+    name: Cow<'a, str>,
+    hint: Hint,
+    is_indented: bool,
+    value: RawValue<'a>,
 }
 
 struct Reading<'a, 'd> {
@@ -76,7 +84,7 @@ impl<'a, 'd> Reading<'a, 'd> {
         cursor: &mut Cursor<'a>,
         mut first: Option<Tag<'a>>,
     ) -> Read<Option<Members<'a>>> {
-        let (dialect, mut members) = (self.dialect, Vec::new());
+        let (dialect, mut parameters) = (self.dialect, Vec::new());
         while first.is_some() || !dialect.eat_end(cursor)? {
             let start = *cursor;
             let tag = if first.is_some() { first.take() } else { dialect.parameter_tag(cursor)? };
@@ -84,20 +92,45 @@ impl<'a, 'd> Reading<'a, 'd> {
                 cursor.need()?;
                 *cursor = start;
                 // A tag with only words after it is a mention.
-                if members.is_empty() && !cursor.sees("<")? {
+                if parameters.is_empty() && !cursor.sees("<")? {
                     return Err(Stop::Prose);
                 }
                 return Err(cursor.unexpected(&[dialect.parameter, dialect.call_end]));
             };
             cursor.count_value()?;
-            self.given.insert(tag.name.clone());
+            let name = if self.declares(tag.untrimmed) { tag.untrimmed.into() } else { tag.name };
+            self.given.insert(name.clone());
             let hint = dialect.eat_type(cursor)?.unwrap_or(tag.hint);
-            let text = if tag.is_empty { Some("") } else { self.value(cursor)? };
-            let Some(text) = text else { return Ok(None) };
-            members.push((tag.name, Value::Raw(text, hint)));
+            let value = if tag.is_empty { Some(closed("")) } else { self.value(cursor)? };
+            let Some(value) = value else { return Ok(None) };
+            let is_indented = framing::is_indented(&start.text[..start.at]);
+            parameters.push(Parameter { name, hint, is_indented, value });
             cursor.space()?;
         }
+        let members = self.unframed(parameters, *cursor)?;
         if self.has_second_reading(&members) { Err(AMBIGUOUS) } else { Ok(Some(members)) }
+    }
+
+    fn unframed(&self, parameters: Vec<Parameter<'a>>, end: Cursor) -> Read<Members<'a>> {
+        let is_framed = match self.dialect.framing {
+            Framing::Never => false,
+            Framing::WhereTagsHaveLines => {
+                framing::tags_have_lines(end, parameters.iter().map(|parameter| parameter.value.text))?
+            }
+            Framing::Always => true,
+        };
+        let mut members = Vec::new();
+        for Parameter { name, hint, is_indented, value } in parameters {
+            let may_be_string =
+                || self.tool.is_none_or(|tool| tool.schema().property(&name).takes_any_string());
+            let text = if is_framed {
+                value.unframed(is_indented, is_indented && may_be_string())?
+            } else {
+                value.text
+            };
+            members.push((name, Value::Raw(text.into(), hint)));
+        }
+        Ok(members)
     }
 
     fn has_second_reading(&self, members: &Members) -> bool {
@@ -120,7 +153,7 @@ impl<'a, 'd> Reading<'a, 'd> {
     }
 
     /// Reads a value, and its closer if it has one.
-    fn value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<&'a str>> {
+    fn value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<RawValue<'a>>> {
         let dialect = self.dialect;
         if dialect.style == Style::Pairs && !cursor.eat(" <~arg_value*>")? {
             cursor.space()?;
@@ -132,12 +165,12 @@ impl<'a, 'd> Reading<'a, 'd> {
         if dialect.cdata && cursor.eat(" <![CDATA[")? {
             let text = cursor.until("]]>")?;
             cursor.space()?;
-            return cursor.expect(dialect.parameter_end).map(|()| Some(text));
+            return cursor.expect(dialect.parameter_end).map(|()| Some(closed(text)));
         }
         self.raw_value(cursor)
     }
 
-    fn raw_value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<&'a str>> {
+    fn raw_value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<RawValue<'a>>> {
         let (dialect, start) = (self.dialect, cursor.at);
         let (mut open_calls, mut open_tags) = (0_usize, 0_usize);
         loop {
@@ -157,7 +190,7 @@ impl<'a, 'd> Reading<'a, 'd> {
                     open_tags -= 1;
                 } else if ends_call || dialect.parameter_tag(&mut { after })?.is_some() {
                     cursor.at = after.at;
-                    return Ok(Some(self.unframed(text, true)));
+                    return Ok(Some(closed(text)));
                 } else {
                     self.has_stray_closer = true;
                 }
@@ -170,11 +203,14 @@ impl<'a, 'd> Reading<'a, 'd> {
                 }
                 self.has_forgotten_closer = true;
                 cursor.repair(Repair::MissingTag);
-                return Ok(Some(self.unframed(text.strip_suffix('\r').unwrap_or(text), false)));
+                return Ok(Some(RawValue {
+                    text: text.strip_suffix('\r').unwrap_or(text),
+                    is_closed: false,
+                }));
             } else if open_tags == 0 && !self.has_stray_closer && self.ends_reply(*cursor)? {
                 self.has_forgotten_closer = true;
                 cursor.repair(Repair::MissingTag);
-                return Ok(Some(self.unframed(text, true)));
+                return Ok(Some(closed(text)));
             } else if dialect.opens_element(*cursor)? {
                 match self.nesting {
                     Nesting::Nested => open_tags += 1,
@@ -242,18 +278,8 @@ impl<'a, 'd> Reading<'a, 'd> {
         }
         Ok(false)
     }
+}
 
-    /// Drops the line end that `<parameter=k>` puts before a value and, with it, the one after.
-    fn unframed(&self, text: &'a str, is_closed: bool) -> &'a str {
-        if !self.dialect.is_framed {
-            return text;
-        }
-        let after_blanks = text.trim_start_matches([' ', '\t']);
-        for newline in ["\n", "\r\n"] {
-            if let Some(framed) = after_blanks.strip_prefix(newline) {
-                return framed.strip_suffix(newline).filter(|_| is_closed).unwrap_or(framed);
-            }
-        }
-        text
-    }
+fn closed(text: &str) -> RawValue<'_> {
+    RawValue { text, is_closed: true }
 }

@@ -18,7 +18,7 @@ pub enum Value<'a> {
     Array(Vec<Value<'a>>),
     Object(Members<'a>),
     /// Text without quotes, which only the schema can give a type.
-    Raw(&'a str, Hint),
+    Raw(Cow<'a, str>, Hint),
 }
 
 /// What the model said about a raw value's type.
@@ -38,7 +38,7 @@ impl Value<'_> {
             Self::Bool(value) => Value::Bool(value),
             Self::Number(digits) => Value::Number(digits.into_owned().into()),
             Self::String(text) => Value::String(text.into_owned().into()),
-            Self::Raw(text, _) => Value::String(text.to_owned().into()),
+            Self::Raw(text, hint) => Value::Raw(text.into_owned().into(), hint),
             Self::Array(items) => Value::Array(items.into_iter().map(Value::into_owned).collect()),
             Self::Object(members) => Value::Object(
                 members
@@ -49,13 +49,27 @@ impl Value<'_> {
         }
     }
 
-    pub fn write(&self, out: &mut String) {
+    /// A raw value is written as a string.
+    pub fn to_json(&self) -> String {
+        let mut json = String::new();
+        self.write(&mut json);
+        json
+    }
+
+    /// The text of a string, or of a raw value.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::String(text) | Self::Raw(text, _) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn write(&self, out: &mut String) {
         match self {
             Self::Null => out.push_str("null"),
             Self::Bool(value) => out.push_str(if *value { "true" } else { "false" }),
             Self::Number(digits) => out.push_str(digits),
-            Self::String(text) => json::write_string(out, text),
-            Self::Raw(text, _) => json::write_string(out, text),
+            Self::String(text) | Self::Raw(text, _) => json::write_string(out, text),
             Self::Array(items) => {
                 out.push('[');
                 for (position, item) in items.iter().enumerate() {

@@ -7,79 +7,105 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
-use jsonschema::{Draft, JsonType, PatternOptions, ValidationError, Validator};
+use jsonschema::{Draft, JsonType, PatternOptions, ValidationError};
 use serde_json::{Map, Value};
+
+use super::cost;
+use super::schema::standard_type;
 
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_PATTERNS: usize = 16;
 const MAX_PATTERN_BYTES: usize = 128 << 10;
-/// The most subschemas that a check may come to, with references followed, and that times the values.
-const MAX_SUBSCHEMAS: usize = 10_000;
-const MAX_STEPS: usize = 4_000_000;
 /// The library builds every error before it gives the first, so it is asked only where there can be no more than this.
 const MAX_ERRORS: usize = 100_000;
-const MAX_NESTING: usize = 64;
-const MAX_MENDED: usize = 256;
 const MAX_CACHED: usize = 32;
 /// A small model loses its way in a longer list, or a longer quotation.
-const MAX_FLAWS: usize = 4;
+const MAX_VIOLATIONS: usize = 4;
 const MAX_QUOTED: usize = 300;
 
 /// The latest schemas' texts, with what they compiled to.
 static CACHE: Mutex<VecDeque<(String, Option<Arc<Compiled>>)>> = Mutex::new(VecDeque::new());
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Validity {
+    #[default]
+    Valid,
+    Invalid(Vec<Violation>),
+    /// The schema does not compile, or the check could take too long.
+    Unchecked,
+}
+
 /// Something that a tool cannot take.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Flaw {
+pub struct Violation {
     /// The schema's keyword, from a fixed list, since it is a metric's label.
     pub keyword: &'static str,
-    /// It names the argument, and never its value.
-    pub words: String,
+    /// The parameter that it is in, if the schema declares one of that name.
+    pub parameter: Option<String>,
+    /// For the model. It may quote the call's keys and the schema, but never a value of the call.
+    pub message: String,
 }
 
-struct Compiled {
+impl Validity {
+    pub fn is_invalid(&self) -> bool {
+        matches!(self, Self::Invalid(_))
+    }
+
+    pub fn violations(&self) -> &[Violation] {
+        if let Self::Invalid(violations) = self { violations } else { &[] }
+    }
+}
+
+impl Violation {
+    pub fn new(keyword: &'static str, message: impl Into<String>) -> Self {
+        Self { keyword, parameter: None, message: message.into() }
+    }
+}
+
+pub enum Validator {
+    /// There is no schema.
+    AcceptingAll,
+    Compiled(Arc<Compiled>),
+    Unusable,
+}
+
+pub struct Compiled {
     schema: Value,
-    validator: Validator,
+    validator: jsonschema::Validator,
 }
 
-pub fn flaws(schema: &str, arguments: &str) -> Vec<Flaw> {
-    errors(schema, arguments, MAX_FLAWS, |error, schema| Some(flaw(error, schema))).unwrap_or_else(|| {
-        vec![Flaw { keyword: "other", words: "the arguments do not fit the schema".into() }]
-    })
-}
-
-/// The JSON pointers of the values that are of a wrong kind.
-pub fn rejected(schema: &str, arguments: &str) -> Vec<String> {
-    errors(schema, arguments, MAX_MENDED, |error, _| {
-        let is_of_wrong_kind = ["type", "enum", "const", "anyOf", "oneOf"].contains(&error.kind().keyword());
-        is_of_wrong_kind.then(|| error.instance_path().as_str().to_owned())
-    })
-    .unwrap_or_default()
-}
-
-/// `None` if there are errors, and they might be too many to list.
-fn errors<T: PartialEq>(
-    schema: &str,
-    arguments: &str,
-    most: usize,
-    read: fn(&ValidationError, &Value) -> Option<T>,
-) -> Option<Vec<T>> {
-    let (Some(compiled), Some(arguments)) = (compiled(schema), crate::json::tree(arguments)) else {
-        return Some(Vec::new());
-    };
-    let (Compiled { schema, validator }, (values, depth)) = (&*compiled, size(&arguments));
-    let allowed = MAX_SUBSCHEMAS.min(MAX_STEPS / values);
-    let mut room = allowed;
-    if !fits(schema, schema, (depth, MAX_NESTING), &mut room) || validator.is_valid(&arguments) {
-        return Some(Vec::new());
+impl Validator {
+    pub fn new(schema: &str) -> Self {
+        compiled(schema).map_or(Self::Unusable, Self::Compiled)
     }
-    if (allowed - room) * count(&arguments) > MAX_ERRORS {
-        return None;
+
+    pub fn accepting_all() -> Self {
+        Self::AcceptingAll
     }
-    let mut found: Vec<_> =
-        validator.iter_errors(&arguments).filter_map(|error| read(&error, schema)).take(most).collect();
-    found.dedup();
-    Some(found)
+
+    pub fn passes(&self, arguments: &str) -> bool {
+        self.validate(arguments) == Validity::Valid
+    }
+
+    pub fn validate(&self, arguments: &str) -> Validity {
+        let Compiled { schema, validator } = match self {
+            Self::AcceptingAll => return Validity::Valid,
+            Self::Unusable => return Validity::Unchecked,
+            Self::Compiled(compiled) => &**compiled,
+        };
+        let Some(arguments) = crate::json::tree(arguments) else { return Validity::Unchecked };
+        let Some(most_errors) = cost::most_errors(schema, &arguments) else { return Validity::Unchecked };
+        if validator.is_valid(&arguments) {
+            return Validity::Valid;
+        }
+        if most_errors > MAX_ERRORS {
+            return Validity::Invalid(vec![Violation::new("other", "the arguments do not fit the schema")]);
+        }
+        let errors = validator.iter_errors(&arguments).take(MAX_VIOLATIONS);
+        let mut violations: Vec<_> = errors.map(|error| violation(&error, schema)).collect();
+        violations.dedup();
+        Validity::Invalid(violations)
+    }
 }
 
 fn compiled(text: &str) -> Option<Arc<Compiled>> {
@@ -104,7 +130,7 @@ fn compile(text: &str) -> Option<Compiled> {
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
     let options =
         jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
-    let has_few_patterns = |schema: &Value| count_patterns(schema) <= MAX_PATTERNS;
+    let has_few_patterns = |schema: &Value| cost::count_patterns(schema) <= MAX_PATTERNS;
     if has_few_patterns(&schema)
         && let Ok(validator) = options.build(&schema)
     {
@@ -133,15 +159,15 @@ fn remove_odd_keywords(node: &mut Map<String, Value>) {
         "required" | "exclusiveMinimum" | "exclusiveMaximum" => !value.is_boolean(),
         _ => true,
     });
-}
-
-fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()))
-}
-
-fn count_patterns(node: &Value) -> usize {
-    let own = usize::from(node["pattern"].is_string()) + children(&node["patternProperties"]).count();
-    own + children(node).map(count_patterns).sum::<usize>()
+    // Hand-written schemas name types as a programming language does. One that is still unknown allows anything.
+    if let Some(Value::String(name)) = node.get("type") {
+        let standard = standard_type(name).to_ascii_lowercase();
+        if standard.parse::<JsonType>().is_ok() {
+            node["type"] = standard.into();
+        } else {
+            node.shift_remove("type");
+        }
+    }
 }
 
 /// Tools that were made from OpenAPI say `nullable`, which JSON Schema does not know.
@@ -157,60 +183,12 @@ fn spell_out_nullable(node: &mut Map<String, Value>) {
     }
 }
 
-fn count(value: &Value) -> usize {
-    1 + children(value).map(count).sum::<usize>()
-}
-
-/// How many values this holds, itself included, and how deep they nest. A long string counts as many.
-fn size(value: &Value) -> (usize, usize) {
-    children(value)
-        .map(size)
-        .fold((1 + value.as_str().map_or(0, str::len) / 16, 0), |(values, depth), child| {
-            (values + child.0, depth.max(child.1 + 1))
-        })
-}
-
-/// Whether the subschemas that values `depth` deep can come to fit in `room`. A few references can make
-/// billions of them.
-fn fits(root: &Value, node: &Value, (depth, nesting): (usize, usize), room: &mut usize) -> bool {
-    // Each missing name is an error, and each error of an enum has a copy of its list.
-    let lists = ["required", "dependentRequired", "dependencies"].map(|keyword| count(&node[keyword]) - 1);
-    let cost = 1 + lists.iter().sum::<usize>() + count(&node["enum"]) / 8;
-    let (Some(left), Some(nesting)) = (room.checked_sub(cost), nesting.checked_sub(1)) else { return false };
-    *room = left;
-    node.as_object().into_iter().flatten().all(|(keyword, value)| {
-        let mut visit = |node: &Value, depth| fits(root, node, (depth, nesting), room);
-        match keyword.as_str() {
-            "$ref" => {
-                let target = value.as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
-                target.is_some_and(|target| visit(target, depth))
-            }
-            // What these cost cannot be told without running them.
-            "$dynamicRef" | "$recursiveRef" | "unevaluatedProperties" | "unevaluatedItems" => false,
-            "$id" | "id" => std::ptr::eq(root, node),
-            "not" | "if" | "then" | "else" => visit(value, depth),
-            "allOf" | "anyOf" | "oneOf" | "dependentSchemas" | "dependencies" => {
-                children(value).all(|child| visit(child, depth))
-            }
-            _ if depth == 0 => true,
-            "properties" | "patternProperties" | "prefixItems" => {
-                children(value).all(|child| visit(child, depth - 1))
-            }
-            "items" if value.is_array() => children(value).all(|child| visit(child, depth - 1)),
-            "items" | "additionalItems" | "additionalProperties" | "contains" | "propertyNames" => {
-                visit(value, depth - 1)
-            }
-            _ => true,
-        }
-    })
-}
-
-fn flaw(error: &ValidationError, schema: &Value) -> Flaw {
+fn violation(error: &ValidationError, schema: &Value) -> Violation {
     let path = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
     let inside = |name: &str| quoted(&[&path, name].join(".").trim_matches('.').into());
     let subject =
         if path.is_empty() { "the arguments".into() } else { format!("the argument {}", inside("")) };
-    let (keyword, words) = match error.kind() {
+    let (keyword, message) = match error.kind() {
         Kind::Required { property } => {
             ("required", format!("the argument {} is missing", inside(property.as_str().unwrap_or_default())))
         }
@@ -229,7 +207,7 @@ fn flaw(error: &ValidationError, schema: &Value) -> Flaw {
         Kind::AnyOf { context } | Kind::OneOfNotValid { context }
             if let Some(inner) = only_branch(context) =>
         {
-            return flaw(inner, schema);
+            return violation(inner, schema);
         }
         Kind::Enum { options } => ("enum", format!("{subject} must be one of {}", quoted(options))),
         other => {
@@ -239,7 +217,10 @@ fn flaw(error: &ValidationError, schema: &Value) -> Flaw {
             (keyword, format!("{subject} must fit the rule {} {rule}", other.keyword()).trim_end().into())
         }
     };
-    Flaw { keyword, words }
+    let missing = if let Kind::Required { property } = error.kind() { property.as_str() } else { None };
+    let parameter = error.instance_path().as_str().split('/').nth(1).or(missing);
+    let parameter = parameter.filter(|name| super::Schema::new(schema).declares(name)).map(str::to_owned);
+    Violation { keyword, parameter, message }
 }
 
 /// The first error of the only branch that does not ask for null.
@@ -257,5 +238,49 @@ pub fn quoted(value: &Value) -> String {
     match text.floor_char_boundary(MAX_QUOTED) {
         end if end < text.len() => [&text[..end], "..."].concat(),
         _ => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn validate(schema: &Value, arguments: Value) -> Validity {
+        Validator::new(&schema.to_string()).validate(&arguments.to_string())
+    }
+
+    #[test]
+    fn a_schema_that_is_costly_or_points_elsewhere_checks_nothing() {
+        let level = |depth: usize| {
+            let next = json!({"$ref": format!("#/$defs/{}", depth + 1)});
+            (depth.to_string(), if depth < 28 { json!({"anyOf": [next, next, next]}) } else { json!(false) })
+        };
+        let costly =
+            json!({"$defs": (0..29).map(level).collect::<serde_json::Map<_, _>>(), "$ref": "#/$defs/0"});
+        let file = json!({"$ref": concat!("file://", env!("CARGO_MANIFEST_DIR"), "/tests/data/tools.json")});
+        for mut schema in [costly, file, json!({"$ref": "#"})] {
+            schema["required"] = json!(["x"]);
+            assert_eq!(validate(&schema, json!({})), Validity::Unchecked, "{schema}");
+        }
+        let hand_written = validate(&json!({"type": "dict", "required": ["x"]}), json!({}));
+        assert_eq!(hand_written.violations()[0].message, r#"the argument "x" is missing"#);
+    }
+
+    #[test]
+    fn schemas_as_libraries_write_them_give_words_to_act_on() {
+        let words = |x: Value, value: Value| {
+            let schema = json!({"properties": {"x": x}, "$defs": {"Unit": {"enum": ["c", "f"]}}});
+            validate(&schema, json!({"x": value}))
+                .violations()
+                .last()
+                .map(|violation| violation.message.clone())
+        };
+        let optional = json!({"anyOf": [{"$ref": "#/$defs/Unit"}, {"type": "null"}]});
+        assert_eq!(words(optional, json!("k")).unwrap(), r#"the argument "x" must be one of ["c","f"]"#);
+        let looks_ahead = json!({"type": "string", "pattern": "(?=a)", "required": true});
+        assert_eq!(words(looks_ahead, json!(1)).unwrap(), r#"the argument "x" must be of type string"#);
+        assert_eq!(words(json!({"type": "string", "enum": ["a"], "nullable": true}), Value::Null), None);
     }
 }

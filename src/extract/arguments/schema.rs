@@ -1,10 +1,8 @@
-//! Gives values the types that a tool's JSON Schema asks for. It validates nothing, and fetches nothing.
+//! What a tool's JSON Schema says of one value's type. It validates nothing, and fetches nothing.
 
 use serde_json::Value as Node;
 
-use super::outcome::{Repair, Repairs};
-use super::read::literal;
-use super::value::{Hint, Value};
+use super::value::{Members, Value};
 
 /// The most alternatives followed for one value, which bounds cycles and blow-ups alike.
 const MAX_BRANCHES: usize = 256;
@@ -12,39 +10,60 @@ const MAX_BRANCHES: usize = 256;
 const MAX_LISTED: usize = 64;
 
 /// The schemas that one value may follow, with `$ref`, `anyOf`, `oneOf` and `allOf` unfolded.
+#[derive(Clone)]
 pub struct Schema<'s> {
     root: &'s Node,
+    /// The first `starts` of them are those that the others were unfolded from.
     branches: Vec<&'s Node>,
+    starts: usize,
 }
 
 impl<'s> Schema<'s> {
     pub fn new(root: &'s Node) -> Self {
-        Self::unfold(root, vec![root])
+        Self::unfold(root, vec![root], &|_| true)
     }
 
     /// The schema of a tool that was not declared.
     pub fn none() -> Self {
-        Self { root: &Node::Null, branches: Vec::new() }
+        Self { root: &Node::Null, branches: Vec::new(), starts: 0 }
     }
 
-    fn unfold(root: &'s Node, mut branches: Vec<&'s Node>) -> Self {
-        let mut next = 0;
+    /// Follows references, and the alternatives that are `possible`. If none of a union's are, it follows all.
+    fn unfold(root: &'s Node, mut branches: Vec<&'s Node>, possible: &dyn Fn(&'s Node) -> bool) -> Self {
+        let (starts, mut next) = (branches.len(), 0);
         while let Some(&node) = branches.get(next) {
-            let target = node["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
-            let listed =
-                ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| node[key].as_array()).flatten();
-            for branch in target.into_iter().chain(listed).take(MAX_BRANCHES) {
+            let mut chosen: Vec<_> = alternatives(node).filter(|one| possible(one)).collect();
+            if chosen.is_empty() {
+                chosen.extend(alternatives(node));
+            }
+            let parts = node["allOf"].as_array().into_iter().flatten().take(MAX_BRANCHES);
+            for branch in target(root, node).into_iter().chain(chosen).chain(parts) {
                 if branches.len() < MAX_BRANCHES && !branches.iter().any(|seen| std::ptr::eq(*seen, branch)) {
                     branches.push(branch);
                 }
             }
             next += 1;
         }
-        Self { root, branches }
+        Self { root, branches, starts }
     }
 
     fn child(&self, pick: impl Fn(&'s Node) -> Option<&'s Node>) -> Self {
-        Self::unfold(self.root, self.branches.iter().copied().filter_map(pick).collect())
+        Self::unfold(self.root, self.branches.iter().copied().filter_map(pick).collect(), &|_| true)
+    }
+
+    /// This schema without the alternatives that an object rules out by its keys and its tags.
+    pub fn chosen_by(&self, members: &Members) -> Self {
+        if self.branches.len() == self.starts {
+            return self.clone();
+        }
+        let possible = |node: &'s Node| could_hold(target(self.root, node).unwrap_or(node), members);
+        Self::unfold(self.root, self.branches[..self.starts].to_vec(), &possible)
+    }
+
+    /// Whether more than one alternative is left, so that what one of them rejects another may take.
+    pub fn is_union(&self) -> bool {
+        let is_followed = |one: &&Node| self.branches.iter().any(|branch| std::ptr::eq(*branch, *one));
+        self.branches.iter().any(|node| alternatives(node).filter(is_followed).count() > 1)
     }
 
     pub fn property(&self, key: &str) -> Self {
@@ -59,6 +78,12 @@ impl<'s> Schema<'s> {
         self.child(|node| node.get("items"))
     }
 
+    /// The schema of a tuple's item, if the tuple has one for this position.
+    pub fn tuple_item(&self, position: usize) -> Option<Self> {
+        let own = self.child(|node| node["prefixItems"].get(position).or(node["items"].get(position)));
+        (!own.branches.is_empty()).then_some(own)
+    }
+
     pub fn is_tuple(&self) -> bool {
         self.branches.iter().any(|node| node["prefixItems"].is_array() || node["items"].is_array())
     }
@@ -69,14 +94,23 @@ impl<'s> Schema<'s> {
             let keys = ["type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
             node == false || keys.into_iter().any(|key| node.get(key).is_some())
         };
-        let mut alternatives = self
-            .branches
-            .iter()
-            .flat_map(|node| ["anyOf", "oneOf"].map(|key| node[key].as_array()))
-            .flatten()
-            .flatten()
-            .take(MAX_BRANCHES);
-        self.types().is_empty() || !alternatives.all(says_type)
+        let mut listed = self.branches.iter().flat_map(|node| alternatives(node)).take(MAX_BRANCHES);
+        self.types().is_empty() || !listed.all(says_type)
+    }
+
+    pub fn takes_any_string(&self) -> bool {
+        self.takes_anything() || allows(&self.types(), "string")
+    }
+
+    /// Whether `value` has a type, or is one of the words, that this allows. A string may also hold such a value.
+    pub fn could_take(&self, value: &Value) -> bool {
+        let types = self.types();
+        match value.text() {
+            _ if self.takes_anything() => true,
+            Some(text) if allows(&types, "string") => self.words().is_none_or(|words| words.contains(&text)),
+            Some(text) => is_number(text) && fits(&types, &Value::Number(text.into())),
+            None => fits(&types, value) || matches!(value, Value::Number(_)) && allows(&types, "string"),
+        }
     }
 
     /// The strings that are allowed, if they are all listed.
@@ -136,84 +170,49 @@ impl<'s> Schema<'s> {
         }
         types.into_iter().map(standard_type).collect()
     }
+}
 
-    /// Types `value` and everything in it.
-    pub fn apply(&self, value: &mut Value, repairs: &mut Repairs) {
-        self.apply_at(value, 1, repairs);
-    }
+fn alternatives(node: &Node) -> impl Iterator<Item = &Node> {
+    ["anyOf", "oneOf"].into_iter().filter_map(|key| node[key].as_array()).flatten().take(MAX_BRANCHES)
+}
 
-    fn apply_at(&self, value: &mut Value, depth: usize, repairs: &mut Repairs) {
-        match value {
-            Value::Raw(text, hint) => {
-                let (text, hint) = (*text, *hint);
-                *value = self.typed(text, hint, depth).unwrap_or(Value::String(text.into()));
-            }
-            Value::String(text) => {
-                let types = self.types();
-                if !self.takes_anything()
-                    && !allows(&types, "string")
-                    && let Some(decoded) =
-                        literal::whole_at(text, depth).filter(|decoded| fits(&types, decoded))
-                {
-                    repairs.insert(Repair::EncodedValue);
-                    *value = decoded.into_owned();
-                }
-            }
-            _ => {}
-        }
-        match value {
-            Value::Object(members) => {
-                members
-                    .iter_mut()
-                    .for_each(|(key, value)| self.property(key).apply_at(value, depth + 1, repairs));
-            }
-            Value::Array(items) => {
-                let rest = self.items();
-                let is_tuple = self.branches.iter().any(|node| node["prefixItems"].is_array());
-                for (position, item) in items.iter_mut().enumerate() {
-                    let own = is_tuple.then(|| self.child(|node| node["prefixItems"].get(position)));
-                    own.as_ref().filter(|own| !own.branches.is_empty()).unwrap_or(&rest).apply_at(
-                        item,
-                        depth + 1,
-                        repairs,
-                    );
-                }
-            }
-            _ => {}
-        }
-    }
+fn target<'s>(root: &'s Node, node: &Node) -> Option<&'s Node> {
+    root.pointer(node["$ref"].as_str()?.strip_prefix('#')?)
+}
 
-    /// What unquoted text stands for, unless that is itself.
-    fn typed<'a>(&self, text: &'a str, hint: Hint, depth: usize) -> Option<Value<'a>> {
-        let types = self.types();
-        match hint {
-            Hint::Text if allows(&types, "string") => None,
-            Hint::Json => literal::whole_at(text, depth).filter(|value| {
-                matches!(value, Value::String(_) | Value::Null)
-                    || fits(&types, value)
-                    || !allows(&types, "string")
-            }),
-            Hint::Element if text.trim().is_empty() && !allows(&types, "string") => {
-                [Value::Array(Vec::new()), Value::Object(Vec::new())]
-                    .into_iter()
-                    .find(|empty| fits(&types, empty))
-            }
-            _ if types.iter().all(|name| name.eq_ignore_ascii_case("string")) => None,
-            _ if !allows(&types, "string")
-                && text.contains("\\\"")
-                && literal::whole_at(text, depth).is_none() =>
-            {
-                // GLM writes a list as if it stood inside a JSON string.
-                let inner: String = serde_json::from_str(&format!("\"{}\"", text.trim())).ok()?;
-                literal::whole_at(&inner, depth).filter(|value| fits(&types, value)).map(Value::into_owned)
-            }
-            _ => literal::whole_at(text, depth).filter(|value| fits(&types, value)),
-        }
-    }
+/// Whether an object with these members could fit `node`, whatever the types of its values turn out to be.
+fn could_hold(node: &Node, members: &Members) -> bool {
+    let is_closed = node["additionalProperties"] == false && node.get("patternProperties").is_none();
+    let is_allowed = |key: &str, value: &Value| match node["properties"].get(key) {
+        Some(property) => value.text().is_none_or(|text| is_listed(property, text)),
+        None => !is_closed,
+    };
+    let is_given = |name: &Node| members.iter().any(|(key, _)| name == &**key);
+    let mut required = node["required"].as_array().into_iter().flatten().take(MAX_LISTED);
+    node["type"].as_str().is_none_or(|name| standard_type(name) == "object")
+        && required.all(is_given)
+        && members.iter().take(MAX_BRANCHES).all(|(key, value)| is_allowed(key, value))
+}
+
+/// Whether `text` spells one of a property's `enum` or `const` values, if it has any.
+fn is_listed(property: &Node, text: &str) -> bool {
+    let options = match (property.get("const"), property["enum"].as_array()) {
+        (Some(only), _) => std::slice::from_ref(only),
+        (None, Some(options)) if options.len() <= MAX_LISTED => options,
+        _ => return true,
+    };
+    options.iter().any(|option| match option {
+        Node::String(word) => word.eq_ignore_ascii_case(text),
+        other => other.to_string().eq_ignore_ascii_case(text.trim()),
+    })
+}
+
+pub fn is_number(word: &str) -> bool {
+    word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && crate::json::is_valid(word)
 }
 
 /// JSON Schema's name for a type that a hand-written schema names as a programming language does.
-fn standard_type(name: &str) -> &str {
+pub fn standard_type(name: &str) -> &str {
     let is = |words: &[&str]| {
         let word = name.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
         words.iter().any(|known| word.eq_ignore_ascii_case(known))

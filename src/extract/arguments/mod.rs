@@ -1,0 +1,91 @@
+//! A call's arguments: their types, the repairs that their schema allows, and what is still wrong with them.
+//!
+//! Text calls and native calls take the same path, through [`check`].
+
+mod cost;
+mod repair;
+mod schema;
+mod typing;
+mod unfinished;
+mod validate;
+mod value;
+
+pub use schema::{Schema, is_number};
+pub use unfinished::starts_wrongly;
+pub use validate::{Validator, Validity, Violation, quoted};
+pub use value::{Hint, Members, Value};
+
+use super::cursor::{Cursor, Stop};
+use super::outcome::{Reason, Repairs};
+use super::read::{json, literal};
+use super::tools::Tool;
+
+/// Arguments as the client is to get them.
+pub struct Checked {
+    /// A JSON object.
+    pub json: String,
+    pub repairs: Repairs,
+    pub validity: Validity,
+}
+
+/// Types, validates and repairs arguments that were read from text.
+pub(super) fn check(written: Value, tool: Option<&Tool>, repairs: Repairs) -> Checked {
+    let validator = tool.map_or_else(Validator::accepting_all, Tool::validator);
+    let schema = tool.map_or_else(Schema::none, Tool::schema);
+    let (typed, json, validity) = typing::best_reading(written, &schema, &validator);
+    gate(&typed, &schema, &validator, Checked { json, repairs, validity })
+}
+
+/// Validates and repairs a backend's arguments. Those that need no repair stay byte for byte as they are.
+///
+/// No missing brace is supplied, since no closer shows that the model had finished.
+pub fn check_native(text: &str, tool: Option<&Tool>) -> Result<Checked, Reason> {
+    if !(text.trim_start().starts_with('{') && crate::json::is_valid(text)) {
+        let (members, repairs) = read_leniently(text, tool)?;
+        return Ok(check(Value::Object(members), tool, repairs));
+    }
+    let validator = tool.map_or_else(Validator::accepting_all, Tool::validator);
+    let validity = validator.validate(text);
+    let as_written = Checked { json: text.to_owned(), repairs: Repairs::default(), validity };
+    if !as_written.validity.is_invalid() {
+        return Ok(as_written);
+    }
+    match (literal::whole(text), tool) {
+        (Some(value), Some(tool)) => Ok(gate(&value, &tool.schema(), &validator, as_written)),
+        _ => Ok(as_written),
+    }
+}
+
+/// The law of values: a repair is kept only if the call failed before it and passes after it.
+fn gate(value: &Value, schema: &Schema, validator: &Validator, as_written: Checked) -> Checked {
+    if !as_written.validity.is_invalid() {
+        return as_written;
+    }
+    match repair::passing(value, schema, validator) {
+        Some((json, repairs)) => {
+            Checked { json, repairs: as_written.repairs.union(repairs), validity: Validity::Valid }
+        }
+        None => as_written,
+    }
+}
+
+fn read_leniently<'a>(text: &'a str, tool: Option<&Tool>) -> Result<(Members<'a>, Repairs), Reason> {
+    let mut cursor = Cursor::ended(text.trim());
+    let members = match literal::nested(&mut cursor, 1).and_then(|value| json::arguments(&mut cursor, value))
+    {
+        Ok(members) if cursor.rest().is_empty() => members,
+        Err(Stop::Bad(reason)) => return Err(reason),
+        _ => return Err(Reason::Malformed),
+    };
+    if tool.is_some_and(|tool| may_split_string(&members, tool, cursor.repairs)) {
+        return Err(Reason::Ambiguous);
+    }
+    Ok((members, cursor.repairs))
+}
+
+/// In JSON that is not escaped as it should be, an unknown key after a string may be the rest of it.
+pub(super) fn may_split_string(members: &Members, tool: &Tool, repairs: Repairs) -> bool {
+    let is_split = |pair: &[(_, Value)]| matches!(pair[0].1, Value::String(_));
+    repairs.is_sloppy_json()
+        && members.windows(2).any(|pair| is_split(pair) && tool.schema().omits(&pair[1].0))
+}

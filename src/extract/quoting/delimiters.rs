@@ -1,0 +1,226 @@
+//! What opens and closes an enclosure: elements, comments, here-documents and quote marks.
+
+/// Each opens and closes wherever it stands.
+const PAIRS: [(&str, &str); 9] = [
+    ("<!--", "-->"),
+    ("<![CDATA[", "]]>"),
+    ("{{!--", "--}}"),
+    ("--[[", "]]"),
+    ("=begin", "=end"),
+    ("“", "”"),
+    ("«", "»"),
+    ("「", "」"),
+    ("『", "』"),
+];
+/// These are also globs and operators, so they count only with a blank on their inner side.
+const SPACED_PAIRS: [(&str, &str); 8] = [
+    ("/**", "*/"),
+    ("/*", "*/"),
+    ("{#", "#}"),
+    ("<#", "#>"),
+    ("(*", "*)"),
+    ("{-", "-}"),
+    ("#|", "|#"),
+    ("@'", "'@"),
+];
+const TRIPLE_QUOTES: [&str; 2] = ["\"\"\"", "'''"];
+/// Elements as HTML, BBCode, LaTeX and Jinja write them: what precedes the name in an opener and in a closer, and
+/// what ends the tag.
+const TAGS: [(&str, &str, &str); 4] =
+    [("<", "</", ">"), ("[", "[/", "]"), ("\\begin{", "\\end{", "}"), ("{% ", "{% end", "%}")];
+const LONGEST_TAG: usize = 256;
+
+/// An element that is named after one of these wraps a real call, unless it also says that it is an example.
+const WRAPPERS: [&str; 11] = [
+    "tool",
+    "call",
+    "function",
+    "action",
+    "answer",
+    "response",
+    "output",
+    "toolcall",
+    "functioncall",
+    "tooluse",
+    "invoke",
+];
+const EXAMPLES: [&str; 14] = [
+    "example",
+    "sample",
+    "demo",
+    "template",
+    "quote",
+    "quoted",
+    "fake",
+    "mock",
+    "dummy",
+    "hypothetical",
+    "bad",
+    "wrong",
+    "incorrect",
+    "illustration",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Opened {
+    Element(Box<str>),
+    /// BBCode's tag, or more often any words in square brackets.
+    Bracketed(Box<str>),
+    /// A comment or a quotation, known by its closer.
+    Until(&'static str),
+    HereDocument(Box<str>),
+}
+
+pub enum Delimiter {
+    Opens(Opened),
+    Closes(Opened),
+    /// It closes what it would open, if that is open.
+    Either(Opened),
+    /// A tag that encloses nothing, or that quotes nothing.
+    Neither,
+}
+
+impl Opened {
+    pub fn is_example(&self) -> bool {
+        matches!(self, Self::Element(name) if says_example(name))
+    }
+
+    /// Whether it can hardly be a stray, as a lone quote mark or a type's parameter can.
+    pub fn is_deliberate(&self) -> bool {
+        match self {
+            Self::Element(name) => says_example(name),
+            Self::Bracketed(_) => false,
+            Self::Until(closer) => closer.chars().count() > 1,
+            Self::HereDocument(_) => true,
+        }
+    }
+}
+
+/// The delimiter that `text` starts with, and its length. `before` is the character before it.
+pub fn delimiter(text: &str, before: char) -> Option<(Delimiter, usize)> {
+    if text.starts_with([',', '.', ':', '?', '!']) {
+        return None;
+    }
+    pair(text, before).or_else(|| quote(text, before)).or_else(|| here_document(text)).or_else(|| tag(text))
+}
+
+fn pair(text: &str, before: char) -> Option<(Delimiter, usize)> {
+    let opens = |opener: &str, closer| Some((Delimiter::Opens(Opened::Until(closer)), opener.len()));
+    let closes = |closer: &'static str| Some((Delimiter::Closes(Opened::Until(closer)), closer.len()));
+    for (opener, closer) in PAIRS {
+        if text.starts_with(opener) {
+            return opens(opener, closer);
+        } else if text.starts_with(closer) {
+            return closes(closer);
+        }
+    }
+    for (opener, closer) in SPACED_PAIRS {
+        let ends_or_is_spaced = |rest: &str| rest.chars().next().is_none_or(char::is_whitespace);
+        if text.strip_prefix(opener).is_some_and(ends_or_is_spaced) && !before.is_alphanumeric() {
+            return opens(opener, closer);
+        } else if text.starts_with(closer) && (before.is_whitespace() || before == '>') {
+            return closes(closer);
+        }
+    }
+    None
+}
+
+fn quote(text: &str, before: char) -> Option<(Delimiter, usize)> {
+    if let Some(marks) = TRIPLE_QUOTES.into_iter().find(|marks| text.starts_with(marks)) {
+        return Some((Delimiter::Either(Opened::Until(marks)), marks.len()));
+    }
+    let after = text.strip_prefix('"').filter(|_| before != '\\')?;
+    let quotation = Opened::Until("\"");
+    let may_open = before.is_whitespace() || "([{=:,@".contains(before);
+    let delimiter = match (may_open, after.starts_with(char::is_alphanumeric)) {
+        (true, true) => Delimiter::Opens(quotation),
+        (true, false) => Delimiter::Either(quotation),
+        (false, _) => Delimiter::Closes(quotation),
+    };
+    Some((delimiter, 1))
+}
+
+/// `<<EOF`, `<<-'end'` and their like. An unquoted word must be in capitals, unlike the operand of a shift.
+fn here_document(text: &str) -> Option<(Delimiter, usize)> {
+    let unquoted = text.strip_prefix("<<")?.trim_start_matches(['<', '-', '~', ' ']);
+    let start = unquoted.trim_start_matches(['\'', '"', '\\']);
+    let word = leading_name(start, "_");
+    let is_quoted = start.len() < unquoted.len();
+    if word.len() < 2 || !is_quoted && word.contains(char::is_lowercase) && unquoted.len() + 2 != text.len() {
+        return None;
+    }
+    let rest = start[word.len()..].trim_start_matches(['\'', '"']);
+    Some((Delimiter::Opens(Opened::HereDocument(word.into())), text.len() - rest.len()))
+}
+
+fn tag(text: &str) -> Option<(Delimiter, usize)> {
+    let (opener, closer, end) =
+        TAGS.into_iter().find(|tag| text.starts_with(tag.0) || text.starts_with(tag.1))?;
+    let is_closer = text.starts_with(closer);
+    let start = if is_closer { closer.len() } else { opener.len() };
+    let name = leading_name(&text[start..], "_-:.|");
+    let after_name = &text[start + name.len()..];
+    if name.is_empty()
+        || !after_name.starts_with(|c: char| c.is_whitespace() || "=/".contains(c) || end.starts_with(c))
+    {
+        return None;
+    }
+    let line = after_name[..after_name.floor_char_boundary(LONGEST_TAG)].lines().next().unwrap_or_default();
+    let attributes = line.split_once(end).map(|(attributes, _)| attributes);
+    // Words in square brackets are prose, and so is what follows a tag that does not end on its line.
+    let length = match attributes {
+        Some(attributes) if opener != "[" => start + name.len() + attributes.len() + end.len(),
+        _ if opener == "[" => 1,
+        _ => start + name.len(),
+    };
+    let element = || {
+        if opener == "[" {
+            Opened::Bracketed(name.to_lowercase().into())
+        } else {
+            Opened::Element(words(name).join("_").into())
+        }
+    };
+    let delimiter = if is_wrapper(name) || attributes.is_some_and(|attributes| attributes.ends_with('/')) {
+        Delimiter::Neither
+    } else if is_closer {
+        Delimiter::Closes(element())
+    } else {
+        Delimiter::Opens(element())
+    };
+    Some((delimiter, length))
+}
+
+fn leading_name<'a>(text: &'a str, also: &str) -> &'a str {
+    let text = &text[..text.floor_char_boundary(64)];
+    let name = text.split(|c: char| !c.is_alphanumeric() && !also.contains(c)).next().unwrap_or_default();
+    if name.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '|') { name } else { "" }
+}
+
+/// The words of a name in snake case, kebab case or camel case, in lower case.
+fn words(name: &str) -> Vec<String> {
+    let (mut words, mut last) = (Vec::<String>::new(), ' ');
+    for character in name.chars() {
+        if character.is_alphanumeric() {
+            if !last.is_alphanumeric() || last.is_lowercase() && !character.is_lowercase() {
+                words.push(String::new());
+            }
+            if let Some(word) = words.last_mut() {
+                word.extend(character.to_lowercase());
+            }
+        }
+        last = character;
+    }
+    words
+}
+
+fn has_any(name: &str, known: &[&str]) -> bool {
+    words(name).iter().any(|word| known.contains(&word.strip_suffix('s').unwrap_or(word)))
+}
+
+pub fn says_example(name: &str) -> bool {
+    has_any(name, &EXAMPLES)
+}
+
+fn is_wrapper(name: &str) -> bool {
+    has_any(name, &WRAPPERS) && !says_example(name)
+}
