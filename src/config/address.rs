@@ -5,12 +5,13 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use url::{Host, Position, Url};
 
+use super::placeholder;
 use crate::secret::Secret;
 
 pub const DEFAULT_PORT: u16 = 11435;
 
 /// Routes that people paste along with a base URL.
-const PASTED: [&str; 8] = [
+const PASTED: [&str; 11] = [
     "/chat/completions",
     "/completions",
     "/messages",
@@ -19,7 +20,13 @@ const PASTED: [&str; 8] = [
     "/api/chat",
     "/api/generate",
     "/api/tags",
+    "/api/ps",
+    "/api/show",
+    "/api/version",
 ];
+
+/// Routes and parts of routes. Only after a version are they sure not to be a gateway's prefix.
+const AFTER_VERSION: [&str; 5] = ["/chat", "/chat/completion", "/completion", "/embeddings", "/models"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Upstream {
@@ -51,6 +58,7 @@ impl Upstream {
 
     /// An error never repeats the text, which may hold a password.
     pub fn parse(text: &str) -> Result<Self, String> {
+        let text = checked_url(text)?;
         if let Ok(port) = text.trim_start_matches(':').parse() {
             return Ok(Self::local(port));
         }
@@ -58,13 +66,9 @@ impl Upstream {
         if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
             _ = url.set_ip_host(Ipv4Addr::LOCALHOST.into());
         }
-        let path = url.path().trim_end_matches('/');
-        let path = PASTED.iter().find_map(|route| path.strip_suffix(route)).unwrap_or(path);
+        let path = without_route(url.path().trim_end_matches('/'));
         // Ollama documents this as its base URL. On other hosts it is a prefix like any other.
         let path = if url.port() == Some(11434) { path.trim_end_matches("/api") } else { path };
-        let is_version = |segment: &str| {
-            segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-        };
         let ip = match url.host() {
             Some(Host::Ipv4(ip)) => Some(ip.into()),
             Some(Host::Ipv6(ip)) => Some(ip.into()),
@@ -142,6 +146,35 @@ impl fmt::Display for Upstream {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}{}", self.origin, if self.has_prefix() { &self.base } else { "" })
     }
+}
+
+/// A URL less the punctuation of the sentence that it was copied from. It may hold no placeholder.
+pub fn checked_url(text: &str) -> Result<&str, String> {
+    placeholder::refuse(text)?;
+    for part in text.split([':', '@', '?', '&', '=', '/']) {
+        placeholder::refuse(part)?;
+    }
+    let trimmed = text.trim_end_matches(['.', ',', ';']);
+    let after_scheme = trimmed.split_once("://").map_or(trimmed, |(_, rest)| rest);
+    let ends_in_name = !after_scheme.contains([':', '/']) && trimmed.parse::<u16>().is_err();
+    // A dot may end a full host name, and anything may end a key in the query.
+    if text.contains('?') || ends_in_name && text.strip_suffix('.') == Some(trimmed) {
+        return Ok(text);
+    }
+    Ok(trimmed)
+}
+
+fn without_route(path: &str) -> &str {
+    if let Some(base) = PASTED.iter().find_map(|route| path.strip_suffix(route)) {
+        return base;
+    }
+    let ends_in_version =
+        |base: &&str| base.trim_end_matches("/openai").rsplit('/').next().is_some_and(is_version);
+    AFTER_VERSION.iter().filter_map(|route| path.strip_suffix(route)).find(ends_in_version).unwrap_or(path)
+}
+
+fn is_version(segment: &str) -> bool {
+    segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn query_keys(url: &Url) -> Vec<Secret> {

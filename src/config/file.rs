@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::models::{self, Entry};
-use super::value::Input;
+use super::value::{BACKSLASHES, Input};
 use super::{Config, keys};
 use crate::text_file;
 
@@ -15,14 +15,15 @@ type Fault = (usize, String);
 
 pub fn read(path: &Path, config: &mut Config) -> Result<(), String> {
     let text = text_file::read(path)?;
-    apply(&text, config).map_err(|(at, cause)| {
+    apply(&text, path.parent().unwrap_or(path), config).map_err(|(at, cause)| {
         let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
         format!("{}:{line}: {cause}", path.display())
     })
 }
 
-pub fn apply(text: &str, config: &mut Config) -> Result<(), Fault> {
-    table(&parse(text)?, "", config)
+/// `folder` is the file's own, for its relative paths.
+pub fn apply(text: &str, folder: &Path, config: &mut Config) -> Result<(), Fault> {
+    table(&parse(text)?, "", folder, config)
 }
 
 /// The `[[models]]` entries of a file that is part of the program.
@@ -44,11 +45,15 @@ fn parse(text: &str) -> Result<DeTable<'_>, Fault> {
             .filter(is_key)
             .map(|key| format!("{key}: "))
             .unwrap_or_default();
-        (at, format!("{key}{}", error.message().replace('\n', "; ")))
+        let cause = error.message().replace('\n', "; ");
+        if line.contains('"') && line.contains('\\') {
+            return (at, format!("{key}{cause}; {BACKSLASHES}"));
+        }
+        (at, format!("{key}{cause}"))
     })
 }
 
-fn table(members: &DeTable, prefix: &str, config: &mut Config) -> Result<(), Fault> {
+fn table(members: &DeTable, prefix: &str, folder: &Path, config: &mut Config) -> Result<(), Fault> {
     for (name, value) in members {
         let key = [prefix, &spelling(name.get_ref())].concat();
         let fault = |cause| (name.span().start, format!("{key}: {cause}"));
@@ -57,11 +62,23 @@ fn table(members: &DeTable, prefix: &str, config: &mut Config) -> Result<(), Fau
             _ if key == "model" => {
                 return Err(fault("no such key; the nearest are upstream.model and [[models]]".into()));
             }
-            DeValue::Table(inner) => table(inner, &format!("{key}."), config)?,
+            DeValue::Table(inner) => table(inner, &format!("{key}."), folder, config)?,
+            path if key.ends_with("_file") => {
+                let path = locate(input(path).map_err(fault)?, folder).map_err(fault)?;
+                keys::set(config, &key, &path).map_err(fault)?;
+            }
             other => keys::set(config, &key, &input(other).map_err(fault)?).map_err(fault)?,
         }
     }
     Ok(())
+}
+
+/// A relative path is in `folder`, unless it names a file in the working directory, as older configs expect.
+fn locate(given: Input, folder: &Path) -> Result<Input, String> {
+    match given.path()? {
+        Some(path) if !path.exists() => Ok(Input::One(folder.join(path).to_string_lossy().into_owned())),
+        _ => Ok(given),
+    }
 }
 
 fn model_entries(value: &Spanned<DeValue>) -> Result<Vec<Entry>, Fault> {

@@ -1,5 +1,7 @@
 //! Every key, and what it sets. The file, the environment and the flags all go through this table.
 
+use std::path::Path;
+
 use tracing::Level;
 
 use super::models::{self, TOOL_KEYS};
@@ -33,12 +35,17 @@ const APIS: [(&str, Api); 6] = [
 const LEVELS: [(&str, Level); 4] =
     [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
 
+// The least sizes that need no unit: for one message, for a call, and for what many requests share.
+const BARE_MESSAGE: usize = 100;
+const BARE_CALL: usize = 1 << 10;
+const BARE_POOL: usize = 64 << 10;
+
 static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "listen": config.listen => address::listen(input.text()?)?,
     "threads": config.threads => input.count(1..=256)?,
     "upstream.url": config.upstream => Upstream::parse(input.text()?)?,
     "upstream.api": config.api => input.choice(&APIS)?,
-    "upstream.max_context": config.max_context => input.count(0..=1 << 24)?,
+    "upstream.max_context": config.max_context => input.tokens()?,
     "upstream.model": config.models.all.model => input.name()?,
     "upstream.api_key": config.api_key => input.secret()?,
     "access.api_keys": config.access.api_keys => input.secrets()?,
@@ -46,11 +53,11 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "access.allowed_origins": config.access.allowed_origins => input.lowercase_list(),
     "access.allow_anonymous": config.access.allow_anonymous => input.switch()?,
     "access.show_turns": config.access.show_turns => input.switch()?,
-    "limits.request_bytes": config.limits.request_bytes => input.bytes()?,
-    "limits.held_bytes": config.limits.held_bytes => input.bytes()?,
-    "limits.frame_bytes": config.limits.frame_bytes => input.bytes()?,
-    "limits.reply_bytes": config.limits.reply_bytes => input.bytes()?,
-    "limits.memory_bytes": config.limits.memory_bytes => input.bytes()?,
+    "limits.request_bytes": config.limits.request_bytes => input.bytes(BARE_MESSAGE)?,
+    "limits.held_bytes": config.limits.held_bytes => input.bytes(BARE_CALL)?,
+    "limits.frame_bytes": config.limits.frame_bytes => input.bytes(BARE_MESSAGE)?,
+    "limits.reply_bytes": config.limits.reply_bytes => input.bytes(BARE_MESSAGE)?,
+    "limits.memory_bytes": config.limits.memory_bytes => input.bytes(BARE_POOL)?,
     "limits.in_flight": config.limits.in_flight => input.count(1..=1_000_000)?,
     "limits.header_timeout": config.limits.header_timeout => input.duration()?,
     "limits.body_timeout": config.limits.body_timeout => input.duration()?,
@@ -74,8 +81,8 @@ static WEB_KEYS: &[(&str, Setter<web::Settings>)] = keys! { |web, input|
     "char_limit": web.char_limit => input.count(0..=1_000_000_000)?,
     "timeout": web.timeout => input.duration()?,
     "allow_hosts": web.allow_hosts => input.lowercase_list(),
-    "store_dir": web.store_dir => Some(input.text()?).filter(|path| !path.is_empty()).map(Into::into),
-    "store_bytes": web.store_bytes => input.bytes()?,
+    "store_dir": web.store_dir => input.path()?,
+    "store_bytes": web.store_bytes => input.bytes(BARE_POOL)?,
     "xai_model": web.xai.model => input.text()?.to_owned(),
     "xai_allowed_domains": web.xai.allowed_domains => input.lowercase_list(),
     "xai_excluded_domains": web.xai.excluded_domains => input.lowercase_list(),
@@ -114,7 +121,7 @@ pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> 
         return Err(unknown(key, all()));
     }
     if let Some(secret) = key.strip_suffix("_file") {
-        let lines = read_keys(input.text()?)?;
+        let lines = read_keys(&input.path()?.ok_or("name a file, or leave this key out")?)?;
         if secret == "access.api_keys" {
             config.access.filed_keys = Input::Many(lines).secrets()?;
             return Ok(());
@@ -129,14 +136,14 @@ pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> 
 }
 
 /// A file's keys, one to a line, less its comments.
-fn read_keys(path: &str) -> Result<Vec<String>, String> {
-    let text = text_file::read(path.as_ref())?;
+fn read_keys(path: &Path) -> Result<Vec<String>, String> {
+    let text = text_file::read(path)?;
     let words = |line: &str| {
         line.split_whitespace().take_while(|word| !word.starts_with('#')).collect::<Vec<_>>().join(" ")
     };
     let keys: Vec<_> = text.lines().map(words).filter(|key| !key.is_empty()).collect();
     // A file with no client keys would open the proxy to everyone.
-    if keys.is_empty() { Err(format!("{path} is empty")) } else { Ok(keys) }
+    if keys.is_empty() { Err(format!("{} is empty", path.display())) } else { Ok(keys) }
 }
 
 fn set_web(web: &mut web::Settings, key: &str, input: &Input) -> Result<(), String> {
@@ -146,7 +153,7 @@ fn set_web(web: &mut web::Settings, key: &str, input: &Input) -> Result<(), Stri
     let (name, field) = key.split_once('_').unwrap_or_default();
     let account = web.accounts.entry(name.to_owned()).or_default();
     match field {
-        "url" => account.url = Some(web::base_url(input.text()?)?),
+        "url" => account.url = Some(web::base_url(address::checked_url(input.text()?)?)?),
         _ => account.key = input.secret()?,
     }
     Ok(())

@@ -4,6 +4,7 @@ mod address;
 mod file;
 mod keys;
 mod models;
+mod placeholder;
 mod value;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -134,7 +135,7 @@ impl Config {
         let mut config = self;
         let named = file.or_else(|| variable("TOOLCALL_PROXY_CONFIG").map(|(_, path)| Path::new(path)));
         if let Some(path) = named.or_else(|| usual_file.filter(|path| path.is_file())) {
-            file::read(path, &mut config)?;
+            file::read(&value::expand_home(path), &mut config)?;
         }
         for (name, value) in variables.iter().filter(|(_, value)| !is_unset(value)) {
             if let Some(key) = keys::for_variable(name, value)? {
@@ -149,6 +150,13 @@ impl Config {
         config.access.api_keys.append(&mut config.access.filed_keys);
         if let Some(web) = &mut config.web {
             web.detect(|name| variable(name).map(|(_, value)| value.trim().to_owned()))?;
+            // Those from the providers' own variables have not been through our keys.
+            for provider in web::PROVIDERS {
+                let key = web.accounts.get(provider.name).and_then(|account| account.key.as_ref());
+                if let (Some(name), Some(key)) = (provider.key_variable, key) {
+                    placeholder::refuse(key.expose()).map_err(|cause| format!("{name}: {cause}"))?;
+                }
+            }
         }
         Ok(config)
     }

@@ -73,11 +73,14 @@ fn retries(input: &Input) -> Result<Retries, String> {
     if input.text()?.eq_ignore_ascii_case("auto") {
         return Ok(Retries::Auto);
     }
+    if input.as_switch() == Some(false) {
+        return Ok(Retries::Count(0));
+    }
     input.count(0..=5).map(Retries::Count).map_err(|why| why + ", or \"auto\"")
 }
 
 fn lines(input: &Input) -> Result<Arc<str>, String> {
-    Ok(input.text()?.replace("\r\n", "\n").into())
+    Ok(input.optional_text()?.unwrap_or_default().replace("\r\n", "\n").into())
 }
 
 fn prompt(input: &Input) -> Result<Arc<str>, String> {

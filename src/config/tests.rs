@@ -27,7 +27,7 @@ fn the_shipped_file_holds_the_defaults() {
     let readable: Vec<_> =
         uncommented().lines().filter(|line| !line.contains("_file =")).map(String::from).collect();
     let mut config = Config::default();
-    file::apply(&readable.join("\n"), &mut config).unwrap();
+    file::apply(&readable.join("\n"), Path::new(""), &mut config).unwrap();
     let web = web::Settings {
         provider: None,
         search: None,
@@ -80,6 +80,14 @@ fn a_pasted_url_finds_its_routes() {
         ("gpu.example.com:80", "http://gpu.example.com/v1", "http://gpu.example.com"),
         ("http://box/api/chat", "http://box/v1", "http://box"),
         ("http://box:1/v1/chat/completions/", "http://box:1/v1", "http://box:1"),
+        ("http://box:1/v1/chat", "http://box:1/v1", "http://box:1"),
+        ("http://box:1/v1/embeddings", "http://box:1/v1", "http://box:1"),
+        ("http://box:1/chat", "http://box:1/chat/v1", "http://box:1/chat"),
+        ("http://box:1/v1.", "http://box:1/v1", "http://box:1"),
+        ("http://box:1/v1/chat/completions,", "http://box:1/v1", "http://box:1"),
+        ("http://box:1.", "http://box:1/v1", "http://box:1"),
+        ("11434.", "http://127.0.0.1:11434/v1", "http://127.0.0.1:11434"),
+        ("http://box.example.", "http://box.example./v1", "http://box.example."),
         ("api.example.com/openai/v1", "https://api.example.com/openai/v1", "https://api.example.com/openai"),
         ("https://u:p@x.test/v1beta/openai", "https://x.test/v1beta/openai", "https://x.test/v1beta/openai"),
     ] {
@@ -133,6 +141,96 @@ fn keys_come_from_files_and_are_never_printed() {
     assert!(!load("[access]\napi_keys = [\n'hunter7=' 'b']", &[], &[]).unwrap_err().contains("hunter"));
     assert!(!format!("{config:?} {}", config.upstream).contains("hunter"));
     assert!(!load("[upstream]\napi_key = hunter6", &[], &[]).unwrap_err().contains("hunter"));
+}
+
+#[test]
+fn a_variable_that_was_never_filled_in_is_no_key() {
+    let is_refused =
+        |loaded: Result<Config, String>| loaded.is_err_and(|error| error.contains("never filled in"));
+    for text in [
+        "$PROXY_KEY",
+        "$K",
+        "$proxy_key",
+        "$ProxyKey",
+        "${X}",
+        "${X:-a,b}",
+        "%X%",
+        "$(cat /run/key)",
+        "`cat key`",
+        "{{ x }}",
+        "${{ secrets.KEY }}",
+        "$env:KEY",
+        "{env:KEY}",
+        "os.environ/KEY",
+        "sk-${X}",
+        "Bearer $KEY",
+    ] {
+        for setting in ["access.api_keys", "upstream.api_key", "web.exa_api_key"] {
+            assert!(is_refused(load(format!("{setting} = '{text}'"), &[], &[])), "{setting} = {text}");
+        }
+        assert!(is_refused(load(format!("access.api_keys = ['good', '{text}']"), &[], &[])), "{text}");
+        assert!(is_refused(load("", &[("TOOLCALL_PROXY_ACCESS_API_KEYS", text)], &[])), "{text}");
+        assert!(is_refused(load("web.results = 3", &[("EXA_API_KEY", text)], &[])), "{text}");
+    }
+    for text in [
+        "upstream.url = 'http://me:$PASSWORD@box'",
+        "upstream.url = 'http://box/?key=${KEY}'",
+        "upstream.url = 'http://$HOST:11434'",
+        "web.searxng_url = 'http://me:%PASSWORD%@box'",
+        "web.store_dir = '$HOME/pages'",
+        "upstream.api_key_file = '%APPDATA%\\key'",
+    ] {
+        assert!(is_refused(load(text, &[], &[])), "{text}");
+    }
+    for key in ["pa$$word", "$ecret99", "$2b$10$N9qo8uLO", "x7$K9", "a%41%b", "q${!z}", "100%", "k-$9"] {
+        let config = load(format!("access.api_keys = ['{key}']"), &[], &[]).unwrap();
+        assert_eq!(config.access.api_keys[0].expose(), key);
+    }
+    assert!(Upstream::parse("http://me:%C3%A9%24@box/a%20b?sig=%AB%CD").unwrap().login.is_some());
+}
+
+#[test]
+fn a_setting_works_as_it_was_meant() {
+    for (typed, meant) in [
+        ("tools.untagged = false", "tools.untagged = 'off'"),
+        ("[[models]]\nmatch = 'a'\nuntagged = 'No'", "[[models]]\nmatch = 'a'\nuntagged = 'off'"),
+        ("tools.retries = false", "tools.retries = 0"),
+        ("tools.after_results = false", "tools.after_results = ''"),
+        ("upstream.model = false\nupstream.api_key = false", ""),
+        ("upstream.max_context = '64k'", "upstream.max_context = 65536"),
+        ("upstream.max_context = '131,072'", "upstream.max_context = 131072"),
+        ("web.char_limit = '20 K'", "web.char_limit = 20000"),
+        ("limits.held_bytes = 4096", "limits.held_bytes = '4KiB'"),
+    ] {
+        assert_eq!(load(typed, &[], &[]).unwrap(), load(meant, &[], &[]).unwrap(), "{typed}");
+    }
+    assert_eq!(load("limits.held_bytes = '8B'", &[], &[]).unwrap().limits.held_bytes, 8);
+}
+
+#[test]
+fn a_likely_mistake_is_refused_with_its_fix() {
+    for (text, ending) in [
+        ("tools.untagged = true", "not a switch; write one of strict, loose, off"),
+        ("tools.untagged = 'none'", "is not one of strict, loose, off"),
+        ("tools.reasoning = false", "not a switch; write one of auto, split, inline, opened"),
+        ("access.api_keys = false", "for no keys, write []"),
+        ("web.store_dir = true", "not a switch; write the value itself"),
+        ("limits.held_bytes = 8", r#"write "8MiB", or "8B" if so few bytes are meant"#),
+        ("limits.request_bytes = 64", r#"write "64MiB", or "64B" if so few bytes are meant"#),
+        ("limits.memory_bytes = 256", r#"write "256MiB", or "256B" if so few bytes are meant"#),
+        ("web.store_bytes = 2048", r#"write "2048MiB", or "2048B" if so few bytes are meant"#),
+        ("upstream.max_context = 32", r#"write "32k" or 32768"#),
+        ("upstream.max_context = '32,5'", "does not mark thousands; write a whole number from 0 to 16777216"),
+        ("threads = '1,5'", "does not mark thousands; write a whole number from 1 to 256"),
+        ("threads = '1k'", "is not a whole number from 1 to 256"),
+        (r#"upstream.api_key_file = "C:\Users\me\key""#, value::BACKSLASHES),
+        (r#"upstream.api_key_file = "D:\keys\key""#, value::BACKSLASHES),
+        (r#"upstream.api_key_file = "C:\temp\new""#, value::BACKSLASHES),
+        (r#"web.store_dir = "\temp""#, value::BACKSLASHES),
+    ] {
+        let error = load(text, &[], &[]).unwrap_err();
+        assert!(error.starts_with("FILE:1: ") && error.ends_with(ending), "{text}: {error}");
+    }
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Values as people type them.
 
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::placeholder;
 use crate::secret::Secret;
 
 /// A value from any layer, before its key gives it a type.
@@ -12,6 +14,8 @@ pub enum Input {
 }
 
 type Parsed<T> = Result<T, String>;
+
+pub const BACKSLASHES: &str = r"in double quotes a backslash starts an escape, so put a Windows path in single quotes: 'C:\keys\key.txt'";
 
 impl Input {
     /// An env file may leave its quotes around a value.
@@ -29,12 +33,34 @@ impl Input {
         }
     }
 
-    /// One text is a list with commas or line ends between its items.
-    /// A name, of which an empty one is none.
-    pub fn name(&self) -> Parsed<Option<std::sync::Arc<str>>> {
-        Ok(Some(self.text()?.trim()).filter(|name| !name.is_empty()).map(Into::into))
+    /// Text that may be left out, which `false` does too.
+    pub fn optional_text(&self) -> Parsed<Option<&str>> {
+        let text = self.text()?;
+        match &*text.to_lowercase() {
+            "" | "false" => Ok(None),
+            "true" => Err("this is not a switch; write the value itself".into()),
+            _ => Ok(Some(text)),
+        }
     }
 
+    pub fn name(&self) -> Parsed<Option<std::sync::Arc<str>>> {
+        Ok(self.optional_text()?.map(Into::into))
+    }
+
+    pub fn path(&self) -> Parsed<Option<PathBuf>> {
+        // TOML reads "C:\temp\new" without complaint, as a tab and a line end.
+        if matches!(self, Self::One(text) if text.trim_end().contains(char::is_control)) {
+            return Err(format!("the path holds a control character; {BACKSLASHES}"));
+        }
+        let Some(text) = self.optional_text()? else { return Ok(None) };
+        let path = expand_home(Path::new(text));
+        if !path.exists() {
+            placeholder::refuse(text)?;
+        }
+        Ok(Some(path))
+    }
+
+    /// One text is a list with commas or line ends between its items.
     pub fn list(&self) -> Vec<String> {
         let items: Vec<&str> = match self {
             Self::One(text) => text.split([',', '\n']).collect(),
@@ -48,7 +74,9 @@ impl Input {
     }
 
     pub fn secret(&self) -> Parsed<Option<Secret>> {
-        Some(self.text()?).filter(|text| !text.is_empty()).map(Secret::new).transpose()
+        let Some(text) = self.optional_text()? else { return Ok(None) };
+        placeholder::refuse(text)?;
+        Secret::new(text).map(Some)
     }
 
     /// A blank among them is refused, since it is most likely a variable that was never filled in.
@@ -60,36 +88,88 @@ impl Input {
         if has_blank || items.is_empty() && matches!(self, Self::One(_)) {
             return Err("a key is blank; for no keys, write []".into());
         }
-        items.iter().map(|key| Secret::new(key)).collect()
+        // A placeholder may have a comma in it.
+        placeholder::refuse(&items.join(","))?;
+        let mut keys = Vec::new();
+        for key in &items {
+            placeholder::refuse(key)?;
+            if ["true", "false"].contains(&&*key.to_lowercase()) {
+                return Err("this is not a switch; list the keys, or for no keys, write []".into());
+            }
+            keys.push(Secret::new(key)?);
+        }
+        Ok(keys)
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<T> {
         let given = self.text()?;
         let word = given.to_lowercase().replace('_', "-");
-        choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            let nearest = nearest(&word, names.iter().copied()).unwrap_or_default();
-            format!("{given:?} is not one of {}; the nearest is {nearest:?}", names.join(", "))
-        })
+        let switch = self.as_switch();
+        for (name, value) in choices {
+            if *name == word || *name == "off" && switch == Some(false) {
+                return Ok(*value);
+            }
+        }
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let listed = names.join(", ");
+        if switch.is_some() {
+            return Err(format!("this is not a switch; write one of {listed}"));
+        }
+        // The nearest to a word that is no misspelling may well mean its opposite.
+        let is_close =
+            |name: &&str| strsim::damerau_levenshtein(&word, name) <= word.chars().count().div_ceil(3);
+        match nearest(&word, names).filter(is_close) {
+            Some(name) => Err(format!("{given:?} is not one of {listed}; the nearest is {name:?}")),
+            None => Err(format!("{given:?} is not one of {listed}")),
+        }
+    }
+
+    pub fn as_switch(&self) -> Option<bool> {
+        match &*self.text().ok()?.to_lowercase() {
+            "true" | "1" | "yes" | "on" => Some(true),
+            "false" | "0" | "no" | "off" => Some(false),
+            _ => None,
+        }
     }
 
     pub fn switch(&self) -> Parsed<bool> {
-        match &*self.text()?.to_lowercase() {
-            "1" | "yes" | "on" => Ok(true),
-            "0" | "no" | "off" => Ok(false),
-            _ => self.choice(&[("true", true), ("false", false)]),
+        match self.as_switch() {
+            Some(switch) => Ok(switch),
+            None => self.choice(&[("true", true), ("false", false)]),
         }
     }
 
     pub fn count(&self, range: RangeInclusive<usize>) -> Parsed<usize> {
-        let text = self.text()?;
-        let number = text.replace(['_', ','], "").parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| {
-            format!("{text:?} is not a whole number from {} to {}", range.start(), range.end())
-        })
+        self.whole_number(range, 1000)
     }
 
-    pub fn bytes(&self) -> Parsed<usize> {
+    /// The size of a window, where "32k" is 32,768 as on a model's card.
+    pub fn tokens(&self) -> Parsed<usize> {
+        match self.whole_number(0..=1 << 24, 1024)? {
+            few @ 1..1024 => Err(format!(
+                "{few} tokens hold no prompt; if thousands are meant, write \"{few}k\" or {}",
+                few * 1024
+            )),
+            tokens => Ok(tokens),
+        }
+    }
+
+    fn whole_number(&self, range: RangeInclusive<usize>, kilo: usize) -> Parsed<usize> {
+        let text = self.text()?;
+        let (digits, scale) = match text.strip_suffix(['k', 'K']) {
+            Some(digits) => (digits.trim_end(), kilo),
+            None => (text, 1),
+        };
+        let expected = format!("a whole number from {} to {}", range.start(), range.end());
+        if has_decimal_comma(digits) {
+            return Err(format!("{text:?} has a comma that does not mark thousands; write {expected}"));
+        }
+        let number = digits.replace(['_', ','], "").parse().ok().and_then(|number| scale.checked_mul(number));
+        number.filter(|number| range.contains(number)).ok_or_else(|| format!("{text:?} is not {expected}"))
+    }
+
+    /// A number below `least_bare` needs a unit, since megabytes are more likely meant than bytes.
+    pub fn bytes(&self, least_bare: usize) -> Parsed<usize> {
         let text = self.text()?;
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let scale = match &*unit.to_lowercase() {
@@ -103,10 +183,13 @@ impl Input {
             _ => 0,
         };
         let bytes = number.trim().replace('_', "").parse().map(|number: f64| number * f64::from(scale));
-        let bytes = bytes.ok().filter(|bytes| (1.0..1e15).contains(bytes));
-        bytes
-            .map(|bytes| bytes as usize)
-            .ok_or_else(|| format!("{text:?} is not a size, such as \"64MiB\" or \"500KB\""))
+        match bytes.ok().filter(|bytes| (1.0..1e15).contains(bytes)).map(|bytes| bytes as usize) {
+            Some(bytes) if unit.is_empty() && bytes < least_bare => Err(format!(
+                "{text} has no unit; write \"{text}MiB\", or \"{text}B\" if so few bytes are meant"
+            )),
+            Some(bytes) => Ok(bytes),
+            None => Err(format!("{text:?} is not a size, such as \"64MiB\" or \"500KB\"")),
+        }
     }
 
     pub fn duration(&self) -> Parsed<Duration> {
@@ -122,6 +205,18 @@ impl Input {
         let duration = duration.ok_or_else(|| not_a_duration(text))?;
         Ok((!duration.is_zero()).then(|| duration.min(YEAR)))
     }
+}
+
+/// No shell has done this for a path in a file, or after `=` in a flag.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) if !path.exists() => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+fn has_decimal_comma(digits: &str) -> bool {
+    digits.rsplit_once(',').is_some_and(|(_, last)| last.len() != 3 || digits.starts_with('0'))
 }
 
 fn not_a_duration(text: &str) -> String {

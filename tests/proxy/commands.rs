@@ -86,6 +86,31 @@ fn a_failure_to_start_is_one_line_naming_the_cause() {
 }
 
 #[test]
+fn a_key_file_is_found_at_home_in_the_working_directory_or_beside_the_config() {
+    let root = tempfile::tempdir().unwrap();
+    for file in ["home/keys", "etc/keys", "etc/both", "work/both", "work/only"] {
+        let path = root.path().join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, file).unwrap();
+    }
+    let backend = Backend::start(saying(&["Hi."]));
+    for (path, key) in
+        [("~/keys", "home/keys"), ("keys", "etc/keys"), ("only", "work/only"), ("both", "work/both")]
+    {
+        std::fs::write(root.path().join("etc/proxy.toml"), format!("upstream.api_key_file = '{path}'"))
+            .unwrap();
+        let mut command = command(&["listen=0", &format!("upstream_url={}", backend.url)]);
+        command.envs(["HOME", "USERPROFILE"].map(|name| (name, root.path().join("home"))));
+        let proxy = Proxy::spawn(
+            command.current_dir(root.path().join("work")).args(["--config", "../etc/proxy.toml"]),
+        );
+        proxy.post(Chat, &Chat.request("go", &tools(), false));
+        let headers = format!("{:?}", backend.seen("/v1/chat/completions").last().unwrap().headers);
+        assert_has(headers, &[&format!("Bearer {key}")]);
+    }
+}
+
+#[test]
 fn health_tells_up_from_ready() {
     let (proxy, _backend) = start(&["access_api_keys=k", "threads=2"], |exchange| exchange.json(503, "{}"));
     let listen = format!("listen=0.0.0.0:{}", proxy.port);
