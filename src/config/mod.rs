@@ -206,6 +206,11 @@ impl Config {
     }
 }
 
+/// Reads a flag's number of tokens as `upstream.max_context` is read.
+pub fn tokens(text: &str) -> Result<u64, String> {
+    Input::variable(text).tokens().map(|tokens| tokens as u64)
+}
+
 fn is_unset(value: &str) -> bool {
     Input::variable(value).text().is_ok_and(str::is_empty)
 }

@@ -1,6 +1,7 @@
 //! A request's way in: the guards, the proxy's own routes, and then rewriting or forwarding.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -44,6 +45,9 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
     let admission = access::admit(proxy, &mut request)?;
     if request.uri().path().starts_with("/_proxy/") || request.uri().path() == "/_proxy" {
         return Box::pin(own(proxy, request, admission)).await;
+    }
+    if request.method() == Method::POST && request.uri().path() != "/api/show" {
+        proxy.was_asked.store(true, Ordering::Relaxed);
     }
     let place = proxy
         .in_flight

@@ -1,5 +1,6 @@
 //! What all requests share. It holds nothing that cannot be rebuilt, so replicas need no common state.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use prometheus_client::metrics::counter::Counter;
@@ -27,6 +28,8 @@ pub struct Proxy {
     pub(super) budget: Budget,
     pub(super) readiness: Readiness,
     pub history: History,
+    /// Whether a client has asked anything of a model, and not only about one.
+    pub was_asked: AtomicBool,
     /// Tells this run of the proxy from any other.
     pub(super) name: String,
     pub(super) host_name: String,
@@ -52,6 +55,7 @@ impl Proxy {
             budget: Budget::new(config.limits.memory_bytes),
             readiness: Readiness::default(),
             history: History::default(),
+            was_asked: AtomicBool::new(false),
             name,
             host_name: gethostname::gethostname().to_string_lossy().to_lowercase(),
             memory: Mutex::default(),

@@ -59,8 +59,11 @@ fn any_program_gets_the_variables_and_its_arguments_and_gives_its_status() {
     let (code, out, said) =
         outcome(&backend(&["an-embedder", "m"], &[]), &["--", "sh", "-c", script, "$HOME; *"]);
     assert_eq!((code, &*out), (Some(7), "unused m [$HOME; *]\n"));
-    assert_has(&said, &["Backend: ollama", "window of up to 8192", "/_proxy/", ".log"]);
-    assert_eq!(said.lines().count(), 4);
+    assert_has(
+        &said,
+        &["Backend: ollama", "window of up to 8192", "/_proxy/", ".log", "no request from sh reached"],
+    );
+    assert_eq!(said.lines().count(), 5);
 }
 
 #[test]
@@ -89,7 +92,15 @@ fn an_agent_is_warned_of_a_small_window_and_a_missing_one_is_named() {
     let words: Vec<_> = out.split_whitespace().collect();
     assert_eq!([words[0], words[2], words[3]], ["--settings", "--print", "hi"]);
     assert_has(outcome(&backend, &["./codex"]).2, &["npm install -g @openai/codex"]);
-    assert_has(outcome(&backend, &["claude", "--", "--settings={}"]).2, &["--settings itself"]);
+    assert_has(
+        outcome(&backend, &["claude", "--", "--settings={}"]).2,
+        &["--settings could send claude past"],
+    );
+    assert_has(
+        outcome(&backend, &["codex", "--", "-c", "model_provider=x"]).2,
+        &["model_provider could send"],
+    );
+    assert_has(outcome(&backend, &["claude", "--window", "64k"]).2, &["up to 65536"]);
     assert_has(outcome(&backend, &["claude", "--window", "99000", "go"]).2, &["up to 99000"]);
 }
 
@@ -97,7 +108,7 @@ fn an_agent_is_warned_of_a_small_window_and_a_missing_one_is_named() {
 fn vendor_keys_stay_behind_and_nothing_outlives_a_signal() {
     let backend = backend(&["m"], &[]);
     let (mut command, folder) = launch(&backend, &["--", "sh", "-c", "echo $OLLAMA_HOST; exec sleep 60"]);
-    let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let port = url.rsplit(':').next().unwrap().parse().unwrap();
     let signal = |name| {
@@ -118,7 +129,9 @@ fn vendor_keys_stay_behind_and_nothing_outlives_a_signal() {
     assert!(backend.seen("/").iter().all(|seen| !format!("{:?}", seen.headers).contains("sk-real")));
 
     signal("TERM");
-    assert_eq!(process.wait().unwrap().code(), Some(128 + 15));
+    let output = process.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(128 + 15));
+    assert!(!String::from_utf8(output.stderr).unwrap().contains("no request"));
     let left: Vec<_> = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!left.iter().any(|path| path.is_dir()));
     let log = left.iter().find(|path| path.extension().is_some_and(|end| end == "log")).unwrap();

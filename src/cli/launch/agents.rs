@@ -19,6 +19,7 @@ pub struct Agent {
     variables: BTreeMap<String, String>,
     settings: Value,
     file: Option<String>,
+    dotenv: Option<String>,
     system_settings: Vec<String>,
 }
 
@@ -50,6 +51,11 @@ impl Agent {
         Ok(Self { variables: other.variables, ..agent })
     }
 
+    /// An administrator's settings, which ours would hide.
+    pub fn system_settings(&self) -> Option<&String> {
+        self.system_settings.iter().find(|path| Path::new(path).exists())
+    }
+
     /// Sets up `command`, and writes the agent's settings into `folder`.
     pub fn prepare(&self, command: &mut Command, target: &Target, folder: &Path) -> Result<(), String> {
         let mut values = Values::of(target);
@@ -60,9 +66,11 @@ impl Agent {
         merge(&mut settings, values.fill_json(&self.settings).unwrap_or_default());
         let settings = settings.to_string();
         let file = folder.join(self.file.as_deref().unwrap_or("settings.json"));
-        std::fs::write(&file, &settings)
-            .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
-        let hides_nothing = !self.system_settings.iter().any(|path| Path::new(path).exists());
+        write(&file, &settings)?;
+        if let Some(dotenv) = self.dotenv.as_ref().and_then(|template| values.fill(template)) {
+            write(&folder.join(".env"), &dotenv)?;
+        }
+        let hides_nothing = self.system_settings().is_none();
         let path = |path: &Path| hides_nothing.then(|| path.to_string_lossy().into_owned());
         values.0.extend([
             ("{settings}", Some(settings)),
@@ -83,6 +91,10 @@ impl Agent {
         }
         Ok(())
     }
+}
+
+fn write(file: &Path, text: &str) -> Result<(), String> {
+    std::fs::write(file, text).map_err(|error| format!("cannot write {}: {error}", file.display()))
 }
 
 fn merge(base: &mut Value, more: Value) {
@@ -136,6 +148,7 @@ impl Values {
                 let filled: serde_json::Map<_, _> = members.iter().filter_map(member).collect();
                 (!filled.is_empty()).then_some(filled.into())
             }
+            Value::Array(items) => Some(items.iter().filter_map(|item| self.fill_json(item)).collect()),
             other => Some(other.clone()),
         }
     }

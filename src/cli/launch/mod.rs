@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use agents::{Agent, Target};
 use tokio::process::Command;
@@ -29,7 +30,7 @@ pub struct Options {
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
     /// The window to tell the agent of [default: the backend's, if it says]
-    #[arg(long, value_name = "TOKENS")]
+    #[arg(long, value_name = "TOKENS", value_parser = crate::config::tokens)]
     window: Option<u64>,
     /// The agent's own arguments. Put -- before them if any starts with a dash.
     #[arg(value_name = "ARGS")]
@@ -67,7 +68,8 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     };
     if let Some(flag) = agent.reserved.iter().find(is_given) {
         return Err(format!(
-            "launch sets {}'s {flag} itself; put yours in the agent's own settings file",
+            "{flag} could send {} past the proxy; name the model with launch's own --model, and put other \
+             settings in the agent's own file",
             name.display()
         ));
     }
@@ -117,6 +119,12 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
             "Warning: the backend does not say how large its window is, so the agent will guess; give it with --window.",
         );
     }
+    if let Some(path) = agent.system_settings() {
+        say(format!(
+            "Warning: launch must not hide {path}, so a provider in {}'s own settings may take it past the proxy.",
+            name.display()
+        ));
+    }
     let size =
         window.map_or("window unknown".into(), |window| format!("window of up to {} tokens", window.tokens));
     say(format!("Backend: {} at {}", profile.server.name, proxy.config.upstream));
@@ -124,6 +132,13 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     say(format!("Status:  {url}/_proxy/"));
     say(format!("Log:     {}", log_path.display()));
     let status = child::run(&mut command).await;
+    if status.is_ok() && !proxy.was_asked.load(Ordering::Relaxed) {
+        say(format!(
+            "Warning: no request from {} reached the proxy. If a model answered, it was not this one; look for \
+             another provider in the agent's settings.",
+            name.display()
+        ));
+    }
     drop(flushed);
     if log_path.metadata().is_ok_and(|log| log.len() == 0) {
         _ = std::fs::remove_file(log_path);
