@@ -6,9 +6,9 @@
 mod backend;
 mod cli;
 mod config;
+mod conversation;
 pub mod extract;
 mod json;
-mod model;
 mod prompt;
 mod proxy;
 mod secret;

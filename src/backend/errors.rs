@@ -1,10 +1,10 @@
 //! What a backend's error means.
 
+use super::fallback::Fallback;
 use super::registry::SERVERS;
-use super::rung::Rung;
-use super::server::Fault;
+use super::server::ErrorClass;
 use super::{overflow, templates};
-use crate::model::Report;
+use crate::conversation::Report;
 
 /// An error says what is wrong at its start. After that it may quote the request, which can say anything.
 const MAX_SAID: usize = 2000;
@@ -18,23 +18,23 @@ const ABSENCES: [&str; 6] =
     ["not found", "not_found", "does not exist", "not loaded", "invalid model", "unknown model"];
 
 /// Every server's words are looked for, since a gateway may stand in front of any of them.
-pub fn classify(status: u16, body: &[u8]) -> Fault {
+pub fn classify(status: u16, body: &[u8]) -> ErrorClass {
     let body = String::from_utf8_lossy(body);
     let report = Report::in_body(&body);
     let said = said(report);
     let has_any = |words: &[&str]| words.iter().any(|word| said.contains(word));
     let mut known = SERVERS.iter().flat_map(|server| server.errors).chain(templates::ERRORS);
-    let known = known.find(|(words, _)| said.contains(words)).map(|(_, fault)| *fault);
+    let known = known.find(|(words, _)| said.contains(words)).map(|(_, class)| *class);
     match (status, known, overflow::read(&said, report.0)) {
-        (200 | 404, Some(Fault::MissingRoute), _) => Fault::MissingRoute,
-        (404, ..) if said.contains("support tool use") => Fault::Needs(Rung::Prompt),
-        (400 | 422 | 500, Some(fault), _) if fault != Fault::MissingRoute => fault,
-        (200 | 400 | 413 | 422 | 500, _, Some(overflow)) => Fault::Overflow(overflow),
-        (404 | 405 | 501, ..) if !is_about_a_resource(&body, &said) => Fault::MissingRoute,
-        (..400 | 401..=404 | 408 | 413 | 429 | 501.., ..) => Fault::Final,
-        _ if has_any(&FILTERS) || said.contains("model") && has_any(&ABSENCES) => Fault::Final,
-        (400 | 422, ..) if has_any(&["response_format", "schema"]) => Fault::ReplySchema,
-        _ => Fault::Other,
+        (200 | 404, Some(ErrorClass::MissingRoute), _) => ErrorClass::MissingRoute,
+        (404, ..) if said.contains("support tool use") => ErrorClass::Needs(Fallback::Prompt),
+        (400 | 422 | 500, Some(class), _) if class != ErrorClass::MissingRoute => class,
+        (200 | 400 | 413 | 422 | 500, _, Some(overflow)) => ErrorClass::Overflow(overflow),
+        (404 | 405 | 501, ..) if !is_about_a_resource(&body, &said) => ErrorClass::MissingRoute,
+        (..400 | 401..=404 | 408 | 413 | 429 | 501.., ..) => ErrorClass::Final,
+        _ if has_any(&FILTERS) || said.contains("model") && has_any(&ABSENCES) => ErrorClass::Final,
+        (400 | 422, ..) if has_any(&["response_format", "schema"]) => ErrorClass::ReplySchema,
+        _ => ErrorClass::Other,
     }
 }
 
@@ -72,9 +72,9 @@ fn is_about_a_resource(body: &str, said: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Overflow;
+    use crate::conversation::Overflow;
 
-    fn classified(status: u16, message: &str) -> Fault {
+    fn classified(status: u16, message: &str) -> ErrorClass {
         classify(status, serde_json::json!({"error": {"message": message}}).to_string().as_bytes())
     }
 
@@ -93,27 +93,31 @@ mod tests {
             ("The conversation has too many tokens.", None, None),
             ("the input length exceeds the context length", None, None),
         ] {
-            assert_eq!(classified(400, message), Fault::Overflow(Overflow { tokens, window }), "{message}");
+            assert_eq!(
+                classified(400, message),
+                ErrorClass::Overflow(Overflow { tokens, window }),
+                "{message}"
+            );
         }
     }
 
     #[test]
     fn only_a_refusal_of_the_request_is_worth_another_try() {
-        for (status, message, fault) in [
-            (400, "input[3].call_id: string too long", Fault::Other),
-            (500, "context deadline exceeded", Fault::Other),
-            (400, "max_tokens is too large: at most 4096", Fault::Other),
-            (400, "max_tokens=9000 cannot be greater than max_model_len=8192", Fault::Other),
-            (400, "[{'msg': 'Extra field', 'input': 'my prompt is too long'}]", Fault::Other),
-            (404, "No endpoints found that support tool use", Fault::Needs(Rung::Prompt)),
-            (413, "Too many prompt tokens per minute", Fault::Final),
-            (429, "The prompt exceeds the context window", Fault::Final),
-            (400, "The model `x` does not exist", Fault::Final),
-            (400, "Blocked by the content filter", Fault::Final),
-            (503, "roles must alternate", Fault::Final),
-            (500, "Failed to parse input at pos 0: the prompt is too long", Fault::Parser),
+        for (status, message, class) in [
+            (400, "input[3].call_id: string too long", ErrorClass::Other),
+            (500, "context deadline exceeded", ErrorClass::Other),
+            (400, "max_tokens is too large: at most 4096", ErrorClass::Other),
+            (400, "max_tokens=9000 cannot be greater than max_model_len=8192", ErrorClass::Other),
+            (400, "[{'msg': 'Extra field', 'input': 'my prompt is too long'}]", ErrorClass::Other),
+            (404, "No endpoints found that support tool use", ErrorClass::Needs(Fallback::Prompt)),
+            (413, "Too many prompt tokens per minute", ErrorClass::Final),
+            (429, "The prompt exceeds the context window", ErrorClass::Final),
+            (400, "The model `x` does not exist", ErrorClass::Final),
+            (400, "Blocked by the content filter", ErrorClass::Final),
+            (503, "roles must alternate", ErrorClass::Final),
+            (500, "Failed to parse input at pos 0: the prompt is too long", ErrorClass::Parser),
         ] {
-            assert_eq!(classified(status, message), fault, "{message}");
+            assert_eq!(classified(status, message), class, "{message}");
         }
     }
 
@@ -134,7 +138,7 @@ mod tests {
             (404, r#"{"error":{"message":"Response with id 'resp_1' not found."}}"#, false),
             (400, "Not Found", false),
         ] {
-            assert_eq!(classify(status, body.as_bytes()) == Fault::MissingRoute, is_missing, "{body}");
+            assert_eq!(classify(status, body.as_bytes()) == ErrorClass::MissingRoute, is_missing, "{body}");
         }
     }
 }

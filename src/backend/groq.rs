@@ -1,13 +1,13 @@
 //! Groq, a hosted service.
 
 use super::models::by_entry;
-use super::server::{Fault, Probe, Quirks, Server};
-use crate::model::Dialect;
+use super::server::{ErrorClass, Probe, Quirks, Server};
+use crate::conversation::Dialect;
 
 pub static SERVER: Server = Server {
     name: "groq",
-    signs: &[(Probe::Models, |evidence| {
-        by_entry(&SERVER, evidence, |entry| {
+    fingerprints: &[(Probe::Models, |response| {
+        by_entry(&SERVER, response, |entry| {
             entry.get("active").is_true() && entry.get("context_window").number().is_some()
         })
     })],
@@ -17,6 +17,6 @@ pub static SERVER: Server = Server {
         always_parses: true,
         ..Quirks::NONE
     },
-    errors: &[("tool_use_failed", Fault::Parser)],
+    errors: &[("tool_use_failed", ErrorClass::Parser)],
     ..Server::GENERIC
 };

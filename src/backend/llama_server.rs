@@ -2,13 +2,13 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::rung::Rung;
-use super::server::{Evidence, Fault, Probe, Profile, Quirks, Recognition, Server};
-use crate::model::{Dialect, ThinkingControl};
+use super::fallback::Fallback;
+use super::server::{Detection, ErrorClass, Probe, ProbeResponse, Profile, Quirks, Server};
+use crate::conversation::{Dialect, ThinkingControl};
 
 pub static SERVER: Server = Server {
     name: "llama-server",
-    signs: &[(Probe::Props, recognise)],
+    fingerprints: &[(Probe::Props, detect)],
     quirks: Quirks {
         dialect: Dialect { thinking: ThinkingControl::Template, ignores_summaries: true, ..Dialect::LOCAL },
         ignores_choice_none: true,
@@ -16,19 +16,19 @@ pub static SERVER: Server = Server {
         ..Quirks::SELF_HOSTED
     },
     errors: &[
-        ("failed to parse input at pos", Fault::Parser),
-        ("output that does not match the expected", Fault::Parser),
-        ("param requires --jinja", Fault::Needs(Rung::Prompt)),
-        ("failed to parse tool call arguments", Fault::Needs(Rung::PlainMessages)),
-        ("schema conversion failed", Fault::Needs(Rung::PlainTools)),
-        ("failed to parse grammar", Fault::Needs(Rung::PlainTools)),
+        ("failed to parse input at pos", ErrorClass::Parser),
+        ("output that does not match the expected", ErrorClass::Parser),
+        ("param requires --jinja", ErrorClass::Needs(Fallback::Prompt)),
+        ("failed to parse tool call arguments", ErrorClass::Needs(Fallback::SimpleMessages)),
+        ("schema conversion failed", ErrorClass::Needs(Fallback::SimpleTools)),
+        ("failed to parse grammar", ErrorClass::Needs(Fallback::SimpleTools)),
     ],
     closes_after_stream: Some("llama.cpp"),
     window_setting: "-c 32768",
     ..Server::GENERIC
 };
 
-fn recognise(evidence: &Evidence) -> Option<Recognition> {
+fn detect(response: &ProbeResponse) -> Option<Detection> {
     let keys = [
         "role",
         "chat_template_caps",
@@ -37,10 +37,10 @@ fn recognise(evidence: &Evidence) -> Option<Recognition> {
         "model_path",
         "modalities",
     ];
-    let [role, caps, template, settings, path, modalities] = evidence.body.pick(keys);
+    let [role, caps, template, settings, path, modalities] = response.body.pick(keys);
     if role.is("router") {
-        let model = utf8_percent_encode(evidence.model, NON_ALPHANUMERIC);
-        return Some(Recognition::AskAgain(format!("/props?model={model}")));
+        let model = utf8_percent_encode(response.model, NON_ALPHANUMERIC);
+        return Some(Detection::AskAgain(format!("/props?model={model}")));
     }
     caps.or(template).or(settings).present()?;
     let lacks_tools = match caps.present() {

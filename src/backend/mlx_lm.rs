@@ -1,18 +1,18 @@
 //! mlx-lm's server: Python's own HTTP server, with a list of models that have no owner.
 
 use super::models::by_entry;
-use super::server::{Evidence, Probe, Quirks, Recognition, Server};
+use super::server::{Detection, Probe, ProbeResponse, Quirks, Server};
 
 pub static SERVER: Server = Server {
     name: "mlx-lm",
-    signs: &[(Probe::Models, recognise)],
+    fingerprints: &[(Probe::Models, detect)],
     quirks: Quirks { needs_max_tokens: true, always_parses: true, ..Quirks::SELF_HOSTED },
     ..Server::GENERIC
 };
 
-fn recognise(evidence: &Evidence) -> Option<Recognition> {
-    if evidence.not_found != "Not Found" {
+fn detect(response: &ProbeResponse) -> Option<Detection> {
+    if response.not_found != "Not Found" {
         return None;
     }
-    by_entry(&SERVER, evidence, |entry| entry.get("owned_by").is_null())
+    by_entry(&SERVER, response, |entry| entry.get("owned_by").is_null())
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::server::{Evidence, Profile, Recognition, Server};
+use super::server::{Detection, ProbeResponse, Profile, Server};
 use crate::json::Json;
 
 pub struct ListedModel<'a> {
@@ -47,11 +47,11 @@ pub fn is_same_model(one: &str, other: &str) -> bool {
 /// Recognises `server` if an entry of the list has its mark.
 pub fn by_entry(
     server: &'static Server,
-    evidence: &Evidence,
+    response: &ProbeResponse,
     has_mark: fn(Json) -> bool,
-) -> Option<Recognition> {
-    entries(evidence.body).find(|entry| has_mark(*entry))?;
-    let window = model_in(evidence.body, evidence.model).and_then(|model| model.window);
+) -> Option<Detection> {
+    entries(response.body).find(|entry| has_mark(*entry))?;
+    let window = model_in(response.body, response.model).and_then(|model| model.window);
     Profile { window, ..Profile::of(server) }.known()
 }
 

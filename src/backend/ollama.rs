@@ -1,14 +1,14 @@
 //! Ollama.
 
+use super::fallback::Fallback;
 use super::models::is_same_model;
-use super::rung::Rung;
-use super::server::{Evidence, Fault, Loaded, Probe, Profile, Quirks, Recognition, Server};
+use super::server::{Detection, ErrorClass, Loaded, Probe, ProbeResponse, Profile, Quirks, Server};
+use crate::conversation::{Dialect, ThinkingControl};
 use crate::json::Json;
-use crate::model::{Dialect, ThinkingControl};
 
 pub static SERVER: Server = Server {
     name: "ollama",
-    signs: &[(Probe::Show, recognise)],
+    fingerprints: &[(Probe::Show, detect)],
     quirks: Quirks {
         dialect: Dialect {
             reasoning_keys: &["reasoning"],
@@ -24,19 +24,19 @@ pub static SERVER: Server = Server {
         ..Quirks::SELF_HOSTED
     },
     errors: &[
-        ("does not support tools", Fault::Needs(Rung::Prompt)),
-        ("invalid message content type", Fault::Needs(Rung::PlainMessages)),
-        ("invalid tool call arguments", Fault::Needs(Rung::PlainMessages)),
-        ("error parsing tool call", Fault::Parser),
-        ("xml syntax error", Fault::Parser),
-        ("failed to parse json:", Fault::Parser),
-        ("failed to parse xml", Fault::Parser),
-        ("requires more system memory", Fault::Unloadable),
-        ("out of memory", Fault::Unloadable),
-        ("failed to load", Fault::Unloadable),
-        ("unable to allocate", Fault::Unloadable),
-        ("memory layout cannot be allocated", Fault::Unloadable),
-        ("process has terminated", Fault::Unloadable),
+        ("does not support tools", ErrorClass::Needs(Fallback::Prompt)),
+        ("invalid message content type", ErrorClass::Needs(Fallback::SimpleMessages)),
+        ("invalid tool call arguments", ErrorClass::Needs(Fallback::SimpleMessages)),
+        ("error parsing tool call", ErrorClass::Parser),
+        ("xml syntax error", ErrorClass::Parser),
+        ("failed to parse json:", ErrorClass::Parser),
+        ("failed to parse xml", ErrorClass::Parser),
+        ("requires more system memory", ErrorClass::ModelLoadFailed),
+        ("out of memory", ErrorClass::ModelLoadFailed),
+        ("failed to load", ErrorClass::ModelLoadFailed),
+        ("unable to allocate", ErrorClass::ModelLoadFailed),
+        ("memory layout cannot be allocated", ErrorClass::ModelLoadFailed),
+        ("process has terminated", ErrorClass::ModelLoadFailed),
     ],
     own_routes: Some("/api/"),
     window_setting: "OLLAMA_CONTEXT_LENGTH=32768",
@@ -44,13 +44,13 @@ pub static SERVER: Server = Server {
     ..Server::GENERIC
 };
 
-fn recognise(evidence: &Evidence) -> Option<Recognition> {
+fn detect(response: &ProbeResponse) -> Option<Detection> {
     let keys = ["capabilities", "template", "modelfile", "system", "parameters", "details", "remote_host"];
     let [capabilities, template, modelfile, system, parameters, details, remote_host] =
-        evidence.body.pick(keys);
+        response.body.pick(keys);
     capabilities.or(template).or(modelfile).present()?;
     let has = |name| capabilities.items().any(|capability| capability.is(name));
-    let (parameters, info) = (parameters.text(), evidence.body.get("model_info"));
+    let (parameters, info) = (parameters.text(), response.body.get("model_info"));
     let parameter = |name: &str| parameters.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let thinking = match has("thinking") {
         true if details.get("family").is("gptoss") => ThinkingControl::Levels,
@@ -69,7 +69,7 @@ fn recognise(evidence: &Evidence) -> Option<Recognition> {
         thinking: Some(thinking),
         has_vision: has("vision"),
         is_remote: !remote_host.word().is_empty()
-            || [":cloud", "-cloud"].iter().any(|end| evidence.model.ends_with(end)),
+            || [":cloud", "-cloud"].iter().any(|end| response.model.ends_with(end)),
         quantisation: details.get("quantization_level").present().map(|level| level.text().into()),
         repeat_penalty: parameter("repeat_penalty").and_then(|penalty| penalty.parse().ok()),
         ..Profile::of(&SERVER)
@@ -97,7 +97,7 @@ pub fn loaded(running: Json, model: &str) -> Loaded {
     }
 }
 
-/// Whether a prompt of `bytes`, of which `tokens` were read, shows the signs of a cut. Ollama cuts to the
+/// Whether a prompt of `bytes`, of which `tokens` were read, shows the fingerprints of a cut. Ollama cuts to the
 /// window, and since 0.30.11 to a few tokens more than half of it.
 pub fn looks_cut(bytes: usize, tokens: u64, window: u64) -> bool {
     let just_over_half = window / 2..=window / 2 + (window / 64).min(16);

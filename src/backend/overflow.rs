@@ -1,7 +1,7 @@
 //! Tells that an error is about a full window, in whatever words, and finds its numbers.
 
+use crate::conversation::Overflow;
 use crate::json::Json;
-use crate::model::Overflow;
 
 /// What servers call the window, or the prompt's size.
 const SIZES: &[&str] = &[

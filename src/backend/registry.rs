@@ -3,7 +3,7 @@
 use super::server::{Profile, Quirks, Server};
 use super::{groq, llama_cpp_python, llama_server, lm_studio, mlx_lm, ollama, sglang, tgi, vllm};
 
-/// Of two that show the same sign the first wins, so a server stands before one that it imitates.
+/// Of two that show the same fingerprint the first wins, so a server stands before one that it imitates.
 pub static SERVERS: &[&Server] = &[
     &llama_server::SERVER,
     &sglang::SERVER,

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::rung::Rung;
+use super::fallback::Fallback;
+use crate::conversation::{Dialect, Overflow, ThinkingControl};
 use crate::json::Json;
-use crate::model::{Dialect, Overflow, ThinkingControl};
 
 pub struct Server {
     /// The name that `doctor` prints.
     pub name: &'static str,
     /// How it answers the routes that tell servers apart.
-    pub signs: &'static [(Probe, Sign)],
+    pub fingerprints: &'static [(Probe, Fingerprint)],
     pub quirks: Quirks,
     /// Words in its errors, in lower case, and what they mean.
-    pub errors: &'static [(&'static str, Fault)],
+    pub errors: &'static [(&'static str, ErrorClass)],
     /// The prefix of the routes that are its own invention.
     pub own_routes: Option<&'static str>,
     /// The `Server` header of one that closes a connection after a stream without saying so.
@@ -49,7 +49,7 @@ pub struct Quirks {
     /// Its `/v1/completions` stops after a few tokens unless it is given a number.
     pub needs_max_tokens: bool,
     /// A route that it serves too poorly to be used.
-    pub poor_route: Option<&'static str>,
+    pub unsupported_route: Option<&'static str>,
 }
 
 /// The routes that tell servers apart, in the order in which they are asked.
@@ -60,17 +60,17 @@ pub enum Probe {
     Models,
 }
 
-pub type Sign = fn(&Evidence) -> Option<Recognition>;
+pub type Fingerprint = fn(&ProbeResponse) -> Option<Detection>;
 
 /// A probe's successful answer.
-pub struct Evidence<'a> {
+pub struct ProbeResponse<'a> {
     pub body: Json<'a>,
     pub model: &'a str,
     /// What the server said of a route that it lacks, if it has been asked for one.
     pub not_found: &'a str,
 }
 
-pub enum Recognition {
+pub enum Detection {
     Known(Profile),
     /// The server must load the model before it can say more, which it does at this target.
     AskAgain(String),
@@ -78,17 +78,17 @@ pub enum Recognition {
 
 /// What a backend's error means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ErrorClass {
     MissingRoute,
-    /// It refuses something that this rung takes away.
-    Needs(Rung),
+    /// It refuses something that this fallback takes away.
+    Needs(Fallback),
     /// It may be the schema that the reply was to fit that it does not take.
     ReplySchema,
     /// Its parser could not read what the model wrote.
     Parser,
     Overflow(Overflow),
     /// It could not load the model.
-    Unloadable,
+    ModelLoadFailed,
     /// It has nothing to do with the request's shape, so no other shape is tried.
     Final,
     Other,
@@ -128,10 +128,10 @@ pub struct Profile {
 }
 
 impl Server {
-    /// A server with no sign and no quirk, for the others to start from.
+    /// A server with no fingerprint and no quirk, for the others to start from.
     pub const GENERIC: Self = Self {
         name: "openai-compatible",
-        signs: &[],
+        fingerprints: &[],
         quirks: Quirks::NONE,
         errors: &[],
         own_routes: None,
@@ -155,30 +155,30 @@ impl Quirks {
         cuts_prompts: false,
         renames_reasoning: false,
         needs_max_tokens: false,
-        poor_route: None,
+        unsupported_route: None,
     };
     /// What the servers that people run themselves have in common.
     pub const SELF_HOSTED: Self =
         Self { dialect: Dialect::LOCAL, is_self_hosted: true, takes_only_functions: true, ..Self::NONE };
 }
 
-impl Fault {
+impl ErrorClass {
     /// The class of error, for a log that must not quote the backend.
     pub fn description(self) -> &'static str {
         match self {
             Self::MissingRoute => "it lacks the route",
-            Self::Needs(Rung::PlainMessages | Rung::Alternating) => {
+            Self::Needs(Fallback::SimpleMessages | Fallback::Alternating) => {
                 "it does not take this sequence of messages"
             }
-            Self::Needs(Rung::PlainTools) => "it does not take these tool schemas",
-            Self::Needs(Rung::Prompt) => "it does not take tools",
-            Self::Needs(Rung::NoSystem) => "it does not take a system message",
+            Self::Needs(Fallback::SimpleTools) => "it does not take these tool schemas",
+            Self::Needs(Fallback::Prompt) => "it does not take tools",
+            Self::Needs(Fallback::NoSystem) => "it does not take a system message",
             Self::ReplySchema => "it does not take a schema",
             Self::Parser => "its parser could not read the model's reply",
             Self::Overflow(_) => "the prompt does not fit the context window",
-            Self::Unloadable => "it could not load the model",
+            Self::ModelLoadFailed => "it could not load the model",
             Self::Final => "an error that no other form of the request would cure",
-            Self::Other => "an error that the proxy does not recognise",
+            Self::Other => "an error that the proxy does not detect",
         }
     }
 }
@@ -220,7 +220,7 @@ impl Profile {
     }
 
     pub fn is_recognised(&self) -> bool {
-        !self.server.signs.is_empty()
+        !self.server.fingerprints.is_empty()
     }
 
     /// Whether prompt mode leaves the backend's parser on.
@@ -228,8 +228,8 @@ impl Profile {
         self.has_own_parser || self.server.quirks.always_parses
     }
 
-    pub fn known(self) -> Option<Recognition> {
-        Some(Recognition::Known(self))
+    pub fn known(self) -> Option<Detection> {
+        Some(Detection::Known(self))
     }
 }
 

@@ -1,28 +1,28 @@
 //! SGLang. It imitates Ollama's routes, but those ignore tools, formats and long replies.
 
 use super::models::by_entry;
-use super::server::{Evidence, Probe, Profile, Quirks, Recognition, Server};
-use crate::model::{Dialect, ThinkingControl};
+use super::server::{Detection, Probe, ProbeResponse, Profile, Quirks, Server};
+use crate::conversation::{Dialect, ThinkingControl};
 
 pub static SERVER: Server = Server {
     name: "sglang",
-    signs: &[
+    fingerprints: &[
         (Probe::Show, by_show),
-        (Probe::Models, |evidence| by_entry(&SERVER, evidence, |entry| entry.get("owned_by").is("sglang"))),
+        (Probe::Models, |response| by_entry(&SERVER, response, |entry| entry.get("owned_by").is("sglang"))),
     ],
     quirks: Quirks {
         dialect: Dialect { thinking: ThinkingControl::Template, ..Dialect::LOCAL },
         takes_only_functions: false,
         needs_max_tokens: true,
-        poor_route: Some("/api/chat"),
+        unsupported_route: Some("/api/chat"),
         ..Quirks::SELF_HOSTED
     },
     window_setting: "--context-length 32768",
     ..Server::GENERIC
 };
 
-fn by_show(evidence: &Evidence) -> Option<Recognition> {
-    let [details, info] = evidence.body.pick(["details", "model_info"]);
+fn by_show(response: &ProbeResponse) -> Option<Detection> {
+    let [details, info] = response.body.pick(["details", "model_info"]);
     if !details.get("format").is("sglang") {
         return None;
     }

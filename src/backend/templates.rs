@@ -1,16 +1,16 @@
 //! The words in which chat templates refuse a conversation. Any server may pass them on.
 
-use super::rung::Rung;
-use super::server::Fault;
+use super::fallback::Fallback;
+use super::server::ErrorClass;
 
-pub const ERRORS: &[(&str, Fault)] = &[
+pub const ERRORS: &[(&str, ErrorClass)] = &[
     // Qwen 3.5 and later.
-    ("must be at the beginning", Fault::Needs(Rung::PlainMessages)),
-    ("unexpected message role", Fault::Needs(Rung::PlainMessages)),
+    ("must be at the beginning", ErrorClass::Needs(Fallback::SimpleMessages)),
+    ("unexpected message role", ErrorClass::Needs(Fallback::SimpleMessages)),
     // Mistral, Gemma and Llama 2.
-    ("must alternate", Fault::Needs(Rung::Alternating)),
-    ("after role 'tool'", Fault::Needs(Rung::Alternating)),
-    ("tool call ids should be", Fault::Needs(Rung::PlainMessages)),
+    ("must alternate", ErrorClass::Needs(Fallback::Alternating)),
+    ("after role 'tool'", ErrorClass::Needs(Fallback::Alternating)),
+    ("tool call ids should be", ErrorClass::Needs(Fallback::SimpleMessages)),
     // Gemma 1 and 2.
-    ("system role not supported", Fault::Needs(Rung::NoSystem)),
+    ("system role not supported", ErrorClass::Needs(Fallback::NoSystem)),
 ];

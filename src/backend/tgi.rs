@@ -2,21 +2,17 @@
 
 use super::models::by_entry;
 use super::server::{Probe, Quirks, Server};
-use crate::model::{Dialect, SchemaSpelling, ThinkingControl};
+use crate::conversation::{Dialect, SchemaFormat, ThinkingControl};
 
 pub static SERVER: Server = Server {
     name: "tgi",
-    signs: &[(Probe::Models, |evidence| {
-        by_entry(&SERVER, evidence, |entry| {
+    fingerprints: &[(Probe::Models, |response| {
+        by_entry(&SERVER, response, |entry| {
             entry.get("id").is_string() && entry.get("owned_by") == entry.get("id")
         })
     })],
     quirks: Quirks {
-        dialect: Dialect {
-            schema: SchemaSpelling::Value,
-            thinking: ThinkingControl::None,
-            ..Dialect::OPENAI
-        },
+        dialect: Dialect { schema: SchemaFormat::Value, thinking: ThinkingControl::None, ..Dialect::OPENAI },
         ..Quirks::SELF_HOSTED
     },
     window_setting: "--max-total-tokens 32768",

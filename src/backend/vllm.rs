@@ -1,14 +1,14 @@
 //! vLLM.
 
+use super::fallback::Fallback;
 use super::models::by_entry;
-use super::rung::Rung;
-use super::server::{Fault, Probe, Quirks, Server};
-use crate::model::{Dialect, ThinkingControl};
+use super::server::{ErrorClass, Probe, Quirks, Server};
+use crate::conversation::{Dialect, ThinkingControl};
 
 pub static SERVER: Server = Server {
     name: "vllm",
-    signs: &[(Probe::Models, |evidence| {
-        by_entry(&SERVER, evidence, |entry| entry.get("owned_by").is("vllm"))
+    fingerprints: &[(Probe::Models, |response| {
+        by_entry(&SERVER, response, |entry| entry.get("owned_by").is("vllm"))
     })],
     quirks: Quirks {
         // Newer releases read the first key, and older ones the second.
@@ -22,8 +22,8 @@ pub static SERVER: Server = Server {
         ..Quirks::SELF_HOSTED
     },
     errors: &[
-        ("requires --enable-auto-tool-choice", Fault::Needs(Rung::Prompt)),
-        ("requires --tool-call-parser", Fault::Needs(Rung::Prompt)),
+        ("requires --enable-auto-tool-choice", ErrorClass::Needs(Fallback::Prompt)),
+        ("requires --tool-call-parser", ErrorClass::Needs(Fallback::Prompt)),
     ],
     window_setting: "--max-model-len 32768",
     ..Server::GENERIC

@@ -10,8 +10,8 @@ use http::{HeaderMap, StatusCode};
 use super::print;
 use super::serve::{self, client_of, handle_in_background, in_background};
 use crate::config::{Config, Upstream};
+use crate::conversation::{Delta, Event, Finish, Ids, Message, Tool, Usage};
 use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{Delta, Event, Finish, Ids, Message, Tool, Usage};
 use crate::proxy::{self, Proxy};
 use crate::turn::Api;
 use crate::wire::{self, Collector, ReplyInfo};
@@ -82,21 +82,21 @@ async fn answer(request: Request) -> Response {
     let body = String::from_utf8_lossy(&body);
     let fields = Object::of(Json::new(&body));
     let request = wire.read_request(&fields);
-    let (outline, seed) = (&request.outline, proxy::seed());
-    let text = script(&request.messages, &outline.tools);
+    let (summary, seed) = (&request.summary, proxy::seed());
+    let text = script(&request.messages, &summary.tools);
 
     let info = ReplyInfo {
         request: body.to_string().into(),
-        model: outline.model.to_string(),
+        model: summary.model.to_string(),
         is_legacy: false,
-        wants_usage: outline.wants_usage,
+        wants_usage: summary.wants_usage,
         max_tokens: None,
         is_rewritten: false,
         ids: Ids::from_seed(seed.random),
         created: seed.time,
     };
     let mut encoder =
-        if outline.is_streamed { wire.encoder(info) } else { Box::new(Collector::new(wire, info)) };
+        if summary.is_streamed { wire.encoder(info) } else { Box::new(Collector::new(wire, info)) };
     let mut out = Vec::new();
     text.split_inclusive([' ', '_']).for_each(|token| encoder.write(&Event::text(token), &mut out));
     let ending = Event::of(Delta { finish: Some(Finish::Stop), ..Delta::default() });
@@ -111,7 +111,7 @@ async fn answer(request: Request) -> Response {
     (
         [(
             CONTENT_TYPE,
-            if outline.is_streamed { wire.framing().content_type() } else { "application/json" },
+            if summary.is_streamed { wire.framing().content_type() } else { "application/json" },
         )],
         out,
     )

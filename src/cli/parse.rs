@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::backend::Recall;
+use crate::backend::Cached;
 use crate::config::Config;
 use crate::extract::{Ending, Rejection, Split};
 use crate::json::{Json, Object, array, object};
@@ -83,23 +83,23 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let ending = if is_cut { Ending::Length } else { Ending::Stop };
     let wire = wire::for_request(Json::new(&request));
     let turn = Turn::new(wire, request.into_bytes(), proxy::seed(), |model| {
-        let mut policy = config.policy(model);
+        let mut policy = config.settings_for(model);
         policy.tools.reasoning = policy.tools.reasoning.or(options.reasoning.then_some(Split::All));
-        (policy, Recall::default())
+        (policy, Cached::default())
     });
     let turn = turn.map_err(|_| "the tools are not a JSON object")?;
     let extraction = turn.extract(&reply, ending);
     let call = |call: crate::extract::Call| {
         let (delivered, mends, faults) = turn.inspect(&call);
-        let is_text = delivered.head.kind == crate::model::ToolKind::Custom;
+        let is_text = delivered.header.kind == crate::conversation::ToolKind::Custom;
         let arguments = if is_text {
             crate::json::Raw::from(&*delivered.arguments).0.into()
         } else {
             delivered.arguments
         };
         Call {
-            name: delivered.head.name,
-            namespace: delivered.head.namespace,
+            name: delivered.header.name,
+            namespace: delivered.header.namespace,
             arguments: RawValue::from_string(arguments).ok(),
             format: call.format,
             repairs: call.repairs.iter().map(|repair| repair.name()).chain(mends).collect(),

@@ -16,7 +16,7 @@ pub const QUICK: Duration = Duration::from_secs(10);
 /// The headers of a request that the proxy makes for itself.
 pub fn own_headers(client: &Client) -> HeaderMap {
     let mut headers = HeaderMap::new();
-    client.sign(&mut headers, "");
+    client.set_credentials(&mut headers, "");
     headers
 }
 
@@ -67,7 +67,8 @@ pub struct Window {
 
 pub fn window(config: &Config, model: &str, profile: &Profile) -> Option<Window> {
     let own = profile.loaded.window().or(profile.window);
-    let may_raise = profile.loaded != Loaded::Unknown && config.policy(model).tools.mode != Mode::Native;
+    let may_raise =
+        profile.loaded != Loaded::Unknown && config.settings_for(model).tools.mode != Mode::Native;
     let cap = Some(config.max_context as u64).filter(|cap| may_raise && *cap > 0);
     let tokens = own.max(cap).or(profile.model_length.filter(|_| profile.is_remote))?;
     Some(match profile.model_length {

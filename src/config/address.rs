@@ -93,7 +93,7 @@ impl Upstream {
     }
 
     /// Whether it is on this machine or a private network, as far as its address or name shows.
-    pub fn is_nearby(&self) -> bool {
+    pub fn is_local(&self) -> bool {
         match self.address.map(|address| address.ip().to_canonical()) {
             // Tailscale and other private networks use 100.64.0.0/10.
             Some(IpAddr::V4(ip)) => {

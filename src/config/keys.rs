@@ -68,7 +68,7 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "limits.shutdown_timeout": config.limits.shutdown_timeout => input.duration()?,
     "log.format": config.log.is_json => input.choice(&[("text", false), ("json", true)])?,
     "log.level": config.log.level => input.choice(&LEVELS)?,
-    "log.content": config.log.has_content => input.switch()?,
+    "log.content": config.log.content => input.switch()?,
 };
 
 static WEB_KEYS: &[(&str, Setter<web::Settings>)] = keys! { |web, input|

@@ -16,7 +16,7 @@ use models::Models;
 use value::Input;
 
 use crate::secret::Secret;
-use crate::turn::{Api, Policy, WebPolicy};
+use crate::turn::{Api, Settings, WebSettings};
 use crate::web;
 
 const PREFIX: &str = "TOOLCALL_PROXY_";
@@ -74,7 +74,7 @@ pub struct Limits {
 pub struct Log {
     pub is_json: bool,
     pub level: tracing::Level,
-    pub has_content: bool,
+    pub content: bool,
 }
 
 impl Default for Config {
@@ -104,7 +104,7 @@ impl Default for Config {
                 write_timeout: Duration::from_secs(600),
                 shutdown_timeout: Duration::from_secs(25),
             },
-            log: Log { is_json: false, level: tracing::Level::INFO, has_content: false },
+            log: Log { is_json: false, level: tracing::Level::INFO, content: false },
             web: None,
         }
     }
@@ -186,20 +186,20 @@ impl Config {
             || self.web.as_ref().is_some_and(web::Settings::spends_key)
     }
 
-    pub fn policy(&self, model: &str) -> Policy {
-        let mut tools = self.models.policy(model);
+    pub fn settings_for(&self, model: &str) -> Settings {
+        let mut tools = self.models.settings_for(model);
         tools.options.held_bytes = self.limits.held_bytes;
         let web = self
             .web
             .as_ref()
-            .map(|web| WebPolicy { is_always_offered: web.is_always_offered, max_rounds: web.max_rounds });
-        Policy {
+            .map(|web| WebSettings { is_always_offered: web.is_always_offered, max_rounds: web.max_rounds });
+        Settings {
             tools,
             web,
             api: self.api,
             max_context: self.max_context as u64,
-            is_nearby: self.upstream.is_nearby(),
-            keeps_content: self.log.has_content,
+            is_local: self.upstream.is_local(),
+            keeps_content: self.log.content,
             frame_bytes: self.limits.frame_bytes,
             reply_bytes: self.limits.reply_bytes,
         }

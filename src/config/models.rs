@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::keys::{self, Setter, keys};
 use super::value::Input;
 use crate::extract::{Split, UnknownNames, Untagged};
-use crate::turn::{Mode, Retries, ToolPolicy, WithoutTools};
+use crate::turn::{Mode, Retries, ToolSettings, WithoutTools};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Models {
@@ -109,30 +109,30 @@ impl Models {
     }
 
     /// An entry applies if it matches the model that was asked for, or the one that is sent in its place.
-    pub fn policy(&self, asked: &str) -> ToolPolicy {
+    pub fn settings_for(&self, asked: &str) -> ToolSettings {
         let policy = self.policy_for(&[asked]);
         match policy.model {
-            Some(sent) => ToolPolicy { model: Some(sent.clone()), ..self.policy_for(&[asked, &sent]) },
+            Some(sent) => ToolSettings { model: Some(sent.clone()), ..self.policy_for(&[asked, &sent]) },
             None => policy,
         }
     }
 
     /// Where several entries match and set the same key, the first wins.
-    fn policy_for(&self, models: &[&str]) -> ToolPolicy {
+    fn policy_for(&self, models: &[&str]) -> ToolSettings {
         let models: Vec<_> = models.iter().map(|model| model.to_lowercase()).collect();
         let matches = |entry: &&Entry| {
             entry.patterns.iter().any(|pattern| models.iter().any(|model| is_match(pattern, model)))
         };
         let [built_in, entries] = [&self.built_in, &self.entries]
             .map(|entries| entries.iter().rev().filter(matches).map(|entry| &entry.overrides));
-        let mut policy = ToolPolicy::default();
+        let mut policy = ToolSettings::default();
         built_in.chain([&self.all]).chain(entries).for_each(|overrides| overrides.apply(&mut policy));
         policy
     }
 }
 
 impl Overrides {
-    fn apply(&self, policy: &mut ToolPolicy) {
+    fn apply(&self, policy: &mut ToolSettings) {
         policy.model = self.model.clone().or(policy.model.take());
         policy.mode = self.mode.unwrap_or(policy.mode);
         policy.options.unknown_names = self.unknown_names.unwrap_or(policy.options.unknown_names);

@@ -21,7 +21,7 @@ fn uncommented() -> String {
 #[test]
 fn the_shipped_file_holds_the_defaults() {
     let (shipped, default) = (load(SHIPPED, &[], &[]).unwrap(), Config::default());
-    assert_eq!(shipped.policy("any").tools, default.policy("any").tools);
+    assert_eq!(shipped.settings_for("any").tools, default.settings_for("any").tools);
     assert_eq!(Config { models: default.models.clone(), ..shipped }, default);
 
     let readable: Vec<_> =
@@ -62,7 +62,7 @@ fn settings_work_as_people_type_them() {
     for bytes in [text.as_bytes(), &utf16] {
         let config = load(bytes, &[("TOOLCALL_PROXY_ACCESS_API_KEYS", "a, b,")], &[]).unwrap();
         assert_eq!(
-            (config.listen.to_string(), config.policy("m").tools.mode),
+            (config.listen.to_string(), config.settings_for("m").tools.mode),
             ("127.0.0.1:80".into(), Mode::Prompt)
         );
         assert_eq!((config.limits.request_bytes, config.limits.body_timeout.as_secs()), (64_000_000, 5));
@@ -237,10 +237,11 @@ fn a_likely_mistake_is_refused_with_its_fix() {
 fn the_first_matching_entry_beats_tools_which_beats_the_built_in_tuning() {
     let text = "[tools]\nretries = 1\n[[models]]\nmatch = 'Qwen*:*b'\nretries = 2\n[[models]]\nmatch = ['qwen*', 'phi']\nretries = 3";
     let config = load(text, &[], &[]).unwrap();
-    let retries = ["qwen3:8B", "qwen3", "phi:latest", "phi4"].map(|model| config.policy(model).tools.retries);
+    let retries =
+        ["qwen3:8B", "qwen3", "phi:latest", "phi4"].map(|model| config.settings_for(model).tools.retries);
     assert_eq!(retries, [2, 3, 3, 1].map(crate::turn::Retries::Count));
 
-    let wording = |text, model| load(text, &[], &[]).unwrap().policy(model).tools.wording;
+    let wording = |text, model| load(text, &[], &[]).unwrap().settings_for(model).tools.wording;
     assert!(
         wording("", "smollm2:1.7b").after_results.is_some() && wording("", "qwen3") == Default::default()
     );

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::escape::Escaped;
-use crate::model::{Message, Part, Role, Unsupported};
+use crate::conversation::{Message, Part, Role, Unsupported};
 
 /// The token that ends a turn, at which the backend must stop.
 pub const END: &str = "<|im_end|>";

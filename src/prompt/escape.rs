@@ -9,8 +9,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::conversation::{Message, Part};
 use crate::json::respace;
-use crate::model::{Message, Part};
 
 const CARET: char = '\u{2038}';
 const LONGEST_MARKER: usize = 64;
@@ -114,7 +114,7 @@ impl Escaped {
             match part {
                 Part::Text(text) if has_any_caret(text.json().raw()) => {
                     let escaped = self.escape_where(&text.decoded(), |_, _| false).into_owned();
-                    (*part, has_changed) = (Part::said(&escaped), true);
+                    (*part, has_changed) = (Part::from_text(&escaped), true);
                 }
                 Part::Call(call) if has_any_caret(&call.arguments) => {
                     let escaped = self.escape_where(&respace(&call.arguments, ""), |_, _| false).into_owned();

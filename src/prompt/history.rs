@@ -5,8 +5,8 @@ use std::mem::take;
 
 use super::escape::Escaped;
 use super::wording::Wording;
+use crate::conversation::{Message, Part, PastCall, Role, ToolResult, match_results};
 use crate::json::{self, Json, Raw, respace};
-use crate::model::{Message, Part, PastCall, Role, ToolResult, match_results};
 
 pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, escaped: &mut Escaped) -> Vec<Message<'a>> {
     let mut writer = Writer {
@@ -72,7 +72,7 @@ impl<'a> Writer<'a, '_> {
             } else if message.role == Role::Assistant
                 && let Some(words) = self.escaped_words(part)
             {
-                (*part, message.is_intact) = (Part::said(&words), false);
+                (*part, message.is_intact) = (Part::from_text(&words), false);
             }
         }
         let has_text = message.parts.iter().any(|part| matches!(part, Part::Text(_)));
@@ -122,12 +122,14 @@ impl<'a> Writer<'a, '_> {
                 Some(_) => "".into(),
                 None => result.name.clone(),
             };
-            parts.push(Part::said(&result_text(&name, &result, self.escaped)));
+            parts.push(Part::from_text(&result_text(&name, &result, self.escaped)));
             parts.extend(
                 result.content.into_iter().filter(|part| matches!(part, Part::Image(_) | Part::Opaque(_))),
             );
         }
-        parts.extend(self.wording.after_results(&self.question, self.escaped).map(|line| Part::said(&line)));
+        parts.extend(
+            self.wording.after_results(&self.question, self.escaped).map(|line| Part::from_text(&line)),
+        );
         parts.append(&mut rest);
         self.written.push(Message { source, ..Message::new(Role::User, parts) });
     }
@@ -140,7 +142,7 @@ fn append_call(parts: &mut Vec<Part>, call: &str) {
             text.push(if text.is_empty() || text.ends_in_blank() { "" } else { "\n" });
             text.push(call);
         }
-        _ => parts.push(Part::said(call)),
+        _ => parts.push(Part::from_text(call)),
     }
 }
 

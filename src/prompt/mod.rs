@@ -15,10 +15,10 @@ pub use wording::{
     ANSWER_NOW, CALL_NOW, IN_OPEN_QUOTATION, PARSER_FAILED, Wording, correction, inline_reasoning, not_run,
 };
 
-use crate::model::{Message, Part, Role, Text, Tool};
+use crate::conversation::{Message, Part, Role, Text, Tool};
 
 /// What the system message is to say about tools.
-pub struct Brief<'a> {
+pub struct PromptOptions<'a> {
     pub tools: &'a [Tool<'a>],
     pub must_call: bool,
     pub wants_one_call: bool,
@@ -29,17 +29,17 @@ pub struct Brief<'a> {
 /// Rewrites a conversation so that it holds only text, and whatever else the client attached.
 pub fn rewrite<'a>(
     history: Vec<Message<'a>>,
-    brief: &Brief,
+    options: &PromptOptions,
     wording: &Wording,
 ) -> (Vec<Message<'a>>, Escaped) {
-    let tools = tools::prompt(brief, wording);
+    let tools = tools::prompt(options, wording);
     let mut escaped = tools.escaped.clone();
     let mut history = history::as_text(history, wording, &mut escaped);
-    if brief.tools.is_empty() || history.is_empty() {
+    if options.tools.is_empty() || history.is_empty() {
         return (history, escaped);
     }
     if history.first().is_none_or(|first| first.role != Role::System) {
-        history.insert(0, Message::said(Role::System, brief.default_system.unwrap_or_default()));
+        history.insert(0, Message::from_text(Role::System, options.default_system.unwrap_or_default()));
     }
     let system = &mut history[0];
     let has_text = system.parts.iter().any(|part| matches!(part, Part::Text(text) if !text.is_empty()));

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::Tool;
+use crate::conversation::Tool;
 
 pub fn call_schema(tools: &[Tool]) -> String {
     let mut definitions = Map::new();

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::escape::Escaped;
-use super::{Brief, Wording};
+use super::{PromptOptions, Wording};
+use crate::conversation::{Text, Tool};
 use crate::json::{object, respace};
-use crate::model::{Text, Tool};
 
 const MAX_CACHED: usize = 8;
 const MAX_KEY_BYTES: usize = 512 << 10;
@@ -21,16 +21,16 @@ pub(super) struct ToolPrompt {
     pub escaped: Escaped,
 }
 
-pub(super) fn prompt(brief: &Brief, wording: &Wording) -> Arc<ToolPrompt> {
+pub(super) fn prompt(options: &PromptOptions, wording: &Wording) -> Arc<ToolPrompt> {
     let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = key(brief, wording);
+    let key = key(options, wording);
     if let Some((_, known)) = cache().iter().find(|(known, _)| *known == key) {
         return known.clone();
     }
     let mut escaped = Escaped::default();
     let signatures: Vec<_> =
-        brief.tools.iter().map(|tool| escaped.escape(&signature(tool)).into_owned()).collect();
-    let text = Text::new(&wording.tools(&signatures, brief.must_call, brief.wants_one_call));
+        options.tools.iter().map(|tool| escaped.escape(&signature(tool)).into_owned()).collect();
+    let text = Text::new(&wording.tools(&signatures, options.must_call, options.wants_one_call));
     let prompt = Arc::new(ToolPrompt { text, escaped });
     if key.len() <= MAX_KEY_BYTES {
         let mut cache = cache();
@@ -40,10 +40,10 @@ pub(super) fn prompt(brief: &Brief, wording: &Wording) -> Arc<ToolPrompt> {
     prompt
 }
 
-fn key(brief: &Brief, wording: &Wording) -> String {
-    let mut key = format!("{:?}", (brief.must_call, brief.wants_one_call, &wording.prompt));
-    key.reserve(brief.tools.iter().map(|tool| tool.fields.raw().len() + 96).sum());
-    for tool in brief.tools {
+fn key(options: &PromptOptions, wording: &Wording) -> String {
+    let mut key = format!("{:?}", (options.must_call, options.wants_one_call, &wording.prompt));
+    key.reserve(options.tools.iter().map(|tool| tool.fields.raw().len() + 96).sum());
+    for tool in options.tools {
         // With the lengths in it, no two lists give the same key.
         let (name, fields) = (tool.function_name(), tool.fields.raw());
         _ = write!(key, " {} {} {} {name}{fields}", tool.kind as u8, name.len(), fields.len());

@@ -13,7 +13,7 @@ use super::forward;
 use super::headers::API_KEY;
 use super::state::{Proxy, Ticket};
 use crate::config::Access;
-use crate::model::Error;
+use crate::conversation::Error;
 
 /// The schemes of desktop apps, which no web page can claim.
 const APP_SCHEMES: [&str; 5] = ["app", "file", "tauri", "vscode-webview", "vscode-file"];

@@ -12,9 +12,9 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
 use super::error;
-use crate::model::Error;
+use crate::conversation::Error;
 
-pub enum Fault {
+pub enum BodyError {
     TooLarge,
     Stalled,
     /// It is slow, and others wait for its room.
@@ -22,7 +22,7 @@ pub enum Fault {
     Broken(BoxError),
 }
 
-impl Fault {
+impl BodyError {
     pub fn of_backend(self, silence: Duration) -> Error {
         match self {
             Self::TooLarge => Error::backend(502, "the backend's reply is larger than limits.reply_bytes"),
@@ -47,7 +47,7 @@ impl Fault {
 }
 
 /// A body that is being read whole. Reading may be broken off and taken up again.
-pub struct Gathering<B> {
+pub struct BodyCollector<B> {
     pub source: B,
     pub bytes: Vec<u8>,
     limit: usize,
@@ -57,7 +57,7 @@ pub struct Gathering<B> {
     has_ended: bool,
 }
 
-impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Gathering<B> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> BodyCollector<B> {
     pub fn new(source: B, limit: usize, silence: Duration) -> Self {
         Self { source, bytes: Vec::new(), limit, silence, silent_since: None, has_ended: false }
     }
@@ -80,9 +80,9 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Gathering<B> {
     }
 
     /// Reads until it has `goal` bytes, or all. One that declares too large a size is refused unread.
-    pub async fn read_until(&mut self, goal: usize) -> Result<(), Fault> {
+    pub async fn read_until(&mut self, goal: usize) -> Result<(), BodyError> {
         if self.size() > Some(self.limit) {
-            return Err(Fault::TooLarge);
+            return Err(BodyError::TooLarge);
         }
         // A size is only a claim, so little is set aside on its word.
         if self.bytes.is_empty() && self.size() <= Some(1 << 20) {
@@ -90,13 +90,14 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Gathering<B> {
         }
         while !self.is_complete() && self.bytes.len() < goal {
             let deadline = *self.silent_since.get_or_insert_with(Instant::now) + self.silence;
-            let frame =
-                tokio::time::timeout_at(deadline, self.source.frame()).await.map_err(|_| Fault::Stalled)?;
+            let frame = tokio::time::timeout_at(deadline, self.source.frame())
+                .await
+                .map_err(|_| BodyError::Stalled)?;
             (self.silent_since, self.has_ended) = (None, frame.is_none());
-            let frame = frame.transpose().map_err(|cause| Fault::Broken(cause.into()))?;
+            let frame = frame.transpose().map_err(|cause| BodyError::Broken(cause.into()))?;
             let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
             if self.bytes.len() + data.len() > self.limit {
-                return Err(Fault::TooLarge);
+                return Err(BodyError::TooLarge);
             }
             self.bytes.extend_from_slice(&data);
         }
@@ -104,11 +105,11 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Gathering<B> {
     }
 }
 
-pub async fn read_all<B>(body: B, limit: usize, silence: Duration) -> Result<Vec<u8>, Fault>
+pub async fn read_all<B>(body: B, limit: usize, silence: Duration) -> Result<Vec<u8>, BodyError>
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
 {
-    let mut body = Gathering::new(body, limit, silence);
+    let mut body = BodyCollector::new(body, limit, silence);
     body.read_until(usize::MAX).await.map(|()| body.bytes)
 }
 
@@ -116,12 +117,12 @@ where
 pub const PIECE: usize = 64 << 10;
 
 /// A whole reply that goes out in pieces. What it keeps is dropped when it has.
-pub struct Pieces<K> {
+pub struct ChunkedBody<K> {
     pub rest: Bytes,
     pub _kept: K,
 }
 
-impl<K: Unpin> Body for Pieces<K> {
+impl<K: Unpin> Body for ChunkedBody<K> {
     type Data = Bytes;
     type Error = Infallible;
 
@@ -142,7 +143,7 @@ pub async fn discard(mut body: axum::body::Body) {
 }
 
 /// A body that passes through, and fails once its source has kept it waiting too long.
-pub struct Watched<B, F> {
+pub struct IdleTimeoutBody<B, F> {
     source: B,
     limit: Duration,
     stalled: fn(Duration) -> Error,
@@ -153,13 +154,13 @@ pub struct Watched<B, F> {
     on_progress: F,
 }
 
-impl<B, F> Watched<B, F> {
+impl<B, F> IdleTimeoutBody<B, F> {
     pub fn new(source: B, limit: Duration, stalled: fn(Duration) -> Error, on_progress: F) -> Self {
         Self { source, limit, stalled, timer: None, is_waiting: false, on_progress }
     }
 }
 
-impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin, F: Fn() + Unpin> Body for Watched<B, F> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin, F: Fn() + Unpin> Body for IdleTimeoutBody<B, F> {
     type Data = Bytes;
     type Error = BoxError;
 

@@ -1,8 +1,8 @@
 //! `limits.memory_bytes`: one budget for what all requests and replies hold.
 //!
-//! It has lanes, so that no one waits for a kind of holder that may be waiting for it. A request takes its
+//! It has pools, so that no one waits for a kind of holder that may be waiting for it. A request takes its
 //! whole share at once, so those that are half read cannot lock each other out. A reply grows, so one reply at
-//! a time may overdraw its lane, and that one can always finish.
+//! a time may overdraw its pool, and that one can always finish.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -21,35 +21,35 @@ const UNIT: usize = 1024;
 
 pub struct Budget {
     /// Small requests have room of their own, so that large ones cannot keep them waiting.
-    small: Lane,
+    small: Pool,
     /// For the starts of requests whose size is unknown.
-    starts: Lane,
-    large: Lane,
-    replies: Lane,
+    starts: Pool,
+    large: Pool,
+    replies: Pool,
     overdraft: Arc<Semaphore>,
     waiting: AtomicUsize,
 }
 
 /// Its waiters are served first come, first served.
-struct Lane {
+struct Pool {
     permits: Arc<Semaphore>,
     size: u32,
 }
 
 /// Room in the budget, which is given back when this is dropped.
 #[derive(Default)]
-pub struct Share {
+pub struct Reservation {
     permit: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
 }
 
-impl Lane {
+impl Pool {
     fn new(bytes: usize) -> Self {
         let size = (bytes / UNIT).clamp(1, 1 << 28);
         Self { permits: Semaphore::new(size).into(), size: size as u32 }
     }
 
-    /// What is too large for the lane takes all of it, and so runs alone.
+    /// What is too large for the pool takes all of it, and so runs alone.
     fn cost(&self, bytes: usize) -> u32 {
         u32::try_from(bytes.div_ceil(UNIT)).map_or(self.size, |cost| cost.min(self.size))
     }
@@ -66,7 +66,7 @@ impl Lane {
 impl Budget {
     pub fn new(bytes: usize) -> Self {
         let [small, starts, large, replies] =
-            [2, 1, 9, 4].map(|sixteenths| Lane::new(bytes / 16 * sixteenths));
+            [2, 1, 9, 4].map(|sixteenths| Pool::new(bytes / 16 * sixteenths));
         Self {
             small,
             starts,
@@ -84,7 +84,7 @@ impl Budget {
 
     /// Ends every request's wait, with no room given.
     pub fn close(&self) {
-        [&self.small, &self.starts, &self.large].iter().for_each(|lane| lane.permits.close());
+        [&self.small, &self.starts, &self.large].iter().for_each(|pool| pool.permits.close());
     }
 
     pub fn is_closed(&self) -> bool {
@@ -95,23 +95,23 @@ impl Budget {
         self.waiting.load(Ordering::Relaxed) > 0
     }
 
-    /// Room for a whole request. A small one may use the large ones' lane while none of them waits.
-    pub async fn request(&self, bytes: usize) -> Share {
+    /// Room for a whole request. A small one may use the large ones' pool while none of them waits.
+    pub async fn request(&self, bytes: usize) -> Reservation {
         let cost = bytes.saturating_mul(REQUEST_COPIES);
-        let lane = if bytes <= self.small_bytes() { &self.small } else { &self.large };
-        match lane.try_take(cost).or_else(|| self.large.try_take(cost)) {
-            Some(permit) => Share { permit: Some(permit), overdraft: None },
-            None => self.wait(lane, cost).await,
+        let pool = if bytes <= self.small_bytes() { &self.small } else { &self.large };
+        match pool.try_take(cost).or_else(|| self.large.try_take(cost)) {
+            Some(permit) => Reservation { permit: Some(permit), overdraft: None },
+            None => self.wait(pool, cost).await,
         }
     }
 
     /// Room for the start of a request whose size is unknown. Its holder may go on to wait for the large
-    /// lane, so it must have no part of that.
-    pub async fn start_of_request(&self) -> Share {
+    /// pool, so it must have no part of that.
+    pub async fn start_of_request(&self) -> Reservation {
         self.wait(&self.starts, self.small_bytes() * REQUEST_COPIES).await
     }
 
-    async fn wait(&self, lane: &Lane, cost: usize) -> Share {
+    async fn wait(&self, pool: &Pool, cost: usize) -> Reservation {
         struct Waiter<'a>(&'a AtomicUsize);
         impl Drop for Waiter<'_> {
             fn drop(&mut self) {
@@ -120,11 +120,11 @@ impl Budget {
         }
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let _waiter = Waiter(&self.waiting);
-        Share { permit: lane.take(cost).await, overdraft: None }
+        Reservation { permit: pool.take(cost).await, overdraft: None }
     }
 
     /// Waits until a reply's `share` has room for it to hold `bytes`.
-    pub async fn grow_reply(&self, share: &mut Share, bytes: usize) {
+    pub async fn grow_reply(&self, share: &mut Reservation, bytes: usize) {
         let taken = share.permit.as_ref().map_or(0, |permit| permit.num_permits() * UNIT);
         let missing = bytes.saturating_sub(FREE_BYTES).saturating_mul(REPLY_COPIES).saturating_sub(taken);
         if missing == 0 || share.overdraft.is_some() {
@@ -141,7 +141,7 @@ impl Budget {
     }
 }
 
-impl Share {
+impl Reservation {
     /// Gives back what a request of this size does not need.
     pub fn shrink_to_request(&mut self, bytes: usize) {
         if let Some(permit) = &mut self.permit {
@@ -178,8 +178,8 @@ mod tests {
     #[test]
     fn one_of_the_replies_that_fill_their_lane_can_always_go_on() {
         let budget = Budget::new(24 * MIB);
-        let (mut one, mut other) = (Share::default(), Share::default());
-        let grows = |share: &mut Share, bytes| budget.grow_reply(share, bytes).now_or_never().is_some();
+        let (mut one, mut other) = (Reservation::default(), Reservation::default());
+        let grows = |share: &mut Reservation, bytes| budget.grow_reply(share, bytes).now_or_never().is_some();
         assert!(grows(&mut one, MIB) && grows(&mut other, MIB));
         assert!(grows(&mut one, 50 * MIB) && !grows(&mut other, 2 * MIB));
         drop(one);

@@ -23,7 +23,7 @@ use super::headers::{self, API_KEY};
 use super::redact;
 use crate::backend::SERVERS;
 use crate::config::{Config, Limits, Upstream};
-use crate::model::{Error, ErrorKind};
+use crate::conversation::{Error, ErrorKind};
 use crate::secret::{Redactor, Secret};
 
 /// llama-server closes an idle connection after five seconds, so we drop ours first.
@@ -85,7 +85,7 @@ impl Client {
     }
 
     /// Puts the proxy's own credentials, if it has any, in place of the client's.
-    pub fn sign(&self, headers: &mut HeaderMap, path: &str) {
+    pub fn set_credentials(&self, headers: &mut HeaderMap, path: &str) {
         headers::drop_hop_by_hop(headers);
         let bearer = self.0.key.as_ref().map(|key| key.header("Bearer "));
         if let Some(authorization) = bearer.or_else(|| Some(self.0.upstream.login.as_ref()?.header(""))) {

@@ -7,7 +7,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 
 use super::metrics::Metrics;
-use crate::model::{Error, ErrorKind};
+use crate::conversation::{Error, ErrorKind};
 use crate::wire::Wire;
 
 pub fn no_key() -> Error {

@@ -12,15 +12,15 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response};
 use tokio::time::Instant;
 
-use super::body::{Fault, Gathering};
-use super::budget::{FREE_BYTES, Share};
+use super::body::{BodyCollector, BodyError};
+use super::budget::{FREE_BYTES, Reservation};
 use super::client::ReplyBody;
 use super::heavy::offload;
 use super::state::{Proxy, Ticket};
 use super::status::Finished;
 use super::{error, headers, log};
-use crate::backend::{Lesson, Profile};
-use crate::model::Error;
+use crate::backend::{Observation, Profile};
+use crate::conversation::Error;
 use crate::turn::{Action, Input, Turn};
 use crate::wire::BackendWire;
 
@@ -37,8 +37,8 @@ pub struct Exchange {
     headers: HeaderMap,
     query: Option<String>,
     pub request_bytes: usize,
-    _request_share: Share,
-    reply_share: tokio::sync::Mutex<Share>,
+    _request_share: Reservation,
+    reply_share: tokio::sync::Mutex<Reservation>,
     /// Set at shutdown, when the driver is woken.
     is_stopped: AtomicBool,
     driver: AtomicWaker,
@@ -51,7 +51,7 @@ impl Exchange {
         proxy: Arc<Proxy>,
         turn: Turn,
         head: Parts,
-        (request_bytes, share): (usize, Share),
+        (request_bytes, share): (usize, Reservation),
         ticket: Ticket,
     ) -> Arc<Self> {
         // The client's values are slices of the connection's read buffer, which copies let it reuse.
@@ -65,7 +65,7 @@ impl Exchange {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let query = head.uri.query().map(str::to_owned);
         Arc::new_cyclic(|this| Self {
-            key: proxy.history.begin(this.clone()),
+            key: proxy.recent_turns.begin(this.clone()),
             first_byte: OnceLock::new(),
             proxy,
             ticket,
@@ -95,11 +95,11 @@ impl Exchange {
     pub fn advance(&self, input: Input, out: &mut Vec<u8>) -> Action {
         let mut turn = self.turn();
         let action = turn.advance(input, out);
-        for lesson in turn.take_lessons() {
-            if let Lesson::Window(Some(tokens)) = lesson {
+        for observation in turn.take_lessons() {
+            if let Observation::Window(Some(tokens)) = observation {
                 log::raised_window(&self.ticket.id, &turn.record().model, tokens);
             }
-            self.proxy.memory().learn(lesson, &turn.record().model, std::time::Instant::now());
+            self.proxy.memory().record(observation, &turn.record().model, std::time::Instant::now());
         }
         action
     }
@@ -134,10 +134,10 @@ impl Exchange {
     }
 
     /// Reads a whole answer, as fast as the budget has room for it.
-    pub async fn read_body(&self, body: ReplyBody) -> Result<Vec<u8>, Fault> {
+    pub async fn read_body(&self, body: ReplyBody) -> Result<Vec<u8>, BodyError> {
         let limits = &self.proxy.config.limits;
         let (mut body, mut goal) =
-            (Gathering::new(body, limits.reply_bytes, limits.silence_timeout), FREE_BYTES);
+            (BodyCollector::new(body, limits.reply_bytes, limits.silence_timeout), FREE_BYTES);
         while !body.is_complete() {
             self.make_room(goal).await;
             body.read_until(goal).await?;
@@ -198,6 +198,6 @@ impl Drop for Exchange {
             first_byte: self.first_byte.get().map(|time| *time - self.started),
             record: turn.take_record(),
         };
-        self.proxy.history.end(self.key, finished);
+        self.proxy.recent_turns.end(self.key, finished);
     }
 }

@@ -8,11 +8,11 @@ use axum::response::Response;
 use http::request::Parts;
 use tokio::sync::Notify;
 
-use super::body::Watched;
+use super::body::IdleTimeoutBody;
 use super::client::ReplyBody;
 use super::error;
 use super::state::{Proxy, Ticket};
-use crate::model::Error;
+use crate::conversation::Error;
 
 pub async fn forward(
     proxy: &Proxy,
@@ -23,8 +23,9 @@ pub async fn forward(
 ) -> Result<Response, Error> {
     let (limits, progress) = (&proxy.config.limits, Arc::new(Notify::new()));
     let uploading = progress.clone();
-    let body =
-        Body::new(Watched::new(body, limits.body_timeout, error::slow_body, move || uploading.notify_one()));
+    let body = Body::new(IdleTimeoutBody::new(body, limits.body_timeout, error::slow_body, move || {
+        uploading.notify_one()
+    }));
     let mut sending =
         pin!(proxy.client.send(head.method.clone(), (path, head.uri.query()), head.headers.clone(), body));
     // The backend's silence counts only from the last piece of an upload.
@@ -43,7 +44,8 @@ pub async fn forward(
 pub fn pass(proxy: &Proxy, response: Response<ReplyBody>, kept: impl Send + Unpin + 'static) -> Response {
     let limit = proxy.config.limits.silence_timeout;
     let owns_kept = move || _ = &kept;
-    let mut response = response.map(|body| Body::new(Watched::new(body, limit, error::silent, owns_kept)));
+    let mut response =
+        response.map(|body| Body::new(IdleTimeoutBody::new(body, limit, error::silent, owns_kept)));
     *response.version_mut() = http::Version::HTTP_11;
     response
 }

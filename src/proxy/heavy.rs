@@ -2,7 +2,7 @@
 
 use tokio::sync::Semaphore;
 
-use crate::model::Error;
+use crate::conversation::Error;
 
 /// Work on more bytes than this would hold up the other streams for a noticeable time.
 pub const HEAVY: usize = 512 << 10;

@@ -8,24 +8,24 @@ use http::header::EXPECT;
 use http::request::Parts;
 use tokio::time::timeout;
 
-use super::body::{Fault, Gathering, discard};
-use super::budget::{FREE_BYTES, Share};
+use super::body::{BodyCollector, BodyError, discard};
+use super::budget::{FREE_BYTES, Reservation};
 use super::error;
 use super::heavy::offload;
 use super::state::Proxy;
+use crate::conversation::Error;
 use crate::json;
-use crate::model::Error;
 
 /// While others wait for its room, a request must bring this many bytes in this time.
 const LEAST_PACE: (usize, Duration) = (16 << 10, Duration::from_secs(5));
 
-pub async fn read_request(proxy: &Proxy, request: Request) -> Result<(Parts, Vec<u8>, Share), Error> {
+pub async fn read_request(proxy: &Proxy, request: Request) -> Result<(Parts, Vec<u8>, Reservation), Error> {
     let ((head, incoming), limits) = (request.into_parts(), &proxy.config.limits);
-    let mut body = Gathering::new(incoming, limits.request_bytes, limits.body_timeout);
+    let mut body = BodyCollector::new(incoming, limits.request_bytes, limits.body_timeout);
     let share = match gather(proxy, &mut body).await {
         Ok(share) => share,
         Err(fault) => {
-            if matches!(fault, Fault::TooLarge) && !head.headers.contains_key(EXPECT) {
+            if matches!(fault, BodyError::TooLarge) && !head.headers.contains_key(EXPECT) {
                 tokio::spawn(discard(body.source));
             }
             return Err(fault.of_client(limits.request_bytes, limits.body_timeout));
@@ -41,7 +41,7 @@ pub async fn read_request(proxy: &Proxy, request: Request) -> Result<(Parts, Vec
     Ok((head, bytes.ok_or_else(too_many)?, share))
 }
 
-async fn gather(proxy: &Proxy, body: &mut Gathering<Body>) -> Result<Share, Fault> {
+async fn gather(proxy: &Proxy, body: &mut BodyCollector<Body>) -> Result<Reservation, BodyError> {
     let (budget, limit) = (&proxy.budget, proxy.config.limits.request_bytes);
     // A client that only declares a size gets no room for it.
     body.read_until(FREE_BYTES).await?;
@@ -61,7 +61,7 @@ async fn gather(proxy: &Proxy, body: &mut Gathering<Body>) -> Result<Share, Faul
 }
 
 /// Reads on to `goal` bytes. A client that dawdles may keep its room only as long as no one else needs it.
-async fn keep_pace(proxy: &Proxy, body: &mut Gathering<Body>, goal: usize) -> Result<(), Fault> {
+async fn keep_pace(proxy: &Proxy, body: &mut BodyCollector<Body>, goal: usize) -> Result<(), BodyError> {
     let (least, period) = LEAST_PACE;
     loop {
         let before = body.bytes.len();
@@ -69,7 +69,7 @@ async fn keep_pace(proxy: &Proxy, body: &mut Gathering<Body>, goal: usize) -> Re
             return outcome;
         }
         if body.bytes.len() - before < least && proxy.budget.has_waiters() {
-            return Err(Fault::Crowded);
+            return Err(BodyError::Crowded);
         }
     }
 }

@@ -72,7 +72,7 @@ pub fn turn(proxy: &Proxy, id: &str, record: &Record, elapsed: Duration) {
 
 /// Logs prompts and replies, if the setting for that is on.
 pub fn content(proxy: &Proxy, id: &str, direction: &'static str, bytes: &[u8]) {
-    if proxy.config.log.has_content {
+    if proxy.config.log.content {
         tracing::info!(id, content = proxy.client.redact(&String::from_utf8_lossy(bytes)), "{direction}");
     }
 }

@@ -12,7 +12,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 
 use super::client::Client;
 use super::headers::{self, API_KEY};
-use crate::backend::{self, Evidence, Expiring, Fault, Loaded, Probe, Profile, Recognition, SERVERS};
+use crate::backend::{self, Detection, ErrorClass, Expiring, Loaded, Probe, ProbeResponse, Profile, SERVERS};
 use crate::json::{Json, object};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -46,7 +46,7 @@ struct State {
 
 /// Why a probe showed nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Doubt {
+enum ProbeError {
     /// Every question got an answer or "no such route", so the server is one that we do not know.
     None,
     /// A question was refused, as a gateway refuses the paths that it does not serve.
@@ -112,7 +112,7 @@ impl Probes {
         let mut headers = headers.clone();
         headers.remove(CONTENT_TYPE);
         headers::use_bearer(&mut headers);
-        Prober { client: self.client.clone(), headers, doubt: Doubt::None, not_found: String::new() }
+        Prober { client: self.client.clone(), headers, doubt: ProbeError::None, not_found: String::new() }
     }
 
     /// The window that a server which cuts prompts has the model loaded with.
@@ -127,7 +127,7 @@ impl Probes {
 }
 
 impl State {
-    fn record(&mut self, question: &str, model: &str, found: Result<Profile, Doubt>) -> Profile {
+    fn record(&mut self, question: &str, model: &str, found: Result<Profile, ProbeError>) -> Profile {
         let now = Instant::now();
         self.under_way.remove(question);
         match found {
@@ -138,7 +138,7 @@ impl State {
                 profile
             }
             Err(doubt) => {
-                if doubt == Doubt::Refused {
+                if doubt == ProbeError::Refused {
                     let count = self.refusals.get(question, now).unwrap_or(0);
                     self.refusals.insert(question, count + 1, now + KNOWN_FOR);
                 }
@@ -152,30 +152,30 @@ impl State {
 struct Prober {
     client: Client,
     headers: HeaderMap,
-    doubt: Doubt,
+    doubt: ProbeError,
     not_found: String,
 }
 
 impl Prober {
-    async fn identify(&mut self, model: &str) -> Result<Profile, Doubt> {
+    async fn identify(&mut self, model: &str) -> Result<Profile, ProbeError> {
         for probe in Probe::ALL {
             let json = (probe == Probe::Show).then(|| object! { "model": model }.to_string());
             let answer = self.ask(probe.path(), json, TIMEOUT).await.inspect_err(|_| {
                 tracing::warn!(model, "the backend did not say in time whether it takes tools");
             });
             let mut found = answer?.and_then(|body| self.recognise(probe, &body, model));
-            if let Some(Recognition::AskAgain(target)) = &found {
+            if let Some(Detection::AskAgain(target)) = &found {
                 let answer = self.ask(target, None, LOAD_TIMEOUT).await?;
                 found = answer.and_then(|body| self.recognise(probe, &body, model));
             }
-            if let Some(Recognition::Known(mut profile)) = found {
+            if let Some(Detection::Known(mut profile)) = found {
                 if profile.server.quirks.cuts_prompts && !profile.is_remote {
                     profile.loaded = self.loaded(model).await;
                 }
                 return Ok(profile);
             }
         }
-        if self.doubt == Doubt::None { Ok(Profile::default()) } else { Err(self.doubt) }
+        if self.doubt == ProbeError::None { Ok(Profile::default()) } else { Err(self.doubt) }
     }
 
     async fn loaded(&mut self, model: &str) -> Loaded {
@@ -185,10 +185,10 @@ impl Prober {
         }
     }
 
-    fn recognise(&self, probe: Probe, body: &str, model: &str) -> Option<Recognition> {
-        let evidence = Evidence { body: Json::new(body), model, not_found: &self.not_found };
-        let signs = SERVERS.iter().flat_map(|server| server.signs);
-        signs.filter(|(asked, _)| *asked == probe).find_map(|(_, sign)| sign(&evidence))
+    fn recognise(&self, probe: Probe, body: &str, model: &str) -> Option<Detection> {
+        let response = ProbeResponse { body: Json::new(body), model, not_found: &self.not_found };
+        let fingerprints = SERVERS.iter().flat_map(|server| server.fingerprints);
+        fingerprints.filter(|(asked, _)| *asked == probe).find_map(|(_, sign)| sign(&response))
     }
 
     /// The body of a successful answer. A backend that keeps us waiting is asked no more.
@@ -197,21 +197,21 @@ impl Prober {
         target: &str,
         json: Option<String>,
         limit: Duration,
-    ) -> Result<Option<String>, Doubt> {
+    ) -> Result<Option<String>, ProbeError> {
         let (status, body) = match self.client.fetch(target, self.headers.clone(), json, limit).await {
             Ok((status, body)) => (status.as_u16(), body),
-            Err(error) if error.status == 504 => return Err(Doubt::Passing),
+            Err(error) if error.status == 504 => return Err(ProbeError::Passing),
             Err(_) => (503, String::new()),
         };
         self.doubt = self.doubt.max(match status {
             200 => return Ok(Some(body)),
-            300..400 => Doubt::None,
-            _ if backend::classify(status, body.as_bytes()) == Fault::MissingRoute => {
+            300..400 => ProbeError::None,
+            _ if backend::classify(status, body.as_bytes()) == ErrorClass::MissingRoute => {
                 self.not_found = body.trim().to_owned();
-                Doubt::None
+                ProbeError::None
             }
-            404 | 503 => Doubt::Passing,
-            _ => Doubt::Refused,
+            404 | 503 => ProbeError::Passing,
+            _ => ProbeError::Refused,
         });
         Ok(None)
     }

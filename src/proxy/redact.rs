@@ -15,7 +15,7 @@ use hyper::body::Frame;
 use hyper::ext::ReasonPhrase;
 
 use super::headers;
-use crate::model::Error;
+use crate::conversation::Error;
 use crate::secret::{Match, Redactor};
 
 /// Asks only for what we can unpack. That includes gzip, without which llama-server refuses its web page.

@@ -11,14 +11,14 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
 use http::{HeaderValue, StatusCode};
 
-use super::body::{PIECE, Pieces};
+use super::body::{ChunkedBody, PIECE};
 use super::driver::{Driver, Opening};
 use super::exchange::Exchange;
 use super::heavy::offload;
 use super::intake::read_request;
 use super::state::{Proxy, Ticket, seed};
 use super::{error, forward, headers};
-use crate::model::Error;
+use crate::conversation::Error;
 use crate::turn::{Conclusion, Turn};
 use crate::wire::Wire;
 
@@ -29,13 +29,13 @@ pub async fn serve(
     ticket: Ticket,
 ) -> Result<Response, Error> {
     let (mut head, body, share) = read_request(proxy, request).await?;
-    proxy.client.sign(&mut head.headers, wire.path());
+    proxy.client.set_credentials(&mut head.headers, wire.path());
     let (size, shared) = (body.len(), proxy.clone());
     let settings = move |model: &str| {
-        let policy = shared.config.policy(model);
+        let policy = shared.config.settings_for(model);
         let model = policy.tools.model.as_deref().unwrap_or(model);
-        let recall = shared.memory().recall(wire.path(), model, Instant::now());
-        (policy, recall)
+        let cached = shared.memory().cached(wire.path(), model, Instant::now());
+        (policy, cached)
     };
     match offload(size, move || Turn::new(wire, body, seed(), settings)).await? {
         Ok(turn) => Ok(reply(Exchange::new(proxy.clone(), turn, head, (size, share), ticket), wire).await),
@@ -92,7 +92,7 @@ fn whole(bytes: Vec<u8>, exchange: Arc<Exchange>) -> Body {
     if bytes.len() <= PIECE {
         bytes.into()
     } else {
-        Body::new(Pieces { rest: bytes.into(), _kept: exchange })
+        Body::new(ChunkedBody { rest: bytes.into(), _kept: exchange })
     }
 }
 

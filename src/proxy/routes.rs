@@ -12,7 +12,7 @@ use super::access::{self, Admission};
 use super::error;
 use super::state::{Proxy, Ticket, fresh_id};
 use super::{forward, rewrite, stand_in, status};
-use crate::model::{Error, ErrorKind};
+use crate::conversation::{Error, ErrorKind};
 use crate::wire;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -28,7 +28,7 @@ pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
             id,
             status = error.status,
             side = error.side.name(),
-            error = error.for_log(proxy.config.log.has_content),
+            error = error.for_log(proxy.config.log.content),
             "request failed"
         );
         error::respond(&error, wire, &proxy.metrics)
@@ -54,7 +54,7 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
         .clone()
         .try_acquire_owned()
         .map_err(|_| error::busy(proxy.config.limits.in_flight))?;
-    let ticket = Ticket { id: id.to_owned(), _place: place };
+    let ticket = Ticket { id: id.to_owned(), _permit: place };
     match (admission, wire::for_path(request.uri().path())) {
         (Admission::ListedPreflight, _) => Ok(access::grant_preflight(request.headers())),
         (Admission::KeylessPreflight, _) => Box::pin(access::relay_preflight(proxy, request, ticket)).await,
@@ -67,7 +67,7 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
                 return Box::pin(stand_in::serve(proxy, route, request, ticket)).await;
             }
             let (mut head, body) = request.into_parts();
-            proxy.client.sign(&mut head.headers, head.uri.path());
+            proxy.client.set_credentials(&mut head.headers, head.uri.path());
             Box::pin(forward::forward(proxy, head.uri.path(), &head, body, ticket)).await
         }
     }

@@ -3,13 +3,13 @@
 use futures_util::future::join_all;
 
 use super::exchange::Exchange;
-use crate::model::{SearchFailure, Source, Terms};
+use crate::conversation::{SearchFailure, SearchOptions, Source};
 use crate::turn::{Found, Task};
 use crate::web::{Cause, Domains, Page};
 
-pub async fn run(exchange: &Exchange, tasks: Vec<(Task, Terms)>) -> Vec<Found> {
+pub async fn run(exchange: &Exchange, tasks: Vec<(Task, SearchOptions)>) -> Vec<Found> {
     let Some(web) = &exchange.proxy.web else { return Vec::new() };
-    let run = |(task, terms): (Task, Terms)| async move {
+    let run = |(task, terms): (Task, SearchOptions)| async move {
         let domains = &Domains { allowed: terms.allowed_domains, blocked: terms.blocked_domains };
         let (tool, provider, outcome) = match task {
             Task::Search { query, limit } => {
@@ -29,7 +29,7 @@ pub async fn run(exchange: &Exchange, tasks: Vec<(Task, Terms)>) -> Vec<Found> {
                 tool,
                 provider,
                 // It may quote the query or the address, which the model wrote.
-                error = exchange.proxy.config.log.has_content.then_some(&error.message),
+                error = exchange.proxy.config.log.content.then_some(&error.message),
                 cause = ?error.cause,
                 fix = error.fix,
                 "web tool failed"

@@ -16,9 +16,9 @@ use super::heavy::offload;
 use super::intake::read_request;
 use super::state::{Proxy, Ticket};
 use super::{error, headers};
-use crate::backend::{self, Fault, Probe};
+use crate::backend::{self, ErrorClass, Probe};
+use crate::conversation::Error;
 use crate::json::{Json, Object, object};
-use crate::model::Error;
 use crate::turn::{Api, Mode};
 use crate::wire::{Messages, Wire, discovery};
 
@@ -56,7 +56,7 @@ pub async fn serve(
     _ticket: Ticket,
 ) -> Result<Response, Error> {
     let (mut head, body, _share) = read_request(proxy, request).await?;
-    proxy.client.sign(&mut head.headers, head.uri.path());
+    proxy.client.set_credentials(&mut head.headers, head.uri.path());
     head.headers.remove(CONTENT_LENGTH);
     head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let size = body.len();
@@ -64,7 +64,7 @@ pub async fn serve(
     let (body, model, mode) = offload(size, move || for_backend(&shared, body)).await?;
 
     let answer = ask(proxy, &head, body.clone()).await?;
-    if backend::classify(answer.status().as_u16(), answer.body()) != Fault::MissingRoute {
+    if backend::classify(answer.status().as_u16(), answer.body()) != ErrorClass::MissingRoute {
         return Ok(if route == Route::Show && mode != Mode::Native {
             with_tools(answer)
         } else {
@@ -89,7 +89,7 @@ fn for_backend(proxy: &Proxy, body: Vec<u8>) -> (Bytes, String, Mode) {
     let fields = Object::of(Json::new(str::from_utf8(&body).unwrap_or_default()));
     // Older Ollama clients call it `name`.
     let asked = fields.get("model").or(fields.get("name")).text().into_owned();
-    let policy = proxy.config.policy(&asked).tools;
+    let policy = proxy.config.settings_for(&asked).tools;
     match policy.model.filter(|_| !asked.is_empty()) {
         Some(model) => (fields.with("model", &*model).to_string().into(), model.to_string(), policy.mode),
         None => (body.into(), asked, policy.mode),
@@ -131,13 +131,13 @@ async fn from_model_list(
         proxy.client.fetch(Probe::Models.path(), head.headers.clone(), None, LIST_TIMEOUT).await?;
     let mut models: Vec<_> =
         backend::listed_models(Json::new(&list)).map(|one| (one.name, one.created)).collect();
-    let fixed = proxy.config.policy("").tools.model;
+    let fixed = proxy.config.settings_for("").tools.model;
     if let Some(name) = fixed.as_deref().filter(|name| backend::model_in(Json::new(&list), name).is_none()) {
         models.insert(0, (name.to_owned().into(), 0));
     }
     if models.is_empty() && status != StatusCode::OK {
         return match backend::classify(status.as_u16(), list.as_bytes()) {
-            Fault::MissingRoute => Ok(None),
+            ErrorClass::MissingRoute => Ok(None),
             _ => Err(Error::backend(
                 status.as_u16(),
                 format!("the backend answered {status} for its list of models"),

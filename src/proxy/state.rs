@@ -11,10 +11,10 @@ use super::client::Client;
 use super::metrics::Metrics;
 use super::probe::Probes;
 use super::readiness::Readiness;
-use super::status::History;
-use crate::backend::Memory;
+use super::status::RecentTurns;
+use crate::backend::BackendCache;
 use crate::config::Config;
-use crate::model::Ids;
+use crate::conversation::Ids;
 use crate::turn::Seed;
 use crate::web::Web;
 
@@ -27,19 +27,19 @@ pub struct Proxy {
     pub(super) in_flight: Arc<Semaphore>,
     pub(super) budget: Budget,
     pub(super) readiness: Readiness,
-    pub history: History,
+    pub recent_turns: RecentTurns,
     /// Whether a client has asked anything of a model, and not only about one.
     pub was_asked: AtomicBool,
     /// Tells this run of the proxy from any other.
     pub(super) name: String,
     pub(super) host_name: String,
-    memory: Mutex<Memory>,
+    memory: Mutex<BackendCache>,
 }
 
 /// A request's name in the log, and its place among those in flight until its reply has ended.
 pub struct Ticket {
     pub id: String,
-    pub _place: OwnedSemaphorePermit,
+    pub _permit: OwnedSemaphorePermit,
 }
 
 impl Proxy {
@@ -54,7 +54,7 @@ impl Proxy {
             in_flight: Semaphore::new(config.limits.in_flight).into(),
             budget: Budget::new(config.limits.memory_bytes),
             readiness: Readiness::default(),
-            history: History::default(),
+            recent_turns: RecentTurns::default(),
             was_asked: AtomicBool::new(false),
             name,
             host_name: gethostname::gethostname().to_string_lossy().to_lowercase(),
@@ -66,14 +66,14 @@ impl Proxy {
     /// Has every turn in progress end now, with what it holds and an error.
     pub fn stop_turns(&self) {
         self.budget.close();
-        self.history.live().iter().for_each(|exchange| exchange.stop());
+        self.recent_turns.live().iter().for_each(|exchange| exchange.stop());
     }
 
     pub fn dropped_log_lines(&self) -> Counter {
         self.metrics.dropped_log_lines.clone()
     }
 
-    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
+    pub(super) fn memory(&self) -> MutexGuard<'_, BackendCache> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

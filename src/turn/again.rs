@@ -4,9 +4,9 @@ use super::candidates::Candidate;
 use super::policy::{Api, Mode};
 use super::round::{Goal, Round, ToolsSent};
 use super::state::{Reason, State};
-use crate::backend::{Fault, Rung};
+use crate::backend::{ErrorClass, Fallback};
+use crate::conversation::{Message, Part, PastCall, Role, ToolResult};
 use crate::extract::Attempt;
-use crate::model::{Message, Part, PastCall, Role, ToolResult};
 use crate::prompt;
 use crate::wire::{BackendWire, Chat};
 
@@ -26,8 +26,8 @@ pub struct Miss<'a> {
 
 type Rule<T> = fn(&State, &T) -> Option<Round>;
 
-pub fn after_error(state: &State, fault: Fault) -> Option<(Reason, Round)> {
-    let rules: [(Reason, Rule<Fault>); 2] =
+pub fn after_error(state: &State, fault: ErrorClass) -> Option<(Reason, Round)> {
+    let rules: [(Reason, Rule<ErrorClass>); 2] =
         [(Reason::MissingRoute, missing_route), (Reason::Forced, refused_schema)];
     first_that_applies(&rules, state, &fault)
 }
@@ -66,17 +66,18 @@ fn first_that_applies<T>(rules: &[(Reason, Rule<T>)], state: &State, event: &T) 
 }
 
 /// Every backend serves chat completions.
-fn missing_route(state: &State, fault: &Fault) -> Option<Round> {
+fn missing_route(state: &State, fault: &ErrorClass) -> Option<Round> {
     let (context, round) = (&state.context, &state.round);
-    let applies = *fault == Fault::MissingRoute
+    let applies = *fault == ErrorClass::MissingRoute
         && context.policy.api == Api::Auto
         && round.wire.name() != Chat.name()
-        && context.recall.is_route_served != Some(true);
+        && context.cached.is_route_served != Some(true);
     applies.then(|| Round { wire: &Chat, window: None, ..round.clone() })
 }
 
-fn refused_schema(state: &State, fault: &Fault) -> Option<Round> {
-    let is_about_a_schema = matches!(fault, Fault::ReplySchema | Fault::Needs(Rung::PlainTools));
+fn refused_schema(state: &State, fault: &ErrorClass) -> Option<Round> {
+    let is_about_a_schema =
+        matches!(fault, ErrorClass::ReplySchema | ErrorClass::Needs(Fallback::SimpleTools));
     let applies = is_about_a_schema && state.round.goal == Goal::Call { under_schema: true };
     applies.then(|| Round { goal: Goal::Call { under_schema: false }, ..state.round.clone() })
 }
@@ -99,17 +100,17 @@ pub fn invalid_calls(state: &State, calls: &[Candidate], said: &str) -> Option<R
         return None;
     }
     let mut next = Round { goal: Goal::Correction, ..state.round.clone() };
-    let (mut turn, mut results) = (Message::said(Role::Assistant, said.trim()), Vec::new());
+    let (mut turn, mut results) = (Message::from_text(Role::Assistant, said.trim()), Vec::new());
     for (position, candidate) in calls.iter().take(MAX_CORRECTED).enumerate() {
-        let head = &candidate.call.head;
+        let header = &candidate.call.header;
         let mut call = PastCall {
             id: format!("retry{:02}{position:02}", state.reasons.len()).into(),
-            name: if head.name.is_empty() { "unnamed".into() } else { head.name.clone().into() },
+            name: if header.name.is_empty() { "unnamed".into() } else { header.name.clone().into() },
             arguments: candidate.call.arguments.clone().into(),
             ..PastCall::default()
         };
         call.arguments = call.arguments_object().0.into_owned().into();
-        let content = vec![Part::said(&prompt::not_run(&candidate.faults()))];
+        let content = vec![Part::from_text(&prompt::not_run(&candidate.faults()))];
         let result = ToolResult { id: call.id.clone(), name: call.name.clone(), content, is_error: true };
         results.push(Message::new(Role::Tool, vec![Part::Result(result)]));
         turn.parts.push(Part::Call(call));
@@ -144,6 +145,7 @@ fn corrected(round: &Round, goal: Goal, said: &str, advice: &str) -> Round {
     // Some templates refuse an empty turn, and others two user turns in a row.
     let said = if said.trim().is_empty() { "..." } else { said };
     let mut next = Round { goal, ..round.clone() };
-    next.corrections.extend([Message::said(Role::Assistant, said), Message::said(Role::User, advice)]);
+    next.corrections
+        .extend([Message::from_text(Role::Assistant, said), Message::from_text(Role::User, advice)]);
     next
 }

@@ -1,13 +1,13 @@
 //! One answer of the backend, event by event: each is edited to what the client may see of it.
 
-use super::choice::Choice;
+use super::choice::ChoiceText;
 use super::hold::{self, Hold, Progress};
 use super::judge::{self, Next};
 use super::outbox::Outbox;
 use super::record::Activity;
 use super::state::State;
+use crate::conversation::{Delta, Error, Event, Finish, MAX_CHOICES};
 use crate::extract::Ending;
-use crate::model::{Delta, Error, Event, Finish, MAX_CHOICES};
 use crate::wire::Read;
 
 /// What an answer works on.
@@ -17,7 +17,7 @@ pub struct Sink<'a> {
     pub out: &'a mut Vec<u8>,
 }
 
-pub struct Answer {
+pub struct RoundReader {
     choices: Vec<Slot>,
     /// The backend's frames are in the form that the client reads.
     keeps_frames: bool,
@@ -64,14 +64,14 @@ enum Slot {
     #[default]
     Unseen,
     /// With the finish reason that it has had already, if a call has come after that.
-    Open(Box<Choice>, Option<Finish>),
+    Open(Box<ChoiceText>, Option<Finish>),
     Ended(Option<Finish>),
 }
 
 const CUT_SHORT: &str = "the backend's stream ended before the reply did; its model runner may have crashed";
 const LOST_PIECE: &str = "a piece of the backend's call could not be read";
 
-impl Answer {
+impl RoundReader {
     pub fn new(keeps_frames: bool) -> Self {
         Self {
             choices: Vec::new(),
@@ -128,7 +128,7 @@ impl Answer {
                 self.status = Status::Reported(report.raw().to_owned());
             }
             Read::Error(_) => {}
-            Read::Aside(bytes) => self.pass(bytes, sink),
+            Read::Comment(bytes) => self.pass(bytes, sink),
             Read::Unreadable(bytes) => {
                 sink.state.record.unreadable_frames += 1;
                 // The lost text may have opened a fence, or been part of a value.
@@ -140,7 +140,7 @@ impl Answer {
             }
             Read::Damaged => {
                 self.is_damaged = true;
-                self.give_up(Choice::is_holding, sink);
+                self.give_up(ChoiceText::is_holding, sink);
             }
         }
     }
@@ -161,7 +161,7 @@ impl Answer {
     }
 
     #[cold]
-    fn give_up(&mut self, is_affected: fn(&Choice) -> bool, sink: &mut Sink) {
+    fn give_up(&mut self, is_affected: fn(&ChoiceText) -> bool, sink: &mut Sink) {
         for (index, slot) in self.choices.iter_mut().enumerate() {
             if let Slot::Open(choice, _) = slot
                 && is_affected(choice)
@@ -172,15 +172,15 @@ impl Answer {
     }
 
     /// Some backends give a finish reason with each call, so a call opens a choice that has ended again.
-    fn choice(&mut self, delta: &Delta, state: &State) -> Option<&mut Choice> {
+    fn choice(&mut self, delta: &Delta, state: &State) -> Option<&mut ChoiceText> {
         if (self.choices.len()..MAX_CHOICES).contains(&delta.choice) {
             self.choices.resize_with(delta.choice + 1, Slot::default);
         }
         let slot = self.choices.get_mut(delta.choice)?;
         match *slot {
-            Slot::Unseen => *slot = Slot::Open(Choice::new(state).into(), None),
+            Slot::Unseen => *slot = Slot::Open(ChoiceText::new(state).into(), None),
             Slot::Ended(finish) if !delta.calls.is_empty() => {
-                *slot = Slot::Open(Choice::new(state).into(), finish)
+                *slot = Slot::Open(ChoiceText::new(state).into(), finish)
             }
             _ => {}
         }
@@ -188,7 +188,7 @@ impl Answer {
     }
 
     /// Ends a choice, and returns it with its finish reason.
-    fn close(&mut self, index: usize, finish: Option<Finish>) -> Option<(Box<Choice>, Option<Finish>)> {
+    fn close(&mut self, index: usize, finish: Option<Finish>) -> Option<(Box<ChoiceText>, Option<Finish>)> {
         let slot = self.choices.get_mut(index)?;
         match std::mem::replace(slot, Slot::Ended(finish)) {
             Slot::Open(choice, earlier) => Some((choice, finish.or(earlier))),
@@ -225,7 +225,7 @@ impl Answer {
             && sink.state.round.is_translated(&sink.state.context)
         {
             let pieces = event.deltas.iter_mut().flat_map(|delta| &mut delta.calls);
-            pieces.filter_map(|piece| piece.head.as_mut()).for_each(|head| head.source.clear());
+            pieces.filter_map(|piece| piece.header.as_mut()).for_each(|header| header.source.clear());
         }
         if event.is_last {
             self.speak_of_open_choices(&mut event);
@@ -294,7 +294,7 @@ impl Answer {
             is_edited |= self.finish(delta, place, sink);
         } else if has_output && !withholds_text && !sink.outbox.calls(delta.choice).is_empty() {
             let progress = match delta.calls.last() {
-                Some(piece) if piece.head.is_some() => Progress::Begun,
+                Some(piece) if piece.header.is_some() => Progress::Begun,
                 Some(_) => Progress::Continued,
                 None => Progress::Over,
             };

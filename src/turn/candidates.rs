@@ -5,9 +5,9 @@ use super::inspect::{Inspection, UNDECLARED, declared, inspect, is_whole, validi
 use super::loops;
 use super::natives::Calls;
 use super::state::State;
+use crate::conversation::{Call, CallHeader, Finish, ToolKind};
 use crate::extract::{self, Copies, Extraction, Reason, Validity};
 use crate::json;
-use crate::model::{Call, CallHead, Finish, ToolKind};
 
 /// A call that may be made.
 pub struct Candidate {
@@ -53,7 +53,7 @@ impl Candidate {
         let context = &state.context;
         let has_form = declared(context, &self.call).is_some_and(|tool| context.forms.has(tool.name()));
         let takes_broken = context.wire.takes_any_arguments() && !hold::awaits_verdict(state) && !has_form;
-        !self.call.head.name.is_empty() && (self.inspection.unreadable.is_none() || takes_broken)
+        !self.call.header.name.is_empty() && (self.inspection.unreadable.is_none() || takes_broken)
     }
 
     /// Counts the call, warns of what is wrong with it, and puts it into the form that the client declared.
@@ -71,7 +71,7 @@ impl Candidate {
         if self.format == "native" {
             let history = super::choice::History { state };
             let is_copy = Copies::new(&history, &state.context.rules)
-                .include_native(&self.call.head.name, &self.call.arguments);
+                .include_native(&self.call.header.name, &self.call.arguments);
             state.record.warnings.add("copied_call", is_copy.into());
         }
         let (record, name) = (&mut state.record, logged_name(&state.context, &self.call));
@@ -100,7 +100,7 @@ impl Candidate {
 /// A name that no tool has is the model's own text.
 fn logged_name<'a>(context: &super::context::Context, call: &'a Call) -> &'a str {
     if context.policy.keeps_content || declared(context, call).is_some() {
-        &call.head.name
+        &call.header.name
     } else {
         "(undeclared)"
     }
@@ -137,15 +137,15 @@ pub fn held(state: &mut State, natives: &Calls, finish: Option<Finish>) -> Held 
     for (position, call) in natives.held().enumerate() {
         let (mut call, is_last) = (call.clone(), position + 1 == count);
         let may_be_cut = is_last && matches!(finish, Some(Finish::Length) | None);
-        if call.arguments.trim().is_empty() && call.head.kind != ToolKind::Custom && !may_be_cut {
+        if call.arguments.trim().is_empty() && call.header.kind != ToolKind::Custom && !may_be_cut {
             call.arguments = "{}".into();
         }
         state.escaped.unescape_arguments(&mut call.arguments);
         let is_unfinished = may_be_cut && !is_whole(&call);
         let candidate = Candidate::new(state, "native", call, None);
         let is_cut = is_unfinished || is_last && candidate.inspection.unreadable == Some(Reason::CutOff);
-        let name =
-            declared(&state.context, &candidate.call).map_or(&*candidate.call.head.name, extract::Tool::name);
+        let name = declared(&state.context, &candidate.call)
+            .map_or(&*candidate.call.header.name, extract::Tool::name);
         held.is_cut |= is_cut;
         let fault = match finish {
             _ if natives.is_too_large => "too_large",
@@ -166,11 +166,12 @@ pub fn held(state: &mut State, natives: &Calls, finish: Option<Finish>) -> Held 
 /// Whether the backend has given this call before, under the same id.
 fn is_repeated(call: &Call, natives: &Calls, held: &[Candidate]) -> bool {
     let mut earlier = natives.sent().chain(held.iter().map(|candidate| &candidate.call));
-    !call.head.id.is_empty() && earlier.any(|other| other.head.id == call.head.id && are_equal(call, other))
+    !call.header.id.is_empty()
+        && earlier.any(|other| other.header.id == call.header.id && are_equal(call, other))
 }
 
 fn are_equal(one: &Call, other: &Call) -> bool {
-    one.head.name == other.head.name && json::are_equal(&one.arguments, &other.arguments)
+    one.header.name == other.header.name && json::are_equal(&one.arguments, &other.arguments)
 }
 
 /// The calls that were written as text, less those that a native one already says.
@@ -182,9 +183,13 @@ pub fn written(
 ) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     for call in std::mem::take(&mut extraction.calls) {
-        let head = CallHead { id: call.id.unwrap_or_default(), name: call.name, ..CallHead::default() };
-        let candidate =
-            Candidate::new(state, call.format, Call { head, arguments: call.arguments }, Some(call.validity));
+        let header = CallHeader { id: call.id.unwrap_or_default(), name: call.name, ..CallHeader::default() };
+        let candidate = Candidate::new(
+            state,
+            call.format,
+            Call { header, arguments: call.arguments },
+            Some(call.validity),
+        );
         let mut natives = natives.sent().chain(held.iter().map(|native| &native.call));
         if natives.any(|native| are_equal(native, &candidate.call)) {
             state.record.dropped.add("duplicate", 1);

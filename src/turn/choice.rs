@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::round::Goal;
 use super::state::State;
+use crate::conversation::{Part, Role};
 use crate::extract::{
     Attempt, Conversation, Ending, Extraction, Extractor, Rules, Sources, Surroundings, Untagged,
 };
 use crate::json::{Json, Object};
-use crate::model::{Part, Role};
 use crate::prompt::{self, Unescaper};
 
-pub struct Choice {
+pub struct ChoiceText {
     extractor: Option<Extractor>,
     /// Set if the model was shown escaped markers.
     restorer: Option<Unescaper>,
@@ -43,7 +43,7 @@ pub struct Settled {
     pub has_text: bool,
 }
 
-impl Choice {
+impl ChoiceText {
     #[cold]
     pub fn new(state: &State) -> Self {
         let (context, round) = (&state.context, &state.round);
@@ -212,7 +212,7 @@ impl Conversation for History<'_> {
                 !text[..at].ends_with(is_in_name) && !text[at + name.len()..].starts_with(is_in_name)
             })
         };
-        let names = |message: &crate::model::Message| match message.role {
+        let names = |message: &crate::conversation::Message| match message.role {
             Role::System => has_word(&message.text()),
             _ => message.calls().any(|call| call.name == name),
         };

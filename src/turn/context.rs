@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::forms::ClientForms;
-use super::policy::{Mode, Policy, Retries, WithoutTools};
-use crate::backend::{Profile, Recall};
+use super::policy::{Mode, Retries, Settings, WithoutTools};
+use crate::backend::{Cached, Profile};
+use crate::conversation::{Ids, Part, RequestSummary, Tool, ToolChoice, ToolChoiceMode};
 use crate::extract::{self, Demand, Options, Rules, Split, Tools};
 use crate::json::{self, Json, Object, array, object};
-use crate::model::{Ids, Need, Outline, Part, Tool, ToolChoice};
 use crate::wire::{ReplyInfo, Wire};
 
 /// What a turn takes from its caller in place of a clock and a random generator.
@@ -24,8 +24,8 @@ pub struct Context {
     /// The client's wire.
     pub wire: &'static dyn Wire,
     pub body: Arc<String>,
-    pub policy: Policy,
-    pub recall: Recall,
+    pub policy: Settings,
+    pub cached: Cached,
     /// Of an unknown server, until the backend has been probed.
     pub profile: Profile,
     pub asked: Asked,
@@ -33,7 +33,7 @@ pub struct Context {
     pub forms: ClientForms,
 }
 
-/// What the request's outline says.
+/// What the request's summary says.
 pub struct Asked {
     pub model: String,
     pub is_streamed: bool,
@@ -60,19 +60,19 @@ impl Context {
     pub fn new(
         wire: &'static dyn Wire,
         (body, fields): (&Arc<String>, &Object),
-        outline: &Outline,
+        summary: &RequestSummary,
         web_tools: &[Tool],
-        (policy, recall): (Policy, Recall),
+        (policy, cached): (Settings, Cached),
     ) -> Self {
-        let choice = &outline.tool_choice;
+        let choice = &summary.tool_choice;
         let tools =
-            Tools::new(outline.tools.iter().chain(web_tools).map(|tool| declared(tool, body)).collect());
-        let split = split(policy.tools.reasoning, outline.wants_reasoning, !tools.is_empty());
+            Tools::new(summary.tools.iter().chain(web_tools).map(|tool| declared(tool, body)).collect());
+        let split = split(policy.tools.reasoning, summary.wants_reasoning, !tools.is_empty());
         let rules = Rules {
             tools,
             options: Options { split, ..policy.tools.options },
-            allowed: if choice.need == Need::None { Some(Vec::new()) } else { choice.only.clone() },
-            wants_json: outline.format.is_some(),
+            allowed: if choice.mode == ToolChoiceMode::None { Some(Vec::new()) } else { choice.only.clone() },
+            wants_json: summary.format.is_some(),
             demand: if policy.tools.without_tools == WithoutTools::Auto {
                 Demand::Unknown
             } else {
@@ -86,25 +86,25 @@ impl Context {
             wire.read_request(fields).messages.iter().flat_map(|message| &message.parts).any(is_about_tools)
         };
         let asked = Asked {
-            model: outline.model.to_string(),
-            is_streamed: outline.is_streamed,
+            model: summary.model.to_string(),
+            is_streamed: summary.is_streamed,
             tool_choice: choice.clone(),
-            allows_own_tool: !choice.lists_too_many() && choice.allows_any(&outline.tools),
-            wants_one_call: outline.wants_one_call,
-            extra_choices: outline.extra_choices,
-            max_tokens: outline.max_tokens,
-            context_tokens: outline.context_tokens,
-            is_legacy: outline.is_legacy,
-            wants_usage: outline.wants_usage,
-            wants_reasoning: outline.wants_reasoning == Some(true),
-            stored_history: outline.stored_history,
-            has_billing_line: outline.has_billing_line,
-            has_special_tools: outline.has_special_calls || outline.tools.iter().any(Tool::is_special),
+            allows_own_tool: !choice.lists_too_many() && choice.allows_any(&summary.tools),
+            wants_one_call: summary.wants_one_call,
+            extra_choices: summary.extra_choices,
+            max_tokens: summary.max_tokens,
+            context_tokens: summary.context_tokens,
+            is_legacy: summary.is_legacy,
+            wants_usage: summary.wants_usage,
+            wants_reasoning: summary.wants_reasoning == Some(true),
+            stored_history: summary.stored_history,
+            has_billing_line: summary.has_billing_line,
+            has_special_tools: summary.has_special_calls || summary.tools.iter().any(Tool::is_special),
             involves_tools: !rules.tools.is_empty() || policy.tools.mode != Mode::Native && has_past_tools(),
         };
-        let (body, rules, forms) = (body.clone(), Arc::new(rules), ClientForms::new(&outline.tools));
+        let (body, rules, forms) = (body.clone(), Arc::new(rules), ClientForms::new(&summary.tools));
         let mut context =
-            Self { wire, body, policy, recall, profile: Profile::default(), asked, rules, forms };
+            Self { wire, body, policy, cached, profile: Profile::default(), asked, rules, forms };
         context.set_profile(Profile::default());
         context
     }
@@ -119,7 +119,7 @@ impl Context {
     /// How often the model may be asked again for a call that could not be read.
     pub fn retries(&self) -> usize {
         let profile = &self.profile;
-        let is_free = self.policy.is_nearby && profile.server.quirks.is_self_hosted && !profile.is_remote;
+        let is_free = self.policy.is_local && profile.server.quirks.is_self_hosted && !profile.is_remote;
         match self.policy.tools.retries {
             Retries::Count(count) => count,
             Retries::Auto => usize::from(is_free && self.has_tools()),
@@ -151,7 +151,7 @@ impl Context {
     }
 
     pub fn may_call(&self) -> bool {
-        self.asked.tool_choice.need != Need::None
+        self.asked.tool_choice.mode != ToolChoiceMode::None
     }
 
     /// Whether the reply's text is to pass unread, for a client that parses the tags itself.

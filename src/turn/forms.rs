@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::conversation::{Call, Tool, ToolKind};
 use crate::json::Json;
-use crate::model::{Call, Tool, ToolKind};
 
 /// By the function's name.
 pub struct ClientForms(HashMap<String, Form>);
@@ -46,7 +46,7 @@ impl ClientForms {
     /// Turns a call to the function of this name into the call that the client declared.
     pub fn apply(&self, function_name: &str, call: &mut Call) {
         let Some(form) = self.0.get(function_name) else { return };
-        if form.kind == ToolKind::Custom && call.head.kind != ToolKind::Custom {
+        if form.kind == ToolKind::Custom && call.header.kind != ToolKind::Custom {
             // The text is a lone string under any key. Anything else passes whole, so it is not lost.
             let arguments = Json::new(&call.arguments);
             let values: Vec<_> = arguments.members().map(|(_, value)| value).collect();
@@ -56,8 +56,8 @@ impl ClientForms {
                 call.arguments = text.text().into_owned();
             }
         }
-        call.head.namespace = form.namespace.as_deref().map(str::to_owned);
-        call.head.name.clone_from(&form.name);
-        call.head.kind = form.kind;
+        call.header.namespace = form.namespace.as_deref().map(str::to_owned);
+        call.header.name.clone_from(&form.name);
+        call.header.kind = form.kind;
     }
 }

@@ -3,8 +3,8 @@
 use super::inspect::{declared, inspect, is_answered, is_whole};
 use super::natives::Calls;
 use super::state::State;
+use crate::conversation::{Call, ToolKind};
 use crate::extract;
-use crate::model::{Call, ToolKind};
 
 /// A call that is longer than this streams on, so that a file shows as it is written.
 const HELD_ARGUMENTS: usize = 2 << 10;
@@ -32,13 +32,13 @@ pub fn decide(state: &State, calls: &Calls, is_framed: bool, progress: Progress)
     let (context, held): (_, Vec<_>) = (&state.context, calls.held().collect());
     let Some((last, earlier)) = held.split_last() else { return Hold::Wait };
     let is_closed =
-        |call: &Call| call.head.kind == ToolKind::Custom || call.arguments.trim_end().ends_with('}');
+        |call: &Call| call.header.kind == ToolKind::Custom || call.arguments.trim_end().ends_with('}');
     if calls.waits_for_verdict || calls.is_too_large || awaits_verdict(state) || !calls.sent().all(is_closed)
     {
         return Hold::ToTheEnd;
     }
     // Some backends open a call with `{}`, and free text has no end of its own.
-    let may_go_on = last.head.kind == ToolKind::Custom || last.arguments == "{}";
+    let may_go_on = last.header.kind == ToolKind::Custom || last.arguments == "{}";
     let is_complete = is_closed(last) && (progress == Progress::Over || !may_go_on) && is_whole(last);
     let is_long = progress == Progress::Continued && last.arguments.len() > HELD_ARGUMENTS;
     let can_stream = context.asked.is_streamed && context.wire.streams_arguments() && !calls.is_interleaved;
@@ -49,12 +49,12 @@ pub fn decide(state: &State, calls: &Calls, is_framed: bool, progress: Progress)
     let is_faultless = |call: &Call| inspect(context, &mut call.clone(), None).is_faultless();
     let is_renamed = |call: &Call| {
         let has_form = declared(context, call).is_some_and(|tool| context.forms.has(tool.name()));
-        let is_plain = call.head.kind == ToolKind::Function && call.head.namespace.is_none();
+        let is_plain = call.header.kind == ToolKind::Function && call.header.namespace.is_none();
         has_form && (is_plain || state.round.sends_plain_functions(context))
     };
     let is_right = earlier.iter().copied().all(is_faultless)
         && if is_complete { is_faultless(last) } else { starts_rightly(state, last) }
-        && held.iter().all(|call| !call.head.name.is_empty() && !is_renamed(call))
+        && held.iter().all(|call| !call.header.name.is_empty() && !is_renamed(call))
         && (!is_framed || calls.have_own_ids(context.wire.needs_call_ids()));
     if is_right { Hold::Release } else { Hold::ToTheEnd }
 }
@@ -62,11 +62,11 @@ pub fn decide(state: &State, calls: &Calls, is_framed: bool, progress: Progress)
 fn starts_rightly(state: &State, call: &Call) -> bool {
     let context = &state.context;
     let is_right = match declared(context, call) {
-        Some(tool) if call.head.namespace.is_none() && tool.name() != call.head.name => false,
-        Some(tool) => call.head.kind == ToolKind::Custom || !extract::starts_wrongly(&call.arguments, tool),
+        Some(tool) if call.header.namespace.is_none() && tool.name() != call.header.name => false,
+        Some(tool) => call.header.kind == ToolKind::Custom || !extract::starts_wrongly(&call.arguments, tool),
         None => !context.has_tools(),
     };
-    is_right && !is_answered(context, &call.head.id)
+    is_right && !is_answered(context, &call.header.id)
 }
 
 /// Whether the proxy must see to something that the backend's own calls may not respect.

@@ -1,9 +1,9 @@
 //! Mends one call, written as text or parsed by the backend, and finds what is still wrong with it.
 
 use super::context::Context;
+use crate::conversation::{Call, ToolKind, function_name};
 use crate::extract::{self, Reason, Repair, Repairs, Tool, Validity, Violation};
 use crate::json::{self, Json};
-use crate::model::{Call, ToolKind, function_name};
 
 /// The most names that a correction lists.
 const MAX_LISTED: usize = 40;
@@ -36,18 +36,18 @@ pub fn inspect(context: &Context, call: &mut Call, known: Option<Validity>) -> I
     if repair_name(context, call) {
         inspection.repairs.insert(Repair::NameSpelling);
     }
-    if is_answered(context, &call.head.id) {
-        call.head.id.clear();
+    if is_answered(context, &call.header.id) {
+        call.header.id.clear();
         inspection.repairs.insert(Repair::UsedId);
     }
     let tool = declared(context, call);
     let takes_text = tool.is_some_and(|tool| context.forms.takes_text(tool.name()));
     if takes_text && !call.arguments.trim_start().starts_with(['{', '"']) {
-        call.head.kind = ToolKind::Custom;
+        call.header.kind = ToolKind::Custom;
     }
     if let Some(validity) = known {
         inspection.validity = validity;
-    } else if call.head.kind != ToolKind::Custom {
+    } else if call.header.kind != ToolKind::Custom {
         match extract::check_native(&call.arguments, tool) {
             Ok(checked) => {
                 call.arguments = checked.json;
@@ -59,7 +59,7 @@ pub fn inspect(context: &Context, call: &mut Call, known: Option<Validity>) -> I
     }
     if tool.is_none() && context.has_tools() {
         inspection.validity = Validity::Invalid(vec![undeclared(context, call)]);
-    } else if takes_text && call.head.kind != ToolKind::Custom && inspection.unreadable.is_none() {
+    } else if takes_text && call.header.kind != ToolKind::Custom && inspection.unreadable.is_none() {
         // Free text has no room for a second argument, and a lone string is the text under any key.
         let values: Vec<_> = Json::new(&call.arguments).members().collect();
         let violation =
@@ -74,10 +74,10 @@ pub fn inspect(context: &Context, call: &mut Call, known: Option<Validity>) -> I
 
 /// Gives a call its tool's own name, where it has a control token beside that or is spelt otherwise.
 fn repair_name(context: &Context, call: &mut Call) -> bool {
-    let head = &mut call.head;
-    match context.rules.tools.find_marked(&head.name) {
-        Some(tool) if head.namespace.is_none() && tool.name() != head.name => {
-            head.name = tool.name().into();
+    let header = &mut call.header;
+    match context.rules.tools.find_marked(&header.name) {
+        Some(tool) if header.namespace.is_none() && tool.name() != header.name => {
+            header.name = tool.name().into();
             true
         }
         _ => false,
@@ -91,11 +91,11 @@ pub fn is_answered(context: &Context, id: &str) -> bool {
 
 /// The tool that a call is to, in whichever spelling the backend gave its name.
 pub fn declared<'c>(context: &'c Context, call: &Call) -> Option<&'c Tool> {
-    context.rules.tools.find(&function_name(call.head.namespace.as_deref(), &call.head.name))
+    context.rules.tools.find(&function_name(call.header.namespace.as_deref(), &call.header.name))
 }
 
 pub fn is_whole(call: &Call) -> bool {
-    call.head.kind == ToolKind::Custom
+    call.header.kind == ToolKind::Custom
         || call.arguments.trim_start().starts_with('{') && json::is_valid(&call.arguments)
 }
 
@@ -108,7 +108,7 @@ fn undeclared(context: &Context, call: &Call) -> Violation {
         .filter(|name| context.asked.tool_choice.allows(name))
         .collect();
     if names.len() > MAX_LISTED {
-        let written = &call.head.name[..call.head.name.floor_char_boundary(64)];
+        let written = &call.header.name[..call.header.name.floor_char_boundary(64)];
         names.sort_by_cached_key(|name| strsim::levenshtein(written, &name[..name.floor_char_boundary(64)]));
     }
     let listed: Vec<_> =

@@ -6,10 +6,10 @@ use super::choice::Settled;
 use super::natives::Calls;
 use super::record::Record;
 use super::round::{Goal, Round};
-use super::state::{Fallback, Reason, State};
+use super::state::{Reason, SavedReply, State};
 use super::web::Task;
+use crate::conversation::{Call, Finish, SearchOptions};
 use crate::extract::{self, Attempt, Extraction};
-use crate::model::{Call, Finish, Terms};
 
 /// An empty reply would pass for a success, which is the failure that this program exists to end.
 const NO_ANSWER: &str = "[toolcall-proxy: the model kept searching past web.max_rounds, and gave no answer]";
@@ -27,7 +27,7 @@ pub enum Next {
     Finish(Option<Finish>),
     AskAgain(Reason, Round),
     /// Run these, and then ask again with their results.
-    Search(Vec<(Task, Terms)>),
+    Search(Vec<(Task, SearchOptions)>),
     /// The reply is an error.
     Fail(&'static str),
 }
@@ -78,7 +78,7 @@ pub fn judge(state: &mut State, settled: Settled, natives: &Calls, finish: Optio
     let retry = again::invalid_calls(state, &found, &said).filter(|_| has_stopped && !has_valid_call);
     let has_lost_calls = keep_deliverable(state, &mut found);
     if let Some(round) = retry {
-        keep_fallback(state, Fallback { prose: text.clone(), text, calls: found, finish });
+        keep_fallback(state, SavedReply { prose: text.clone(), text, calls: found, finish });
         return Verdict::without_calls(String::new(), Next::AskAgain(Reason::Retry, round));
     }
     let has_first_calls = state.fallback.as_ref().is_some_and(|first| !first.calls.is_empty());
@@ -152,7 +152,11 @@ fn keep_deliverable(state: &mut State, found: &mut Vec<Candidate>) -> bool {
 }
 
 /// Takes the web calls out of `found`, and has them run unless the client has calls to run.
-fn start_searches(state: &mut State, found: &mut Vec<Candidate>, said: &str) -> Option<Vec<(Task, Terms)>> {
+fn start_searches(
+    state: &mut State,
+    found: &mut Vec<Candidate>,
+    said: &str,
+) -> Option<Vec<(Task, SearchOptions)>> {
     let web = state.web.as_ref()?;
     let is_ours = |found: &mut Candidate| found.inspection.unreadable.is_none() && web.serves(&found.call);
     let ours: Vec<_> = found.extract_if(.., is_ours).collect();
@@ -160,7 +164,7 @@ fn start_searches(state: &mut State, found: &mut Vec<Candidate>, said: &str) -> 
         state.record.dropped.add("web_not_run", ours.len());
         return None;
     }
-    ours.iter().for_each(|found| state.record.count_call(found.format, &found.call.head.name));
+    ours.iter().for_each(|found| state.record.count_call(found.format, &found.call.header.name));
     Some(state.web.as_mut()?.start(said, ours.into_iter().map(|found| found.call)))
 }
 
@@ -174,7 +178,7 @@ fn after_miss(state: &mut State, text: String, miss: &Miss, finish: Option<Finis
                 _ if round.is_forced() => String::new(),
                 _ => text.clone(),
             };
-            keep_fallback(state, Fallback { text, prose, calls: Vec::new(), finish });
+            keep_fallback(state, SavedReply { text, prose, calls: Vec::new(), finish });
         }
         return Verdict::without_calls(String::new(), Next::AskAgain(reason, round));
     }
@@ -190,12 +194,12 @@ fn after_miss(state: &mut State, text: String, miss: &Miss, finish: Option<Finis
 }
 
 /// The first round stands if no retry brings a valid call.
-fn keep_fallback(state: &mut State, fallback: Fallback) {
+fn keep_fallback(state: &mut State, fallback: SavedReply) {
     state.fallback.get_or_insert(fallback);
 }
 
 /// A later round has brought a call, so the client will not see the attempt before it.
-fn discard_fallback(state: &mut State) -> Option<Fallback> {
+fn discard_fallback(state: &mut State) -> Option<SavedReply> {
     state.record.dropped.add("replaced", state.fallback.is_some().into());
     state.fallback.take()
 }

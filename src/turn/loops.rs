@@ -3,8 +3,8 @@
 use memchr::memmem;
 
 use super::context::Context;
+use crate::conversation::{Call, Message, PastCall};
 use crate::json::{self, Json, Object};
-use crate::model::{Call, Message, PastCall};
 
 const REPEATS: usize = 3;
 /// Each look may read the whole history, so only this many of a turn's calls get one.
@@ -16,14 +16,15 @@ pub fn repeats(context: &Context, call: &Call) -> bool {
     let stands_often =
         |word: &str| memmem::find_iter(context.body.as_bytes(), word).nth(REPEATS - 1).is_some();
     let words = call.arguments.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.len() > 5);
-    if !stands_often(&format!("\"{}\"", call.head.name)) || !words.rev().take(4).all(stands_often) {
+    if !stands_often(&format!("\"{}\"", call.header.name)) || !words.rev().take(4).all(stands_often) {
         return false;
     }
     let fields = Object::of(Json::new(&context.body));
     let history = context.wire.read_request(&fields).messages;
     let arguments = json::tree(&call.arguments);
-    let is_same =
-        |past: &PastCall| past.function_name() == call.head.name && json::tree(&past.arguments) == arguments;
+    let is_same = |past: &PastCall| {
+        past.function_name() == call.header.name && json::tree(&past.arguments) == arguments
+    };
     let calls: Vec<_> = history.iter().flat_map(Message::calls).collect();
     let results: Vec<_> = history.iter().flat_map(Message::results).collect();
     match (calls.last_chunk::<REPEATS>(), results.last_chunk::<REPEATS>()) {

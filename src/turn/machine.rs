@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::answer::{Answer, End, Sink};
-use super::choice::Choice;
+use super::answer::{End, RoundReader, Sink};
+use super::choice::ChoiceText;
 use super::context::{Context, Seed};
 use super::inspect::{Inspection, inspect};
 use super::judge::Next;
 use super::outbox::Outbox;
-use super::policy::{Api, Policy};
+use super::policy::{Api, Settings};
 use super::record::{Activity, Outcome, Record, RoundRecord};
 use super::recover::Refusal;
 use super::round::{Goal, Round};
 use super::state::{Reason, State};
 use super::web::{Found, Task, Web};
 use super::{request, window};
-use crate::backend::{Lesson, Profile, Recall};
+use crate::backend::{Cached, Observation, Profile};
+use crate::conversation::{Call, CallHeader, Delta, Error, Event, Ids, SearchOptions};
 use crate::extract::{self, Ending, Extraction};
 use crate::json::{Json, Object};
-use crate::model::{Call, CallHead, Delta, Error, Event, Ids, Terms};
-use crate::wire::{BackendWire, Collector, Read, Reader, Wire};
+use crate::wire::{BackendWire, Collector, Read, StreamDecoder, Wire};
 
 /// What the driver is to do next. Each names the inputs that answer it.
 pub enum Action {
@@ -39,7 +39,7 @@ pub enum Action {
     /// Read the whole answer: [`Input::Body`] or [`Input::Failed`].
     ReadBody,
     /// Run these: [`Input::Found`].
-    Search(Vec<(Task, Terms)>),
+    Search(Vec<(Task, SearchOptions)>),
     Finish(Conclusion),
 }
 
@@ -100,10 +100,10 @@ pub struct Turn {
     /// An error that waits for a probe.
     pub(super) pending_refusal: Option<Box<Refusal>>,
     /// Set while a streamed answer is being read.
-    stream: Option<Box<(Reader, Answer)>>,
+    stream: Option<Box<(StreamDecoder, RoundReader)>>,
     /// Set once the reply has begun.
     pub(super) outbox: Option<Outbox>,
-    pub(super) lessons: Vec<Lesson>,
+    pub(super) lessons: Vec<Observation>,
 }
 
 impl Turn {
@@ -112,15 +112,15 @@ impl Turn {
         wire: &'static dyn Wire,
         body: Vec<u8>,
         seed: Seed,
-        settings: impl FnOnce(&str) -> (Policy, Recall),
+        settings: impl FnOnce(&str) -> (Settings, Cached),
     ) -> Result<Self, Vec<u8>> {
         let body = Arc::new(String::from_utf8(body).map_err(|error| error.into_bytes())?);
         let read = Object::parse(Json::new(&body)).map(|fields| {
-            let outline = wire.outline(&fields);
-            let (policy, recall) = settings(&outline.model);
-            let web = policy.web.and_then(|policy| Web::new(policy, &outline));
+            let summary = wire.summary(&fields);
+            let (policy, cached) = settings(&summary.model);
+            let web = policy.web.and_then(|policy| Web::new(policy, &summary));
             let web_tools = web.as_ref().map_or(&[][..], |web| &web.tools);
-            (Context::new(wire, (&body, &fields), &outline, web_tools, (policy, recall)), web)
+            (Context::new(wire, (&body, &fields), &summary, web_tools, (policy, cached)), web)
         });
         let Some((context, web)) = read else { return Err(Arc::unwrap_or_clone(body).into_bytes()) };
         let (round, model) = (Round::first(&context), context.model());
@@ -156,7 +156,7 @@ impl Turn {
         let action = match input {
             Input::Start => self.send(out),
             Input::Profile(profile) => self.take_profile(profile, out),
-            Input::Head(head) => self.begin_answer(&head, out),
+            Input::Head(header) => self.begin_answer(&header, out),
             Input::Chunk(bytes) => self.read_chunk(&bytes, out),
             Input::End => self.end_stream(None, out),
             Input::Body(body) => self.read_body(body, out),
@@ -227,7 +227,7 @@ impl Turn {
     }
 
     /// What the turn has found out about the backend since this was last called.
-    pub fn take_lessons(&mut self) -> Vec<Lesson> {
+    pub fn take_lessons(&mut self) -> Vec<Observation> {
         std::mem::take(&mut self.lessons)
     }
 
@@ -241,7 +241,7 @@ impl Turn {
 
     /// What the turn would find in this text. The extraction's text is all that the client would get.
     pub fn extract(&self, text: &str, ending: Ending) -> Extraction {
-        let mut choice = Choice::new(&self.state);
+        let mut choice = ChoiceText::new(&self.state);
         let [shown, reasoning] = <[&str; 2]>::from(choice.push(text)).map(str::to_owned);
         let extraction = choice.settle(ending, false, &self.state).extraction;
         Extraction {
@@ -254,10 +254,10 @@ impl Turn {
     /// A call as the client would get it, the turn's own repairs, and what is still wrong.
     pub fn inspect(&self, call: &extract::Call) -> (Call, Vec<&'static str>, Vec<String>) {
         let (context, validity) = (&self.state.context, call.validity.clone());
-        let head = CallHead { name: call.name.clone(), ..CallHead::default() };
-        let mut call = Call { head, arguments: call.arguments.clone() };
+        let header = CallHeader { name: call.name.clone(), ..CallHeader::default() };
+        let mut call = Call { header, arguments: call.arguments.clone() };
         let Inspection { repairs, validity, .. } = inspect(context, &mut call, Some(validity));
-        context.forms.apply(&call.head.name.clone(), &mut call);
+        context.forms.apply(&call.header.name.clone(), &mut call);
         let faults = validity.violations().iter().map(|violation| violation.message.clone());
         (call, repairs.to_vec().into_iter().map(extract::Repair::name).collect(), faults.collect())
     }
@@ -276,7 +276,7 @@ impl Turn {
                 || asked.stored_history.is_some()
                 || asked.has_billing_line
                 || asked.wants_reasoning
-                || context.recall.window.is_some()
+                || context.cached.window.is_some()
                 || context.has_reasoning_content()
         }
     }
@@ -329,23 +329,24 @@ impl Turn {
         }
     }
 
-    fn begin_answer(&mut self, head: &Head, out: &mut Vec<u8>) -> Action {
-        (self.answers, self.status) = (self.answers + 1, head.status);
-        self.state.record.rounds.last_mut().into_iter().for_each(|round| round.status = Some(head.status));
+    fn begin_answer(&mut self, header: &Head, out: &mut Vec<u8>) -> Action {
+        (self.answers, self.status) = (self.answers + 1, header.status);
+        self.state.record.rounds.last_mut().into_iter().for_each(|round| round.status = Some(header.status));
         let (context, round) = (&self.state.context, &self.state.round);
-        if !(200..300).contains(&head.status) {
+        if !(200..300).contains(&header.status) {
             return Action::ReadBody;
         }
-        if head.is_compressed && (round.is_translated(context) || self.outbox.is_some()) {
+        if header.is_compressed && (round.is_translated(context) || self.outbox.is_some()) {
             let error =
                 Error::backend(502, "the backend's reply is compressed, though it was asked not to be");
             return self.fail(error, "", None, out);
         }
-        if head.is_compressed {
+        if header.is_compressed {
             self.state.record.outcome = Outcome::Unreadable;
             return Action::Finish(Conclusion::Unread);
         }
-        if !round.wire.framing().is_stream(&head.content_type, head.has_length, context.asked.is_streamed) {
+        if !round.wire.framing().is_stream(&header.content_type, header.has_length, context.asked.is_streamed)
+        {
             return Action::ReadBody;
         }
         self.begin_stream();
@@ -357,21 +358,21 @@ impl Turn {
         self.stream = Some(Box::new((reader, self.accept_answer(true))));
     }
 
-    fn reader(&self) -> Reader {
+    fn reader(&self) -> StreamDecoder {
         let context = &self.state.context;
-        Reader::new(self.state.round.wire, context.asked.max_tokens, context.policy.frame_bytes)
+        StreamDecoder::new(self.state.round.wire, context.asked.max_tokens, context.policy.frame_bytes)
     }
 
     /// The backend has taken the request, so the reply begins.
-    fn accept_answer(&mut self, is_stream: bool) -> Answer {
+    fn accept_answer(&mut self, is_stream: bool) -> RoundReader {
         let State { context, round, reasons, .. } = &self.state;
         let is_translated = round.is_translated(context);
         if !is_translated {
-            self.lessons.push(Lesson::RouteServed(context.wire.path()));
+            self.lessons.push(Observation::RouteServed(context.wire.path()));
         } else if reasons.contains(&Reason::MissingRoute) {
-            self.lessons.push(Lesson::RouteMissing(context.wire.path()));
+            self.lessons.push(Observation::RouteMissing(context.wire.path()));
         }
-        let answer = Answer::new(!is_translated && is_stream == context.asked.is_streamed);
+        let answer = RoundReader::new(!is_translated && is_stream == context.asked.is_streamed);
         self.keep_window();
         self.begin_reply();
         answer
@@ -446,7 +447,7 @@ impl Turn {
         }
     }
 
-    pub(super) fn read_whole(&mut self, mut answer: Answer, read: Read, out: &mut Vec<u8>) -> Action {
+    pub(super) fn read_whole(&mut self, mut answer: RoundReader, read: Read, out: &mut Vec<u8>) -> Action {
         let Some(outbox) = &mut self.outbox else { return Action::Finish(Conclusion::Output) };
         let mut sink = Sink { state: &mut self.state, outbox, out };
         answer.take(read, &mut sink);
@@ -454,7 +455,7 @@ impl Turn {
         self.end_answer(end, answer, out)
     }
 
-    fn end_answer(&mut self, end: End, answer: Answer, out: &mut Vec<u8>) -> Action {
+    fn end_answer(&mut self, end: End, answer: RoundReader, out: &mut Vec<u8>) -> Action {
         let next = match end {
             End::Finished | End::Judged(Next::Finish(_)) => return self.conclude(),
             End::Passed => {

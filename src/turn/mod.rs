@@ -32,7 +32,7 @@ mod window;
 
 pub use context::Seed;
 pub use machine::{Action, Conclusion, Head, Input, Turn};
-pub use policy::{Api, Mode, Policy, Retries, ToolPolicy, WebPolicy, WithoutTools};
+pub use policy::{Api, Mode, Retries, Settings, ToolSettings, WebSettings, WithoutTools};
 pub use record::{Outcome, Record, RoundRecord, Tally};
 pub use web::{Found, Task};
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::conversation::{Call, CallDelta, Ids, ToolKind};
 use crate::json::Unfinished;
-use crate::model::{Call, CallDelta, Ids, ToolKind};
 
 /// More calls than any client would run at once.
 const MAX_CALLS: usize = 1024;
@@ -58,29 +58,32 @@ impl Calls {
         let mut pieces = Vec::new();
         for entry in &mut self.entries {
             if let Progress::Sent(index) = entry.progress
-                && entry.call.head.kind != ToolKind::Custom
+                && entry.call.header.kind != ToolKind::Custom
                 && entry.call.arguments.len() > 2 << 10
                 && !entry.json.is_closed()
                 && !std::mem::replace(&mut entry.is_spoilt, true)
             {
-                pieces.push(CallDelta { index, head: None, arguments: entry.json.spoiler().into() });
+                pieces.push(CallDelta { index, header: None, arguments: entry.json.spoiler().into() });
             }
         }
         pieces
     }
 
     pub fn add(&mut self, piece: &CallDelta, limit: usize) {
-        self.bytes += piece.arguments.len() + piece.head.as_ref().map_or(0, |head| head.source.len());
+        self.bytes += piece.arguments.len() + piece.header.as_ref().map_or(0, |header| header.source.len());
         if piece.index == self.entries.len() && piece.index < MAX_CALLS {
             self.entries.push(Entry::new(Call::default(), Progress::Held));
         }
         self.is_interleaved |= piece.index + 1 < self.entries.len();
         let Some(entry) = self.entries.get_mut(piece.index) else { return self.is_too_large = true };
-        if let Some(head) = &piece.head {
-            let id =
-                if head.id.is_empty() { std::mem::take(&mut entry.call.head.id) } else { head.id.clone() };
-            entry.call.head = head.clone();
-            entry.call.head.id = id;
+        if let Some(header) = &piece.header {
+            let id = if header.id.is_empty() {
+                std::mem::take(&mut entry.call.header.id)
+            } else {
+                header.id.clone()
+            };
+            entry.call.header = header.clone();
+            entry.call.header.id = id;
         }
         // Some backends open a call with empty arguments, and then give the real ones.
         if entry.progress == Progress::Held
@@ -125,14 +128,14 @@ impl Calls {
     /// Whether no held call has another's id, and each has one if it `needs` to.
     pub fn have_own_ids(&self, needs: bool) -> bool {
         let mut ids: HashSet<_> = self.ids.iter().collect();
-        self.held().all(|call| if call.head.id.is_empty() { !needs } else { ids.insert(&call.head.id) })
+        self.held().all(|call| if call.header.id.is_empty() { !needs } else { ids.insert(&call.header.id) })
     }
 
     /// The held calls' own frames are about to go out.
     pub fn mark_sent(&mut self) {
         for entry in self.entries.iter_mut().filter(|entry| entry.progress == Progress::Held) {
             entry.progress = Progress::Sent(self.sent);
-            self.ids.insert(entry.call.head.id.clone());
+            self.ids.insert(entry.call.header.id.clone());
             self.sent += 1;
         }
     }
@@ -160,7 +163,7 @@ impl Calls {
     pub fn take_due(&mut self, ids: &mut Ids) -> Vec<CallDelta<'static>> {
         let mut due = Vec::new();
         for entry in self.entries.iter_mut().filter(|entry| entry.progress == Progress::Due) {
-            let id = &mut entry.call.head.id;
+            let id = &mut entry.call.header.id;
             if id.is_empty() || !self.ids.insert(id.clone()) {
                 *id = ids.short();
             }

@@ -7,8 +7,8 @@ use std::mem::take;
 
 use super::natives::Calls;
 use super::transcript::Transcript;
+use crate::conversation::{Call, Delta, Error, Event, Finish, Ids, MAX_CHOICES, Usage};
 use crate::json::Json;
-use crate::model::{Call, Delta, Error, Event, Finish, Ids, MAX_CHOICES, Usage};
 use crate::wire::Encoder;
 
 /// How much text may wait for real text to give it a block, or for a call to end.
@@ -214,7 +214,7 @@ impl Outbox {
         for delta in &mut event.deltas {
             event.is_edited |= self.number_calls(delta);
             // An encoder writes text first, which would close the call that these pieces continue.
-            let continued = delta.calls.iter().take_while(|piece| piece.head.is_none()).count();
+            let continued = delta.calls.iter().take_while(|piece| piece.header.is_none()).count();
             if !is_framed && continued > 0 {
                 let calls = delta.calls.drain(..continued).collect();
                 self.encode(&Event::of(Delta { choice: delta.choice, calls, ..Delta::default() }), out);

@@ -2,8 +2,8 @@
 
 use super::context::Context;
 use super::round::Round;
+use crate::conversation::{Part, Request, Role, ThinkingControl};
 use crate::extract::Split;
-use crate::model::{Part, Request, Role, ThinkingControl};
 use crate::prompt;
 
 /// Whether the client has sent reasoning in a field that the backend does not read.
@@ -40,7 +40,7 @@ pub fn put_inline(request: &mut Request) -> bool {
         if message.role != Role::Assistant || waiting.is_empty() {
             continue;
         }
-        message.parts.insert(0, Part::said(&prompt::inline_reasoning(&std::mem::take(&mut waiting))));
+        message.parts.insert(0, Part::from_text(&prompt::inline_reasoning(&std::mem::take(&mut waiting))));
         (message.is_intact, has_changed) = (false, true);
     }
     has_changed

@@ -6,14 +6,14 @@ use crate::extract::{Options, Split};
 use crate::prompt::Wording;
 
 #[derive(Clone, Debug)]
-pub struct Policy {
-    pub tools: ToolPolicy,
+pub struct Settings {
+    pub tools: ToolSettings,
     pub api: Api,
     /// The largest window that Ollama may be asked for, or 0.
     pub max_context: u64,
     /// The backend is on this machine or its network.
-    pub is_nearby: bool,
-    pub web: Option<WebPolicy>,
+    pub is_local: bool,
+    pub web: Option<WebSettings>,
     /// What is said is kept for the status page.
     pub keeps_content: bool,
     pub frame_bytes: usize,
@@ -22,7 +22,7 @@ pub struct Policy {
 
 /// The settings that can differ from model to model.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ToolPolicy {
+pub struct ToolSettings {
     /// The model to ask for, in place of the one that the request names.
     pub model: Option<Arc<str>>,
     pub mode: Mode,
@@ -65,7 +65,7 @@ pub enum Retries {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct WebPolicy {
+pub struct WebSettings {
     /// Offer the web tools also to a request that does not ask for search.
     pub is_always_offered: bool,
     pub max_rounds: usize,

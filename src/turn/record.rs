@@ -3,8 +3,8 @@
 use serde_json::value::RawValue;
 
 use super::transcript::Transcript;
+use crate::conversation::Error;
 use crate::extract::{Reason, Rejection};
-use crate::model::Error;
 
 /// The most tool names that are kept, and the longest.
 const MAX_TOOLS: usize = 16;

@@ -1,16 +1,16 @@
 //! What a turn does about a backend's error: ask in another way, or tell the client in its own words.
 
-use super::answer::{self, Answer, Sink};
+use super::answer::{self, RoundReader, Sink};
 use super::machine::{Action, Conclusion, Turn};
 use super::record::Outcome;
 use super::round::{Goal, Round};
 use super::state::{Reason, State};
 use super::window::{self, Window};
 use super::{again, judge, ladder};
-use crate::backend::{self, Fault, Lesson, Loaded};
+use crate::backend::{self, ErrorClass, Loaded, Observation};
+use crate::conversation::{Code, Delta, Error, ErrorKind, Event, Finish, Overflow};
 use crate::extract::Ending;
 use crate::json::Json;
-use crate::model::{Code, Delta, Error, ErrorKind, Event, Finish, Overflow};
 use crate::wire::{self, BackendWire, Read};
 
 /// An error in place of an answer, or in the middle of one.
@@ -20,9 +20,9 @@ pub struct Refusal {
     wire: &'static dyn BackendWire,
     status: u16,
     body: Vec<u8>,
-    fault: Fault,
+    fault: ErrorClass,
     /// The answer that it broke off, if it came in a stream.
-    stream: Option<Answer>,
+    stream: Option<RoundReader>,
 }
 
 impl Refusal {
@@ -42,19 +42,26 @@ impl Refusal {
 
     /// Whether it only says again that the request will not do, which the first one says best.
     fn adds_nothing(&self) -> bool {
-        matches!(self.fault, Fault::MissingRoute | Fault::Needs(_) | Fault::ReplySchema | Fault::Other)
-            && self.is_early()
+        matches!(
+            self.fault,
+            ErrorClass::MissingRoute | ErrorClass::Needs(_) | ErrorClass::ReplySchema | ErrorClass::Other
+        ) && self.is_early()
     }
 }
 
 impl Turn {
     /// The backend's answer is an error, or is no reply at all. `stream` is the answer that it ended.
-    pub(super) fn refused(&mut self, body: Vec<u8>, stream: Option<Answer>, out: &mut Vec<u8>) -> Action {
+    pub(super) fn refused(
+        &mut self,
+        body: Vec<u8>,
+        stream: Option<RoundReader>,
+        out: &mut Vec<u8>,
+    ) -> Action {
         // An error that comes under a status of success may give its own.
         let own_status = wire::error_status(&body).filter(|_| self.status < 300);
         let status = own_status.unwrap_or(if stream.is_some() { 500 } else { self.status });
         let fault = match backend::classify(status, &body) {
-            Fault::MissingRoute if stream.is_some() => Fault::Final,
+            ErrorClass::MissingRoute if stream.is_some() => ErrorClass::Final,
             fault => fault,
         };
         let wire = self.state.round.wire;
@@ -75,7 +82,7 @@ impl Turn {
             self.pending_refusal = Some(refusal.into());
             return Action::Probe;
         }
-        if refusal.fault == Fault::Parser && self.state.context.may_adapt() {
+        if refusal.fault == ErrorClass::Parser && self.state.context.may_adapt() {
             return self.parser_failed(refusal, out);
         }
         if self.cannot_load_window(&refusal) {
@@ -83,7 +90,8 @@ impl Turn {
         }
         // An error from a route that exists says more than one from a route that does not.
         let first = self.first_refusal.take();
-        let first = first.filter(|first| first.fault != Fault::MissingRoute || refusal.fault == first.fault);
+        let first =
+            first.filter(|first| first.fault != ErrorClass::MissingRoute || refusal.fault == first.fault);
         let Some((reason, round)) = self.next_round(&refusal) else {
             return match first.filter(|_| refusal.adds_nothing()) {
                 Some(first) => self.pass_refusal(*first, out),
@@ -106,11 +114,13 @@ impl Turn {
     fn needs_profile_for(&mut self, refusal: &Refusal) -> bool {
         let State { context, round, .. } = &self.state;
         match refusal.fault {
-            Fault::Overflow(_) if round.window.is_some() && context.profile.loaded == Loaded::Unlisted => {
+            ErrorClass::Overflow(_)
+                if round.window.is_some() && context.profile.loaded == Loaded::Unlisted =>
+            {
                 // The request has just loaded the model.
                 !std::mem::replace(&mut self.has_asked_window, true)
             }
-            Fault::Other => {
+            ErrorClass::Other => {
                 refusal.status == 500 && refusal.is_early() && context.may_adapt() && !self.is_probed
             }
             _ => false,
@@ -121,7 +131,7 @@ impl Turn {
         if !refusal.is_early() || !self.state.has_rounds_left() {
             return None;
         }
-        if let Fault::Overflow(_) = refusal.fault {
+        if let ErrorClass::Overflow(_) = refusal.fault {
             self.keep_window();
             let round = window::raise(&self.state)?;
             return Some((Reason::Window, round));
@@ -134,17 +144,18 @@ impl Turn {
     /// The backend has loaded the model with the window that this round asked for.
     pub(super) fn keep_window(&mut self) {
         let tokens = self.state.round.window.and_then(|window| window.tokens);
-        if tokens.is_some() && tokens != self.state.context.recall.window {
-            self.state.context.recall.window = tokens;
-            self.lessons.push(Lesson::Window(tokens));
+        if tokens.is_some() && tokens != self.state.context.cached.window {
+            self.state.context.cached.window = tokens;
+            self.lessons.push(Observation::Window(tokens));
         }
     }
 
     fn cannot_load_window(&self, refusal: &Refusal) -> bool {
         let Some(Window { tokens: Some(tokens), .. }) = self.state.round.window else { return false };
-        let is_untried = self.state.context.recall.window != Some(tokens);
-        let is_unexplained = refusal.status >= 500 && matches!(refusal.fault, Fault::Other | Fault::Final);
-        refusal.is_early() && (refusal.fault == Fault::Unloadable || is_untried && is_unexplained)
+        let is_untried = self.state.context.cached.window != Some(tokens);
+        let is_unexplained =
+            refusal.status >= 500 && matches!(refusal.fault, ErrorClass::Other | ErrorClass::Final);
+        refusal.is_early() && (refusal.fault == ErrorClass::ModelLoadFailed || is_untried && is_unexplained)
     }
 
     fn give_window_up(&mut self, mut refusal: Refusal, out: &mut Vec<u8>) -> Action {
@@ -152,20 +163,20 @@ impl Turn {
         self.state.record.refusal = Some(self.logged(&refusal.error()));
         let State { context, round, reasons, .. } = &mut self.state;
         let ceiling = round.window.and_then(|window| window.tokens).unwrap_or(0) / 2;
-        context.recall.ceiling = Some(ceiling);
-        self.lessons.push(Lesson::Ceiling(ceiling));
+        context.cached.ceiling = Some(ceiling);
+        self.lessons.push(Observation::Ceiling(ceiling));
         if reasons.last() == Some(&Reason::Window) {
             // The prompt is known not to fit the last window that did load, but one between them may do.
-            round.window = round.window.map(|window| Window { tokens: context.recall.window, ..window });
-            refusal.fault = Fault::Overflow(Overflow::default());
+            round.window = round.window.map(|window| Window { tokens: context.cached.window, ..window });
+            refusal.fault = ErrorClass::Overflow(Overflow::default());
             return self.recover(refusal, out);
         }
         // What an earlier turn loaded no longer fits in memory, and this prompt may not need it.
-        context.recall.window = None;
+        context.cached.window = None;
         let window = Some(Window { tokens: None, forbids_cut: context.asked.involves_tools });
         let round = Round { window, ..round.clone() };
-        self.lessons.push(Lesson::Window(None));
-        self.state.go_on(Reason::Unloadable, round);
+        self.lessons.push(Observation::Window(None));
+        self.state.go_on(Reason::ModelLoadFailed, round);
         self.send(out)
     }
 
@@ -192,7 +203,11 @@ impl Turn {
         self.begin_reply();
         // Nothing says that the model had finished.
         let delta = Delta { text: text.into(), finish: Some(Finish::Length), ..Delta::default() };
-        self.read_whole(Answer::new(false), Read::Event(Event { is_last: true, ..Event::of(delta) }), out)
+        self.read_whole(
+            RoundReader::new(false),
+            Read::Event(Event { is_last: true, ..Event::of(delta) }),
+            out,
+        )
     }
 
     fn pass_refusal(&mut self, refusal: Refusal, out: &mut Vec<u8>) -> Action {
@@ -201,8 +216,8 @@ impl Turn {
         let text = String::from_utf8_lossy(&body);
         let is_own_wire = wire.name() == client.name();
         let mut is_foreign = !is_own_wire || client.is_foreign_error(Json::new(&text));
-        self.state.record.missing_route = (fault == Fault::MissingRoute).then(|| wire.path());
-        if let Fault::Overflow(Overflow { tokens, window }) = fault {
+        self.state.record.missing_route = (fault == ErrorClass::MissingRoute).then(|| wire.path());
+        if let ErrorClass::Overflow(Overflow { tokens, window }) = fault {
             self.state.record.warnings.add("overflow", 1);
             if is_foreign || self.state.context.may_adapt() {
                 let window = window.or_else(|| window::current(&self.state));
@@ -245,7 +260,7 @@ impl Turn {
         &mut self,
         mut error: Error,
         source: &str,
-        answer: Option<Answer>,
+        answer: Option<RoundReader>,
         out: &mut Vec<u8>,
     ) -> Action {
         let is_streaming = self.is_streaming();

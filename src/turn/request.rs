@@ -10,12 +10,12 @@ use super::state::State;
 use super::web::{self, Web};
 use super::window::Window;
 use super::{past_reasoning, plain};
-use crate::backend::Rung;
-use crate::json::{Json, Object};
-use crate::model::{
-    Error, Message, Need, Part, RawPrompt, Request, ThinkingControl, Tool, ToolChoice, Unsupported,
+use crate::backend::Fallback;
+use crate::conversation::{
+    Error, Message, Part, RawPrompt, Request, ThinkingControl, Tool, ToolChoice, ToolChoiceMode, Unsupported,
 };
-use crate::prompt::{self, Brief, Escaped, chatml};
+use crate::json::{Json, Object};
+use crate::prompt::{self, Escaped, PromptOptions, chatml};
 use crate::wire;
 
 /// The most names that a log line lists, and the longest.
@@ -155,7 +155,7 @@ fn write(
     prepared: &mut Prepared,
 ) -> Result<(), Unsupported> {
     let context = &state.context;
-    request.outline.model = context.model().to_owned().into();
+    request.summary.model = context.model().to_owned().into();
     add_rounds(&mut request, state, round);
     let mut schema = None;
     if round.writes_prompt() {
@@ -163,15 +163,15 @@ fn write(
     } else {
         prepared.escaped = web::escape_results(&mut request.messages);
     }
-    let has_plain_tools = round.rungs.has(Rung::PlainTools) && !request.outline.tools.is_empty();
+    let has_plain_tools = round.fallbacks.has(Fallback::SimpleTools) && !request.summary.tools.is_empty();
     let functions = if has_plain_tools { plain::plain_functions(&request) } else { Vec::new() };
     let mut request = Request { constraint: schema.as_deref().map(Json::new), ..request };
     if has_plain_tools {
         plain::replace_tools(&mut request, &functions);
-        prepared.changes.add(Rung::PlainTools.name(), 1);
+        prepared.changes.add(Fallback::SimpleTools.name(), 1);
     }
     let mut left_out = Vec::new();
-    if round.rungs.rewrites_messages() {
+    if round.fallbacks.rewrites_messages() {
         request.messages =
             plain_conversation(std::mem::take(&mut request.messages), round, &mut prepared.changes);
         // A service may refuse a level of effort for a model that does not reason.
@@ -188,11 +188,11 @@ fn write(
     let quirks = round.quirks(context);
     if round.wire.is_raw() {
         let text = chatml::render(&request.messages, &mut prepared.escaped)?;
-        if quirks.needs_max_tokens && request.outline.max_tokens.is_none() {
+        if quirks.needs_max_tokens && request.summary.max_tokens.is_none() {
             // These servers refuse a limit that the prompt leaves no room for. A token takes two bytes or more.
             let room =
                 context.profile.window.map(|window| window.saturating_sub(text.len() as u64 / 2).max(256));
-            request.outline.max_tokens = Some(room.unwrap_or(RAW_MAX_TOKENS));
+            request.summary.max_tokens = Some(room.unwrap_or(RAW_MAX_TOKENS));
             prepared.changes.add("max_tokens", 1);
         }
         request.raw_prompt = Some(RawPrompt { text, end: chatml::END });
@@ -215,14 +215,14 @@ fn plain_conversation<'a>(
     changes: &mut Tally,
 ) -> Vec<Message<'a>> {
     let mut messages = plain::plain_messages(messages);
-    changes.add(Rung::PlainMessages.name(), 1);
-    if round.rungs.has(Rung::NoSystem) {
+    changes.add(Fallback::SimpleMessages.name(), 1);
+    if round.fallbacks.has(Fallback::NoSystem) {
         messages = plain::remove_system_role(messages);
-        changes.add(Rung::NoSystem.name(), 1);
+        changes.add(Fallback::NoSystem.name(), 1);
     }
-    if round.rungs.has(Rung::Alternating) {
+    if round.fallbacks.has(Fallback::Alternating) {
         messages = plain::alternate(messages);
-        changes.add(Rung::Alternating.name(), 1);
+        changes.add(Fallback::Alternating.name(), 1);
     }
     messages
 }
@@ -241,9 +241,9 @@ fn add_rounds(request: &mut Request, state: &State, round: &Round) {
         request.messages = web::unfold(std::mem::take(&mut request.messages));
     }
     request.messages.extend(round.searched.iter().chain(&round.corrections).cloned());
-    request.outline.tools.extend_from_slice(state.web.as_ref().map_or(&[], Web::offered));
+    request.summary.tools.extend_from_slice(state.web.as_ref().map_or(&[], Web::offered));
     if !round.searched.is_empty() {
-        (request.outline.tool_choice.need, request.is_choice_edited) = (round.need(context), true);
+        (request.summary.tool_choice.mode, request.is_choice_edited) = (round.need(context), true);
     }
 }
 
@@ -251,21 +251,21 @@ fn add_rounds(request: &mut Request, state: &State, round: &Round) {
 fn write_prompt(request: &mut Request, context: &Context, round: &Round) -> (Option<String>, Escaped) {
     let is_allowed = |tool: &Tool| context.asked.tool_choice.allows(&tool.function_name());
     let tools: Vec<_> = request.remove_tools().into_iter().filter(is_allowed).collect();
-    let brief = Brief {
+    let options = PromptOptions {
         tools: &tools,
-        must_call: round.need(context) == Need::Required,
+        must_call: round.need(context) == ToolChoiceMode::Required,
         wants_one_call: context.asked.wants_one_call,
         default_system: context.profile.system.as_deref(),
     };
     let (messages, escaped) =
-        prompt::rewrite(std::mem::take(&mut request.messages), &brief, &context.policy.tools.wording);
+        prompt::rewrite(std::mem::take(&mut request.messages), &options, &context.policy.tools.wording);
     request.messages = messages;
     ((round.goal == Goal::Call { under_schema: true }).then(|| prompt::call_schema(&tools)), escaped)
 }
 
 fn mentions_search(request: &Request) -> bool {
     let mut parts = request.messages.iter().flat_map(|message| &message.parts);
-    request.outline.search.is_some() || parts.any(|part| matches!(part, Part::Search(_)))
+    request.summary.search.is_some() || parts.any(|part| matches!(part, Part::Search(_)))
 }
 
 fn shows_tools_under_none(context: &Context, round: &Round) -> bool {

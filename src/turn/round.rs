@@ -3,8 +3,8 @@
 use super::context::Context;
 use super::policy::{Api, Mode};
 use super::window::Window;
-use crate::backend::{self, Quirks, Rung, Rungs};
-use crate::model::{Dialect, Message, Need};
+use crate::backend::{self, Fallback, Fallbacks, Quirks};
+use crate::conversation::{Dialect, Message, ToolChoiceMode};
 use crate::wire::{BackendWire, Chat, Completions, Generate, Ollama};
 
 #[derive(Clone)]
@@ -12,7 +12,7 @@ pub struct Round {
     pub wire: &'static dyn BackendWire,
     pub tools: ToolsSent,
     pub goal: Goal,
-    pub rungs: Rungs,
+    pub fallbacks: Fallbacks,
     pub window: Option<Window>,
     /// The web calls and results of earlier rounds.
     pub searched: Vec<Message<'static>>,
@@ -40,8 +40,8 @@ pub enum Goal {
 impl Round {
     pub fn first(context: &Context) -> Self {
         let (quirks, api) = (&context.profile.server.quirks, context.policy.api);
-        let lacks_route =
-            context.recall.is_route_served == Some(false) || quirks.poor_route == Some(context.wire.path());
+        let lacks_route = context.cached.is_route_served == Some(false)
+            || quirks.unsupported_route == Some(context.wire.path());
         let wire: &dyn BackendWire = match api {
             Api::Auto if lacks_route => &Chat,
             Api::Auto | Api::Same => context.wire,
@@ -51,7 +51,7 @@ impl Round {
             Api::Generate => &Generate,
         };
         let lacks_tools = context.profile.lacks_tools
-            || context.recall.rungs.has(Rung::Prompt)
+            || context.cached.fallbacks.has(Fallback::Prompt)
             || context.asked.is_legacy && quirks.takes_only_functions;
         let in_prompt = match context.policy.tools.mode {
             _ if wire.is_raw() => true,
@@ -60,13 +60,16 @@ impl Round {
             Mode::Native => false,
         };
         let tools = if in_prompt { ToolsSent::InPrompt } else { ToolsSent::Natively };
-        let rungs =
-            if context.may_adapt() && !wire.is_raw() { context.recall.rungs } else { Rungs::default() };
+        let fallbacks = if context.may_adapt() && !wire.is_raw() {
+            context.cached.fallbacks
+        } else {
+            Fallbacks::default()
+        };
         Self {
             wire,
             tools,
             goal: Goal::Answer,
-            rungs,
+            fallbacks,
             window: None,
             searched: Vec::new(),
             corrections: Vec::new(),
@@ -78,9 +81,9 @@ impl Round {
         Self { wire: &Ollama, window: Some(window), ..self.clone() }
     }
 
-    /// Whether a rung rewrites the conversation or the tools.
+    /// Whether a fallback rewrites the conversation or the tools.
     pub fn is_plain(&self) -> bool {
-        self.rungs.rewrites_messages() || self.rungs.has(Rung::PlainTools)
+        self.fallbacks.rewrites_messages() || self.fallbacks.has(Fallback::SimpleTools)
     }
 
     pub fn is_translated(&self, context: &Context) -> bool {
@@ -122,9 +125,11 @@ impl Round {
     }
 
     /// What `tool_choice` still needs. A search that the proxy ran meets it only if the client has no tool that could.
-    pub fn need(&self, context: &Context) -> Need {
-        match context.asked.tool_choice.need {
-            Need::Required if !self.searched.is_empty() && !context.asked.allows_own_tool => Need::Auto,
+    pub fn need(&self, context: &Context) -> ToolChoiceMode {
+        match context.asked.tool_choice.mode {
+            ToolChoiceMode::Required if !self.searched.is_empty() && !context.asked.allows_own_tool => {
+                ToolChoiceMode::Auto
+            }
             need => need,
         }
     }
@@ -133,7 +138,7 @@ impl Round {
     pub fn requires_call(&self, context: &Context) -> bool {
         let can_comply =
             |only: &Vec<String>| only.iter().any(|name| context.rules.tools.find(name).is_some());
-        self.need(context) == Need::Required
+        self.need(context) == ToolChoiceMode::Required
             && (context.may_adapt() || self.wire.is_raw())
             && context.asked.extra_choices == 0
             && context.has_tools()

@@ -6,7 +6,7 @@ use super::ladder::Climb;
 use super::record::Record;
 use super::round::Round;
 use super::web::Web;
-use crate::model::Finish;
+use crate::conversation::Finish;
 
 /// Bounds a turn whatever the settings and the model do.
 const MAX_ROUNDS: usize = 32;
@@ -17,7 +17,7 @@ pub struct State {
     /// Why each round after the first was asked for.
     pub reasons: Vec<Reason>,
     pub web: Option<Web>,
-    pub fallback: Option<Fallback>,
+    pub fallback: Option<SavedReply>,
     pub climb: Climb,
     /// The text that the client had been shown when the backend's parser failed.
     pub shown: String,
@@ -34,7 +34,7 @@ pub enum Reason {
     /// The prompt did not fit, and the window can be raised.
     Window,
     /// A window that an earlier turn raised no longer loads.
-    Unloadable,
+    ModelLoadFailed,
     Parser,
     Swallowed,
     Forced,
@@ -43,7 +43,7 @@ pub enum Reason {
 }
 
 /// An earlier round's answer, which the client gets if asking again brings no call.
-pub struct Fallback {
+pub struct SavedReply {
     /// Its text that the client has not seen, and the same without its unreadable calls.
     pub text: String,
     pub prose: String,
@@ -59,7 +59,7 @@ impl Reason {
             Self::MissingRoute => "route",
             Self::Refused => "refused",
             Self::Window => "window",
-            Self::Unloadable => "window_reset",
+            Self::ModelLoadFailed => "window_reset",
             Self::Parser => "parser",
             Self::Swallowed => "swallowed",
             Self::Forced => "forced",

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::Delta;
+use crate::conversation::Delta;
 
 /// For each of the three parts. Few replies are a tenth of this.
 const MAX_BYTES: usize = 128 << 10;
@@ -27,9 +27,10 @@ impl Transcript {
         self.is_abridged |= !append(&mut self.text, &delta.text);
         for piece in &delta.calls {
             let gap = if self.calls.is_empty() { "" } else { "\n" };
-            let head = piece.head.as_ref().map(|head| format!("{gap}{} ", head.name)).unwrap_or_default();
+            let header =
+                piece.header.as_ref().map(|header| format!("{gap}{} ", header.name)).unwrap_or_default();
             self.is_abridged |=
-                !(append(&mut self.calls, &head) && append(&mut self.calls, &piece.arguments));
+                !(append(&mut self.calls, &header) && append(&mut self.calls, &piece.arguments));
         }
     }
 

@@ -2,12 +2,12 @@
 
 use std::mem::take;
 
-use super::policy::WebPolicy;
-use crate::json::{Json, Object, array, object};
-use crate::model::{
-    Call, Ids, Message, Need, Outline, Part, PastCall, Role, Search, SearchAction, SearchFailure, Source,
-    Terms, Tool, ToolResult,
+use super::policy::WebSettings;
+use crate::conversation::{
+    Call, Ids, Message, Part, PastCall, RequestSummary, Role, Search, SearchAction, SearchFailure,
+    SearchOptions, Source, Tool, ToolChoiceMode, ToolResult,
 };
+use crate::json::{Json, Object, array, object};
 use crate::prompt::{self, Escaped};
 use crate::wire;
 
@@ -46,8 +46,8 @@ pub type Found = Result<Vec<Source>, (SearchFailure, String)>;
 pub struct Web {
     /// The web tools that no tool of the client's has the name of.
     pub tools: Vec<Tool<'static>>,
-    search: Terms,
-    pages: Terms,
+    search: SearchOptions,
+    pages: SearchOptions,
     /// The names that are answered without being offered.
     unlisted: Vec<&'static str>,
     rounds_left: usize,
@@ -63,15 +63,16 @@ struct Step {
 }
 
 impl Web {
-    pub fn new(policy: WebPolicy, outline: &Outline) -> Option<Self> {
-        let is_possible =
-            outline.tool_choice.need != Need::None && outline.extra_choices == 0 && !outline.is_legacy;
-        let asked = outline
+    pub fn new(policy: WebSettings, summary: &RequestSummary) -> Option<Self> {
+        let is_possible = summary.tool_choice.mode != ToolChoiceMode::None
+            && summary.extra_choices == 0
+            && !summary.is_legacy;
+        let asked = summary
             .search
             .clone()
             .or_else(|| policy.is_always_offered.then(Default::default))
             .filter(|_| is_possible)?;
-        let is_free = |name: &str| outline.tools.iter().all(|own| own.function_name() != name);
+        let is_free = |name: &str| summary.tools.iter().all(|own| own.function_name() != name);
         let wants_search = asked.search.is_some() || policy.is_always_offered;
         let search = asked.search.unwrap_or_default();
         let is_wanted = |name: &str| if name == SEARCH { wants_search } else { !search.is_offline };
@@ -90,7 +91,7 @@ impl Web {
         (!tools.is_empty()).then(|| Self {
             tools,
             unlisted,
-            pages: asked.fetch.unwrap_or_else(|| Terms { max_uses: None, ..search.clone() }),
+            pages: asked.fetch.unwrap_or_else(|| SearchOptions { max_uses: None, ..search.clone() }),
             search,
             rounds_left: policy.max_rounds,
             said: String::new(),
@@ -104,10 +105,11 @@ impl Web {
     }
 
     pub fn serves(&self, call: &Call) -> bool {
-        self.tools.iter().any(|tool| tool.name == call.head.name) || self.unlisted.contains(&&*call.head.name)
+        self.tools.iter().any(|tool| tool.name == call.header.name)
+            || self.unlisted.contains(&&*call.header.name)
     }
 
-    pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Vec<(Task, Terms)> {
+    pub fn start(&mut self, said: &str, calls: impl Iterator<Item = Call>) -> Vec<(Task, SearchOptions)> {
         self.rounds_left = self.rounds_left.saturating_sub(1);
         said.trim().clone_into(&mut self.said);
         let mut tasks = Vec::new();
@@ -141,14 +143,15 @@ impl Web {
         ids: &mut Ids,
     ) -> Vec<Search> {
         let (mut results, mut searches) = (results.into_iter(), Vec::new());
-        let (mut asked, mut answers) = (Message::said(Role::Assistant, &take(&mut self.said)), Vec::new());
+        let (mut asked, mut answers) =
+            (Message::from_text(Role::Assistant, &take(&mut self.said)), Vec::new());
         for (call, steps) in take(&mut self.running) {
             let with_result =
                 |step: Step| (step.action, step.refusal.or_else(|| results.next()).unwrap_or(Ok(Vec::new())));
             let steps: Vec<_> = steps.into_iter().map(with_result).collect();
             let call = PastCall {
-                id: if call.head.id.is_empty() { ids.short() } else { call.head.id }.into(),
-                name: call.head.name.into(),
+                id: if call.header.id.is_empty() { ids.short() } else { call.header.id }.into(),
+                name: call.header.name.into(),
                 arguments: call.arguments.into(),
                 ..PastCall::default()
             };
@@ -165,13 +168,17 @@ impl Web {
         if self.rounds_left == 0
             && let Some(Part::Result(last)) = history.last_mut().and_then(|message| message.parts.last_mut())
         {
-            last.content.push(Part::said(prompt::ANSWER_NOW));
+            last.content.push(Part::from_text(prompt::ANSWER_NOW));
         }
         searches
     }
 }
 
-fn refusal(action: &SearchAction, has_room: bool, terms: &Terms) -> Option<(SearchFailure, &'static str)> {
+fn refusal(
+    action: &SearchAction,
+    has_room: bool,
+    terms: &SearchOptions,
+) -> Option<(SearchFailure, &'static str)> {
     match action {
         _ if !has_room => {
             Some((SearchFailure::TooManyRequests, "not run: a reply may make eight calls, of five URLs each"))
@@ -197,7 +204,7 @@ fn read_tasks(call: &Call) -> Vec<Task> {
     let keys = ["query", "limit", "urls", "url", "char_limit", "offset"];
     let [query, limit, urls, url, char_limit, offset] = Json::new(&call.arguments).pick(keys);
     let size = |value: Json| value.text_or_raw().parse().ok();
-    if call.head.name == SEARCH {
+    if call.header.name == SEARCH {
         return vec![Task::Search { query: query.text().trim().into(), limit: size(limit) }];
     }
     let urls = urls.or(url);
@@ -230,7 +237,7 @@ fn answer(call: &PastCall<'static>, steps: &[(SearchAction, Found)]) -> Message<
         pages => object! { "results": array(pages.iter().map(page)) },
     };
     let is_error = steps.iter().all(|(_, found)| found.is_err());
-    let content = vec![Part::said(&body.to_string())];
+    let content = vec![Part::from_text(&body.to_string())];
     let result = ToolResult { id: call.id.clone(), name: call.name.clone(), content, is_error };
     Message::new(Role::Tool, vec![Part::Result(result)])
 }
@@ -277,7 +284,7 @@ pub fn escape_results(history: &mut [Message]) -> Escaped {
     let mut escaped = Escaped::default();
     for part in history.iter_mut().filter(|message| is_ours(message)).flat_map(|message| &mut message.parts) {
         if let Part::Result(result) = part {
-            result.content = vec![Part::said(&escaped.escape(&result.text()))];
+            result.content = vec![Part::from_text(&escaped.escape(&result.text()))];
         }
     }
     if !escaped.is_empty() {

@@ -41,7 +41,7 @@ pub fn plan(context: &Context) -> Option<Window> {
         return None;
     }
     let loaded = context.profile.loaded.window();
-    let tokens = context.recall.window.filter(|raised| Some(*raised) >= loaded);
+    let tokens = context.cached.window.filter(|raised| Some(*raised) >= loaded);
     // The proxy's own searches can add any amount.
     let most = context.body.len() as u64 / 3 + REPLY_ROOM.0;
     let may_not_fit = context.policy.web.is_some() || tokens.or(loaded).is_none_or(|window| most > window);
@@ -58,7 +58,7 @@ pub fn current(state: &State) -> Option<u64> {
 /// The round that is to follow an overflow, unless the window is as large as it may be.
 pub fn raise(state: &State) -> Option<Round> {
     let (context, window) = (&state.context, state.round.window?);
-    let limits = [context.profile.model_length, context.recall.ceiling].into_iter().flatten();
+    let limits = [context.profile.model_length, context.cached.ceiling].into_iter().flatten();
     let cap = limits.fold(context.policy.max_context, u64::min);
     let fields = Object::of(Json::new(&context.body));
     let mut request = context.wire.read_request(&fields);

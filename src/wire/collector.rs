@@ -1,8 +1,8 @@
 //! The encoder for an unstreamed reply, on any wire: it gathers the events and writes once.
 
 use super::protocol::{Encoder, ReplyInfo, Wire};
+use crate::conversation::{Error, Event, Reply};
 use crate::json::Json;
-use crate::model::{Error, Event, Reply};
 
 pub struct Collector {
     wire: &'static dyn Wire,
@@ -19,7 +19,7 @@ impl Collector {
 impl Encoder for Collector {
     fn write(&mut self, event: &Event, out: &mut Vec<u8>) {
         let has_wrong_echo = self.info.is_rewritten && self.wire.echoes_request();
-        let is_all = event.is_last && self.reply.answers.is_empty() && !has_wrong_echo;
+        let is_all = event.is_last && self.reply.choices.is_empty() && !has_wrong_echo;
         if let Some(bytes) = event.original().filter(|_| is_all) {
             return out.extend_from_slice(bytes);
         }

@@ -1,7 +1,7 @@
 //! Reads any backend's error body.
 
+use crate::conversation::Report;
 use crate::json::Json;
-use crate::model::Report;
 
 /// Its message, cut to a length fit for a log line.
 pub fn error_text(body: &[u8]) -> String {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{
-    Extra, Format, Image, Message, Need, Opaque, Part, Request, Role, Search, Terms, Text, Thinking, Tool,
-    ToolChoice, ToolKind,
+use crate::conversation::{
+    Extra, Format, Image, Message, Opaque, Part, Request, Role, Search, SearchOptions, Text, Thinking, Tool,
+    ToolChoice, ToolChoiceMode, ToolKind,
 };
+use crate::json::{Json, Object, Raw, array, object};
 
 /// The fields with which local servers hold a reply to a grammar.
 const CONSTRAINTS: &[&str] = &[
@@ -48,9 +48,9 @@ pub fn read_tool(source: Json<'_>) -> Option<Tool<'_>> {
 /// Reads `tool_choice` in any wire's spelling.
 pub fn read_choice(choice: Json) -> ToolChoice {
     let need = |word: Json| match word.word() {
-        "none" => Need::None,
-        "required" | "any" => Need::Required,
-        _ => Need::Auto,
+        "none" => ToolChoiceMode::None,
+        "required" | "any" => ToolChoiceMode::Required,
+        _ => ToolChoiceMode::Auto,
     };
     let name = |entry: Json| match read_tool(entry) {
         Some(tool) => {
@@ -62,11 +62,11 @@ pub fn read_choice(choice: Json) -> ToolChoice {
     let [kind, listed] = choice.pick(["type", "allowed_tools"]);
     if kind.is("allowed_tools") {
         let [mode, tools] = listed.or(choice).pick(["mode", "tools"]);
-        return ToolChoice { need: need(mode), only: Some(tools.items().filter_map(name).collect()) };
+        return ToolChoice { mode: need(mode), only: Some(tools.items().filter_map(name).collect()) };
     }
     match name(choice) {
-        Some(name) => ToolChoice { need: Need::Required, only: Some(vec![name]) },
-        None => ToolChoice { need: need(kind.or(choice)), only: None },
+        Some(name) => ToolChoice { mode: ToolChoiceMode::Required, only: Some(vec![name]) },
+        None => ToolChoice { mode: need(kind.or(choice)), only: None },
     }
 }
 
@@ -75,10 +75,10 @@ pub fn is_web_search(tool: Json) -> bool {
     tool.get("type").word().starts_with("web_search")
 }
 
-pub fn read_terms(tool: Json) -> Terms {
+pub fn read_search_options(tool: Json) -> SearchOptions {
     let keys = ["allowed_domains", "blocked_domains", "excluded_domains"];
     let [allowed, blocked, excluded] = tool.get("filters").or(tool).pick(keys);
-    Terms {
+    SearchOptions {
         allowed_domains: allowed.texts(),
         blocked_domains: blocked.or(excluded).texts(),
         max_uses: tool.get("max_uses").number(),
@@ -252,7 +252,7 @@ pub fn write_text<'a>(parts: &'a [Part]) -> Raw<'a> {
 /// The source if there is one, and otherwise an empty request, with the model's name in it.
 pub fn request_base<'a>(request: &Request<'a>) -> Object<'a> {
     let base = request.source.cloned().unwrap_or_default();
-    let model = &request.outline.model;
+    let model = &request.summary.model;
     if model.is_empty() { base } else { base.with_text("model", model) }
 }
 
@@ -260,8 +260,8 @@ pub fn request_base<'a>(request: &Request<'a>) -> Object<'a> {
 pub fn write_tools<'a>(body: Object<'a>, request: &Request, spell: impl Fn(&Tool) -> String) -> Object<'a> {
     // A call that no tool can satisfy is for the backend to refuse, and it needs the tools for that.
     let can_be_met = |choice: &&ToolChoice| {
-        choice.need != Need::Required
-            || choice.allows_any(&request.outline.tools)
+        choice.mode != ToolChoiceMode::Required
+            || choice.allows_any(&request.summary.tools)
             || !request.builtin_tools.is_empty()
     };
     let choice = request.new_choice().filter(can_be_met);
@@ -272,7 +272,7 @@ pub fn write_tools<'a>(body: Object<'a>, request: &Request, spell: impl Fn(&Tool
     };
     let mut tools: Vec<Raw> = Vec::new();
     let mut last_source = Json::NULL;
-    for tool in request.outline.tools.iter().filter(is_sent) {
+    for tool in request.summary.tools.iter().filter(is_sent) {
         if tool.source.is_null() {
             tools.push(Raw(spell(tool).into()));
         } else if !std::ptr::eq(tool.source.raw(), last_source.raw()) && !is_input_item(tool.source) {
@@ -283,7 +283,7 @@ pub fn write_tools<'a>(body: Object<'a>, request: &Request, spell: impl Fn(&Tool
     tools.extend(request.builtin_tools.iter().filter_map(|tool| tool.source.present()).map(Raw::from));
     if !tools.is_empty() {
         body.with("tools", array(tools))
-    } else if request.outline.tools.iter().any(|tool| is_sent(&tool)) {
+    } else if request.summary.tools.iter().any(|tool| is_sent(&tool)) {
         // They are all declared in the conversation.
         body.without(&["tools"])
     } else {

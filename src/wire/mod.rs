@@ -1,7 +1,7 @@
 //! The protocols. Each has a client side, which reads a request and encodes events, and a backend side,
-//! which writes a request and decodes frames. Between them lies only [`model`](crate::model).
+//! which writes a request and decodes frames. Between them lies only [`conversation`](crate::conversation).
 //!
-//! Decoders mend what is off-spec. Encoders only write: they know nothing of rounds or of held calls,
+//! Decoders repair what is off-spec. Encoders only write: they know nothing of rounds or of held calls,
 //! and are right with no frame at all.
 
 mod chat;
@@ -15,8 +15,8 @@ mod protocol;
 mod raw;
 mod reader;
 mod responses;
-mod shape;
 mod surrogates;
+mod template;
 mod write;
 
 pub use chat::Chat;
@@ -28,7 +28,7 @@ pub use ollama::window::{sets_window, with_window};
 pub use ollama::{Ollama, discovery};
 pub use protocol::{BackendWire, Decoded, Encoder, ReplyInfo, Wire};
 pub use raw::{Completions, Generate};
-pub use reader::{Read, Reader};
+pub use reader::{Read, StreamDecoder};
 pub use responses::Responses;
 
 use crate::json::Json;

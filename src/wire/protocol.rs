@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::framing::Framing;
-use super::shape::Token;
+use super::template::Token;
+use crate::conversation::{Dialect, Error, Event, Ids, Reply, Request, RequestSummary, Unsupported, Usage};
 use crate::json::{Json, Object};
-use crate::model::{Dialect, Error, Event, Ids, Outline, Reply, Request, Unsupported, Usage};
 
 /// A protocol that a backend can be asked in.
 pub trait BackendWire: Sync {
@@ -34,7 +34,7 @@ pub trait BackendWire: Sync {
 
 /// A protocol that a client speaks too.
 pub trait Wire: BackendWire {
-    fn outline<'a>(&self, body: &'a Object) -> Outline<'a>;
+    fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a>;
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a>;
 

@@ -1,12 +1,12 @@
 //! Backends that complete a raw prompt. No client speaks to the proxy this way, so there is no encoder.
 
-use super::chat::spelling as chat;
+use super::chat::common as chat;
 use super::fields::split_sampling;
 use super::framing::Framing;
-use super::ollama::spelling as ollama;
+use super::ollama::common as ollama;
 use super::protocol::{BackendWire, Decoded, Decoder, Written};
+use crate::conversation::{Delta, Dialect, Event, Request, Unsupported};
 use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{Delta, Dialect, Event, Request, Unsupported};
 
 /// OpenAI's `/v1/completions`.
 pub struct Completions;
@@ -17,8 +17,8 @@ pub struct Generate;
 /// The fields that both routes share, and the stop sequences.
 fn base(request: &Request) -> Result<(Object<'static>, Raw<'static>), Unsupported> {
     let prompt = request.raw_prompt.as_ref().ok_or_else(|| Unsupported("messages".into()))?;
-    let outline = &request.outline;
-    let body = object! { "model": &*outline.model, "prompt": &*prompt.text, "stream": outline.is_streamed };
+    let summary = &request.summary;
+    let body = object! { "model": &*summary.model, "prompt": &*prompt.text, "stream": summary.is_streamed };
     Ok((body, array(request.stop.iter().copied().map(Raw::from).chain([prompt.end.into()]))))
 }
 
@@ -42,9 +42,9 @@ impl BackendWire for Completions {
             .with_all(&sampling)
             .with("stop", stop)
             // Left out, the limit is 16 tokens on this route. Null lifts it, on the servers that take null.
-            .with("max_tokens", request.outline.max_tokens)
+            .with("max_tokens", request.summary.max_tokens)
             .maybe("response_format", request.new_format().map(|format| chat::format(format, dialect)))
-            .maybe("stream_options", request.outline.is_streamed.then(|| object! { "include_usage": true }));
+            .maybe("stream_options", request.summary.is_streamed.then(|| object! { "include_usage": true }));
         Ok(Written { body: body.into_text(), left_out })
     }
 

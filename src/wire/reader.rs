@@ -2,10 +2,10 @@
 
 use super::framing::{Framer, Framing, TooLarge};
 use super::protocol::{BackendWire, Decoded, Decoder};
-use super::shape::Shape;
 use super::surrogates::Surrogates;
+use super::template::FrameTemplate;
+use crate::conversation::{Event, Frame};
 use crate::json::Json;
-use crate::model::{Event, Frame};
 
 /// What a frame turned out to be.
 #[expect(clippy::large_enum_variant, reason = "boxing would allocate for every event")]
@@ -14,7 +14,7 @@ pub enum Read<'a> {
     /// The backend's report of an error.
     Error(Json<'a>),
     /// A comment, or something else that cannot have held text.
-    Aside(&'a [u8]),
+    Comment(&'a [u8]),
     /// Something that may have held text.
     Unreadable(&'a [u8]),
     /// The event just before this has lost a character.
@@ -22,7 +22,7 @@ pub enum Read<'a> {
 }
 
 /// Reads one answer of a backend.
-pub struct Reader {
+pub struct StreamDecoder {
     framer: Framer,
     frames: Frames,
 }
@@ -30,14 +30,19 @@ pub struct Reader {
 struct Frames {
     framing: Framing,
     decoder: Box<dyn Decoder>,
-    shape: Shape,
+    template: FrameTemplate,
     surrogates: Surrogates,
 }
 
-impl Reader {
+impl StreamDecoder {
     pub fn new(wire: &dyn BackendWire, max_tokens: Option<u64>, frame_limit: usize) -> Self {
         let (framing, decoder) = (wire.framing(), wire.decoder(max_tokens));
-        let frames = Frames { framing, decoder, shape: Shape::default(), surrogates: Surrogates::default() };
+        let frames = Frames {
+            framing,
+            decoder,
+            template: FrameTemplate::default(),
+            surrogates: Surrogates::default(),
+        };
         Self { framer: Framer::new(framing, frame_limit), frames }
     }
 
@@ -80,7 +85,7 @@ impl Reader {
 
 impl Frames {
     fn read(&mut self, bytes: &[u8], each: &mut impl FnMut(Read)) {
-        match self.shape.read(bytes) {
+        match self.template.read(bytes) {
             Some(event) if !self.surrogates.is_waiting() => each(Read::Event(event)),
             _ => self.decode(bytes, each),
         }
@@ -90,22 +95,22 @@ impl Frames {
     #[inline(never)]
     fn decode(&mut self, bytes: &[u8], each: &mut dyn FnMut(Read)) {
         let text = String::from_utf8_lossy(bytes);
-        let mended = self.surrogates.mend(&text);
-        let is_damaged = mended.is_damaged || text.len() != bytes.len();
+        let repaired = self.surrogates.repair(&text);
+        let is_damaged = repaired.is_damaged || text.len() != bytes.len();
         let mut joined = String::new();
-        let data = Json::new(self.framing.data(&mended.frame, &mut joined));
+        let data = Json::new(self.framing.data(&repaired.frame, &mut joined));
         let decoded = self.decoder.frame(data);
         let token = if let Some(Decoded::Token(token)) = &decoded { Some(*token) } else { None };
-        self.shape.learn(mended.frame.as_bytes(), token);
+        self.template.learn(repaired.frame.as_bytes(), token);
         let event = match decoded {
             Some(Decoded::Event(event)) => event,
             Some(Decoded::Token(token)) => token.event(),
             Some(Decoded::Error(report)) => return each(Read::Error(report)),
             None if data.is_object() && data.raw().contains('"') => return each(Read::Unreadable(bytes)),
-            None => return each(Read::Aside(bytes)),
+            None => return each(Read::Comment(bytes)),
         };
         let frame =
-            Frame { bytes: mended.frame.as_bytes().into(), data: Some(data.raw().into()), sequence: None };
+            Frame { bytes: repaired.frame.as_bytes().into(), data: Some(data.raw().into()), sequence: None };
         each(Read::Event(Event { frame: Some(frame), ..event }));
         if is_damaged {
             each(Read::Damaged);

@@ -1,4 +1,4 @@
-//! Mends a character that a backend has split between two frames, as the halves of a surrogate pair.
+//! Repairs a character that a backend has split between two frames, as the halves of a surrogate pair.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ pub struct Surrogates {
     first_half: Option<String>,
 }
 
-pub struct Mended<'a> {
+pub struct Repaired<'a> {
     pub frame: Cow<'a, str>,
     /// A half had no partner, so a character is lost.
     pub is_damaged: bool,
@@ -24,7 +24,7 @@ impl Surrogates {
     }
 
     /// Moves a first half that ends a string to the next frame, and replaces any that has no partner.
-    pub fn mend<'a>(&mut self, frame: &'a str) -> Mended<'a> {
+    pub fn repair<'a>(&mut self, frame: &'a str) -> Repaired<'a> {
         let unit = |at: usize| {
             frame
                 .get(at..)?
@@ -34,7 +34,7 @@ impl Surrogates {
         };
         // A comment between the two frames takes no half.
         let mut waiting = if frame.contains('"') { self.first_half.take() } else { None };
-        let (mut mended, mut copied, mut next, mut is_damaged) = (String::new(), 0, 0, false);
+        let (mut repaired, mut copied, mut next, mut is_damaged) = (String::new(), 0, 0, false);
         for at in memchr::memchr_iter(b'\\', frame.as_bytes()) {
             let Some(half @ 0xd800..0xe000) = unit(at) else { continue };
             if at < next || is_escaped(frame.as_bytes(), at) {
@@ -45,7 +45,7 @@ impl Surrogates {
                 next = end + ESCAPE;
                 continue;
             }
-            mended.push_str(&frame[copied..at]);
+            repaired.push_str(&frame[copied..at]);
             copied = end;
             if is_first && frame[end..].starts_with('"') {
                 self.first_half = Some(frame[at..end].to_owned());
@@ -53,14 +53,14 @@ impl Surrogates {
                 && frame[..at].ends_with('"')
                 && let Some(first) = waiting.take()
             {
-                mended.extend([&first, &frame[at..end]]);
+                repaired.extend([&first, &frame[at..end]]);
             } else {
-                mended.push('\u{fffd}');
+                repaired.push('\u{fffd}');
                 is_damaged = true;
             }
         }
-        let frame = if copied == 0 { frame.into() } else { (mended + &frame[copied..]).into() };
-        Mended { frame, is_damaged: is_damaged || waiting.is_some() }
+        let frame = if copied == 0 { frame.into() } else { (repaired + &frame[copied..]).into() };
+        Repaired { frame, is_damaged: is_damaged || waiting.is_some() }
     }
 }
 
@@ -71,7 +71,7 @@ mod tests {
     #[test]
     fn halves_are_joined_across_frames_and_lone_ones_replaced() {
         let mut surrogates = Surrogates::default();
-        for (frame, mended, is_damaged) in [
+        for (frame, repaired, is_damaged) in [
             (r#""a\ud83d\ude00\\ud83d""#, r#""a\ud83d\ude00\\ud83d""#, false),
             (r#""a\ud83d""#, r#""a""#, false),
             (": ping", ": ping", false),
@@ -79,8 +79,8 @@ mod tests {
             (r#""c""#, r#""c""#, true),
             (r#""\ude00 \ud83d.""#, "\"\u{fffd} \u{fffd}.\"", true),
         ] {
-            let found = surrogates.mend(frame);
-            assert_eq!((&*found.frame, found.is_damaged), (mended, is_damaged), "{frame}");
+            let found = surrogates.repair(frame);
+            assert_eq!((&*found.frame, found.is_damaged), (repaired, is_damaged), "{frame}");
         }
     }
 }

@@ -4,51 +4,51 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::model::{Answer, Call, CallDelta, CallHead, Delta, Event, Finish, Ids, Reply, Usage};
+use crate::conversation::{Call, CallDelta, CallHeader, Choice, Delta, Event, Finish, Ids, Reply, Usage};
 
 fn text() -> impl Strategy<Value = String> {
     "(\\PC|[\"\\\\\n\r\u{2028}\u{85}]|data: |😀){0,12}"
 }
 
-fn answer() -> impl Strategy<Value = Answer> {
+fn first_choice() -> impl Strategy<Value = Choice> {
     let finishes = prop::sample::select(vec![Finish::Stop, Finish::Length, Finish::Filtered]);
     (text(), text(), prop::collection::vec(("[a-z_]{1,8}", text()), 0..4), finishes).prop_map(
         |(reasoning, text, calls, finish)| {
             let call = |(number, (name, value)): (usize, (String, String))| Call {
-                head: CallHead { id: format!("id{number}"), name, ..CallHead::default() },
+                header: CallHeader { id: format!("id{number}"), name, ..CallHeader::default() },
                 arguments: crate::json::object! { "n": Json::new("1.10"), "value": &*value }.to_string(),
             };
             let finish = if finish == Finish::Stop && !calls.is_empty() { Finish::Calls } else { finish };
             let calls = calls.into_iter().enumerate().map(call).collect();
-            Answer { reasoning, text, calls, finish: Some(finish), ..Answer::default() }
+            Choice { reasoning, text, calls, finish: Some(finish), ..Choice::default() }
         },
     )
 }
 
-fn events(answer: &Answer, usage: Usage, size: usize) -> Vec<Event<'static>> {
+fn events(choice: &Choice, usage: Usage, size: usize) -> Vec<Event<'static>> {
     let pieces = |text: &str| -> Vec<String> {
         text.chars().collect::<Vec<_>>().chunks(size).map(String::from_iter).collect()
     };
     let mut deltas = Vec::new();
     deltas.extend(
-        pieces(&answer.reasoning)
+        pieces(&choice.reasoning)
             .into_iter()
             .map(|piece| Delta { reasoning: piece.into(), ..Delta::default() }),
     );
     deltas.extend(
-        pieces(&answer.text).into_iter().map(|piece| Delta { text: piece.into(), ..Delta::default() }),
+        pieces(&choice.text).into_iter().map(|piece| Delta { text: piece.into(), ..Delta::default() }),
     );
-    for (index, call) in answer.calls.iter().enumerate() {
+    for (index, call) in choice.calls.iter().enumerate() {
         for (position, piece) in pieces(&call.arguments).into_iter().enumerate() {
             let piece = CallDelta {
                 index,
-                head: (position == 0).then(|| call.head.clone()),
+                header: (position == 0).then(|| call.header.clone()),
                 arguments: piece.into(),
             };
             deltas.push(Delta { calls: vec![piece], ..Delta::default() });
         }
     }
-    deltas.push(Delta { finish: answer.finish, ..Delta::default() });
+    deltas.push(Delta { finish: choice.finish, ..Delta::default() });
     let endings = [Event { usage: Some(usage), ..Event::default() }, Event::last()];
     deltas.into_iter().map(Event::of).chain(endings).collect()
 }
@@ -68,7 +68,8 @@ fn round_trip(wire: &'static dyn Wire, is_streamed: bool, events: &[Event]) -> R
     let mut bytes = Vec::new();
     events.iter().for_each(|event| encoder.write(event, &mut bytes));
 
-    let (mut reader, mut reply, mut endings) = (Reader::new(wire, None, usize::MAX), Reply::default(), 0);
+    let (mut reader, mut reply, mut endings) =
+        (StreamDecoder::new(wire, None, usize::MAX), Reply::default(), 0);
     let mut add = |read: Read| match read {
         Read::Event(event) => {
             endings += usize::from(event.is_last);
@@ -89,14 +90,14 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_reply_says_the_same_on_every_wire(answer in answer(), counts in any::<[u32; 3]>(), size in 1..20_usize) {
+    fn a_reply_says_the_same_on_every_wire(choice in first_choice(), counts in any::<[u32; 3]>(), size in 1..20_usize) {
         let [uncached, cached, output] = counts.map(u64::from);
         let usage = Usage { input: Some(uncached + cached), cached: Some(cached), output: Some(output), reasoning: None };
         for (wire, is_streamed) in WIRES.into_iter().flat_map(|wire| [(wire, true), (wire, false)]) {
-            let reply = round_trip(wire, is_streamed, &events(&answer, usage, size));
-            let mut read = reply.answer().clone();
-            read.calls.iter_mut().for_each(|call| call.head.source.clear());
-            prop_assert_eq!(&read, &answer, "{}, streamed: {}", wire.name(), is_streamed);
+            let reply = round_trip(wire, is_streamed, &events(&choice, usage, size));
+            let mut read = reply.first_choice().clone();
+            read.calls.iter_mut().for_each(|call| call.header.source.clear());
+            prop_assert_eq!(&read, &choice, "{}, streamed: {}", wire.name(), is_streamed);
 
             // Ollama's wire has no count of cached tokens.
             let counted = reply.usage.unwrap();

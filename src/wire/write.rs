@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use crate::conversation::{Event, Frame};
 use crate::json::{Json, Object};
-use crate::model::{Event, Frame};
 
 /// A backend's frame that is kept until the encoder comes to write its like. It may be empty.
 #[derive(Default)]

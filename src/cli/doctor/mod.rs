@@ -111,7 +111,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     };
     let models = listed.unwrap_or_default();
     let first = || models.iter().find(|name| survey::is_for_chat(name)).cloned();
-    let set = || config.policy("").tools.model.as_deref().map(str::to_owned);
+    let set = || config.settings_for("").tools.model.as_deref().map(str::to_owned);
     let model = model.or_else(set).or_else(first).ok_or(no_model)?;
     let backend = proxy.probes.profile(&model, &headers).await;
 
@@ -127,7 +127,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         backend: &backend,
         direct: &direct,
         proxied: &proxied,
-        mode: config.policy(&model).tools.mode,
+        mode: config.settings_for(&model).tools.mode,
         counts_tools: None,
         prompt_mode_works: false,
         details: Default::default(),

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 use serde::Serialize;
 
-use crate::backend::{Fault, Rung, classify};
+use crate::backend::{ErrorClass, Fallback, classify};
 use crate::cli::say;
+use crate::conversation::Finish;
 use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
-use crate::model::Finish;
 use crate::proxy::Client;
 use crate::wire::{BackendWire, Chat, Decoded, error_text};
 
@@ -57,7 +57,7 @@ impl Trial {
             };
         let mut trial = Self {
             status: Some(status),
-            is_refusal: classify(status, raw.as_bytes()) == Fault::Needs(Rung::Prompt),
+            is_refusal: classify(status, raw.as_bytes()) == ErrorClass::Needs(Fallback::Prompt),
             ..Self::default()
         };
         let event = match Chat.decoder(None).whole(Json::new(&raw)) {
@@ -68,8 +68,10 @@ impl Trial {
         trial.error = event.is_none().then(|| error_text(raw.as_bytes()));
         trial.input_tokens = event.as_ref().and_then(|event| event.usage?.input);
         if let Some(delta) = event.as_ref().and_then(|event| event.deltas.first()) {
-            let heads = delta.calls.iter().filter_map(|call| Some((call.head.as_ref()?, &call.arguments)));
-            trial.calls = heads.map(|(head, arguments)| format!("{}({arguments})", head.name)).collect();
+            let headers =
+                delta.calls.iter().filter_map(|call| Some((call.header.as_ref()?, &call.arguments)));
+            trial.calls =
+                headers.map(|(header, arguments)| format!("{}({arguments})", header.name)).collect();
             let validator = crate::extract::Tool::new("", SCHEMA).validator();
             for validity in delta.calls.iter().map(|call| validator.validate(&call.arguments)) {
                 trial.faults.extend(validity.violations().iter().map(|violation| violation.message.clone()));

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::OwnProxy;
 use super::trial::{DESCRIPTION, NAME, PATIENCE, QUESTION, SCHEMA, with_progress};
-use crate::model::{Answer, Call, Reply};
-use crate::wire::{Read, Reader, Wire, error_text};
+use crate::conversation::{Call, Choice, Reply};
+use crate::wire::{Read, StreamDecoder, Wire, error_text};
 
 const RESULT: &str = "19 degrees and sunny";
 
@@ -28,7 +28,7 @@ impl WireTrial {
             Self { wire: wire.name(), translated_to: None, call: false, answer: false, error: None };
         let label = format!("Trying a streamed call and an answer on {}", wire.path());
         trial.error = with_progress(&label, trial.play(proxy, wire, model)).await.err();
-        let mut turns = proxy.proxy.history.recent().into_iter();
+        let mut turns = proxy.proxy.recent_turns.recent().into_iter();
         trial.translated_to =
             turns.find(|turn| turn.record.wire == wire.name()).and_then(|turn| turn.record.backend_wire);
         trial
@@ -44,26 +44,26 @@ impl WireTrial {
     }
 }
 
-async fn ask(proxy: &OwnProxy, wire: &dyn Wire, request: Value) -> Result<Answer, String> {
+async fn ask(proxy: &OwnProxy, wire: &dyn Wire, request: Value) -> Result<Choice, String> {
     let asking = proxy.client.fetch(wire.path(), proxy.headers.clone(), Some(request.to_string()), PATIENCE);
     let (status, body) = asking.await.map_err(|error| error.message)?;
     if !status.is_success() {
         return Err(format!("status {}: {}", status.as_u16(), error_text(body.as_bytes())));
     }
     let (mut reply, mut error) = (Reply::default(), None);
-    _ = Reader::new(wire, None, body.len()).feed(body.as_bytes(), |read| match read {
+    _ = StreamDecoder::new(wire, None, body.len()).feed(body.as_bytes(), |read| match read {
         Read::Event(event) => reply.add(&event),
         Read::Error(report) => error = Some(error_text(report.raw().as_bytes())),
         _ => {}
     });
-    error.map_or(Ok(reply.answers.into_iter().next().unwrap_or_default()), Err)
+    error.map_or(Ok(reply.choices.into_iter().next().unwrap_or_default()), Err)
 }
 
 /// The question as a client of this wire writes it, and then the `call` with its result.
 fn request(wire: &dyn Wire, model: &str, call: Option<&Call>) -> Value {
     let parsed = |json: &str| serde_json::from_str::<Value>(json).unwrap_or_default();
     let (id, name, arguments) =
-        call.map_or(("", "", ""), |call| (&call.head.id, &call.head.name, &call.arguments));
+        call.map_or(("", "", ""), |call| (&call.header.id, &call.header.name, &call.arguments));
     let function = json!({"name": NAME, "description": DESCRIPTION, "parameters": parsed(SCHEMA)});
     let chat_history = |arguments: Value| {
         let call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});

@@ -81,7 +81,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     if config.upstream == unset_upstream() {
         config.upstream = find::backend().await?;
     }
-    let named = config.policy("").tools.model;
+    let named = config.settings_for("").tools.model;
     let model = find::model(&Client::new(&config, &proxy::fresh_id())?, named.as_deref()).await;
     let model = model.map_err(|error| format!("{}: {error}", config.upstream))?;
     config.models.force_model(&model);

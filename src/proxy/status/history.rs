@@ -23,7 +23,7 @@ pub struct Finished {
 }
 
 #[derive(Default)]
-pub struct History(Mutex<Turns>);
+pub struct RecentTurns(Mutex<Turns>);
 
 #[derive(Default)]
 struct Turns {
@@ -40,7 +40,7 @@ impl Finished {
     }
 }
 
-impl History {
+impl RecentTurns {
     fn turns(&self) -> MutexGuard<'_, Turns> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

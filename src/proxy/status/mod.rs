@@ -7,7 +7,7 @@ mod view;
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
-pub use history::{Finished, History};
+pub use history::{Finished, RecentTurns};
 use http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
@@ -16,7 +16,7 @@ use http::request::Parts;
 use super::access;
 use super::heavy::offload;
 use super::state::Proxy;
-use crate::model::Error;
+use crate::conversation::Error;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -37,7 +37,7 @@ pub async fn turns(proxy: &Arc<Proxy>, request: &Parts) -> Result<Response, Erro
         return Ok(respond("application/json", view::hidden().to_string()));
     }
     let after = request.uri.query().and_then(|query| query.strip_prefix("after=")?.parse().ok());
-    let (recent, live) = (proxy.history.recent(), proxy.history.live());
+    let (recent, live) = (proxy.recent_turns.recent(), proxy.recent_turns.live());
     // Some backends break off a reply to answer another request.
     let is_up = !live.is_empty() || proxy.readiness.lately(&proxy.client).await;
     let size = recent.iter().filter(|turn| Some(turn.number) > after).map(|turn| turn.size()).sum();

@@ -70,7 +70,7 @@ function modelRow(model) {
     tools[model.takes_tools],
     routes ? `translated for ${routes}` : "asked on its clients' own routes",
     model.window ? `window now ${count(model.window)} tokens` : "window unknown",
-    model.rungs.length > 0 && `needs ${model.rungs.join(", ").replaceAll("_", " ")}`,
+    model.fallbacks.length > 0 && `needs ${model.rungs.join(", ").replaceAll("_", " ")}`,
   ));
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::explain;
 use super::history::Finished;
-use crate::backend::Rung;
+use crate::backend::Fallback;
 use crate::proxy::exchange::Exchange;
 use crate::proxy::state::Proxy;
 use crate::turn::{Outcome, Record};
@@ -41,7 +41,7 @@ pub fn status(
         "version": env!("CARGO_PKG_VERSION"),
         "instance": proxy.name,
         "backend": {"url": proxy.config.upstream.to_string(), "server": server, "up": is_up},
-        "keeps_content": proxy.config.log.has_content,
+        "keeps_content": proxy.config.log.content,
         "models": Value::from_iter(names.iter().map(|name| model(proxy, name))),
         "live_count": live.len(),
         "live": Value::from_iter(live.iter().take(MAX_LIVE).map(|exchange| in_progress(exchange))),
@@ -52,11 +52,11 @@ pub fn status(
 
 /// What the proxy has learnt of a model.
 fn model(proxy: &Proxy, name: &str) -> Value {
-    let recalls = WIRES.map(|wire| (wire, proxy.memory().recall(wire.path(), name, Instant::now())));
-    let missing = recalls.iter().filter(|(_, recall)| recall.is_route_served == Some(false));
-    let (recall, profile) = (recalls[0].1, proxy.probes.known(name).unwrap_or_default());
-    let rungs = Rung::ALL.into_iter().filter(|rung| recall.rungs.has(*rung));
-    let takes_tools = match profile.lacks_tools || recall.rungs.has(Rung::Prompt) {
+    let entries = WIRES.map(|wire| (wire, proxy.memory().cached(wire.path(), name, Instant::now())));
+    let missing = entries.iter().filter(|(_, cached)| cached.is_route_served == Some(false));
+    let (cached, profile) = (entries[0].1, proxy.probes.known(name).unwrap_or_default());
+    let fallbacks = Fallback::ALL.into_iter().filter(|fallback| cached.fallbacks.has(*fallback));
+    let takes_tools = match profile.lacks_tools || cached.fallbacks.has(Fallback::Prompt) {
         true => Some(false),
         false => profile.is_recognised().then_some(true),
     };
@@ -64,8 +64,8 @@ fn model(proxy: &Proxy, name: &str) -> Value {
         "name": name,
         "takes_tools": takes_tools,
         "missing_routes": Value::from_iter(missing.map(|(wire, _)| wire.path())),
-        "window": recall.window.or(profile.loaded.window()).or(profile.window),
-        "rungs": Value::from_iter(rungs.map(Rung::name)),
+        "window": cached.window.or(profile.loaded.window()).or(profile.window),
+        "fallbacks": Value::from_iter(fallbacks.map(Fallback::name)),
     })
 }
 

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::conversation::{Ids, Message, Part, Role, ToolResult, in_turns};
 use crate::json::Json;
-use crate::model::{Ids, Message, Part, Role, ToolResult, in_turns};
 
 const LATE_SYSTEM: &str = "[System message]";
 const STRAY_RESULT: &str = "[Result of an earlier tool call]";
@@ -46,8 +46,8 @@ pub fn alternate(history: Vec<Message>) -> Vec<Message> {
     let mut turns = Vec::<Message>::new();
     for message in history {
         match (turns.last().map_or(Role::System, |last| last.role), message.role) {
-            (Role::System, Role::Assistant) => turns.push(Message::said(Role::User, USER_FILLER)),
-            (Role::Tool, Role::User) => turns.push(Message::said(Role::Assistant, ASSISTANT_FILLER)),
+            (Role::System, Role::Assistant) => turns.push(Message::from_text(Role::User, USER_FILLER)),
+            (Role::Tool, Role::User) => turns.push(Message::from_text(Role::Assistant, ASSISTANT_FILLER)),
             _ => {}
         }
         turns.push(message);
@@ -73,9 +73,9 @@ fn bare(message: Message) -> Message {
         parts.retain(|part| !matches!(part, Part::Opaque(opaque) if !opaque.is_essential));
     }
     let [given_role, name, refusal] = source.pick(["role", "name", "refusal"]);
-    parts.extend(refusal.is_string().then(|| Part::said(&refusal.text())));
+    parts.extend(refusal.is_string().then(|| Part::from_text(&refusal.text())));
     if given_role.is_string() && role != Role::Tool && !name.word().is_empty() {
-        parts.insert(0, Part::said(&format!("{}:", name.text())));
+        parts.insert(0, Part::from_text(&format!("{}:", name.text())));
     }
     Message::new(role, parts)
 }
@@ -117,8 +117,8 @@ fn pair<'a>(turn: &mut Message<'a>, results: Vec<ToolResult<'a>>, ids: &mut Call
         let Part::Call(call) = part else { continue };
         let given =
             places.get_mut(&call.id).and_then(VecDeque::pop_front).and_then(|place| results[place].take());
-        let result =
-            given.unwrap_or(ToolResult { content: vec![Part::said(NO_RESULT)], ..ToolResult::default() });
+        let result = given
+            .unwrap_or(ToolResult { content: vec![Part::from_text(NO_RESULT)], ..ToolResult::default() });
         call.id = ids.derive(&call.id).into();
         call.arguments = call.arguments_object().0.into_owned().into();
         let (id, name) = (call.id.clone(), call.function_name().into_owned().into());
@@ -140,7 +140,7 @@ fn stray(result: ToolResult) -> Message {
 }
 
 fn marked<'a>(mark: &str, mut parts: Vec<Part<'a>>) -> Message<'a> {
-    parts.insert(0, Part::said(mark));
+    parts.insert(0, Part::from_text(mark));
     Message::new(Role::User, parts)
 }
 

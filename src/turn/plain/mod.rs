@@ -1,4 +1,4 @@
-//! The rungs of the ladder: a request in the plainest shape, which strict templates and grammars take.
+//! The fallbacks of the ladder: a request in the plainest shape, which strict templates and grammars take.
 //!
 //! Nothing that a user or a tool said is lost. The same history gives the same bytes, and a longer one
 //! starts with them, so that the backend's prefix cache holds.

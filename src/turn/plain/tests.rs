@@ -2,8 +2,8 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::conversation::Dialect;
 use crate::json::{Json, Object};
-use crate::model::Dialect;
 use crate::wire::{BackendWire, Chat, Wire};
 
 /// A chat history in any disorder. Each text is a mark such as `<3>` that stands nowhere else.
@@ -29,7 +29,7 @@ fn history() -> impl Strategy<Value = Vec<Value>> {
         .prop_map(move |kinds| kinds.into_iter().enumerate().map(message).collect())
 }
 
-/// The messages' JSON after every rung, or every one but the last.
+/// The messages' JSON after every fallback, or every one but the last.
 fn written(history: &[Value], has_system_role: bool) -> String {
     let body = json!({"messages": history}).to_string();
     let fields = Object::of(Json::new(&body));

@@ -1,8 +1,8 @@
 //! Tools that any backend's grammar takes. Calls are still read by the schemas that the client gave.
 
 use super::schema;
+use crate::conversation::{Request, Tool, ToolKind};
 use crate::json::{Json, Raw};
-use crate::model::{Request, Tool, ToolKind};
 
 /// The JSON of each tool as a function with a plain schema.
 pub fn plain_functions(request: &Request) -> Vec<String> {
@@ -10,21 +10,21 @@ pub fn plain_functions(request: &Request) -> Vec<String> {
         let schema = Raw(schema::plain(tool.parameters()).into());
         tool.as_function("parameters").with("parameters", schema).to_string()
     };
-    request.outline.tools.iter().map(plain).collect()
+    request.summary.tools.iter().map(plain).collect()
 }
 
 /// Declares those `functions` in place of the tools. A choice of some tools becomes a list of only those.
 pub fn replace_tools<'a>(request: &mut Request<'a>, functions: &'a [String]) {
-    let outline = &mut request.outline;
-    for (tool, function) in outline.tools.iter_mut().zip(functions) {
+    let summary = &mut request.summary;
+    for (tool, function) in summary.tools.iter_mut().zip(functions) {
         if tool.kind != ToolKind::Vendor {
             let name = tool.function_name().into_owned().into();
             *tool = Tool { name, fields: Json::new(function), ..Tool::default() };
         }
     }
-    let is_allowed = |tool: &Tool| outline.tool_choice.allows(&tool.function_name());
-    if outline.tool_choice.only.is_some() && outline.tools.iter().any(is_allowed) {
-        outline.tools.retain(is_allowed);
-        (outline.tool_choice.only, request.is_choice_edited) = (None, true);
+    let is_allowed = |tool: &Tool| summary.tool_choice.allows(&tool.function_name());
+    if summary.tool_choice.only.is_some() && summary.tools.iter().any(is_allowed) {
+        summary.tools.retain(is_allowed);
+        (summary.tool_choice.only, request.is_choice_edited) = (None, true);
     }
 }

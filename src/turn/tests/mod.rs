@@ -1,12 +1,12 @@
 //! Whole turns as transcripts, with no socket and no clock.
 
 use super::*;
-use crate::backend::{Lesson, Profile, Recall};
+use crate::backend::{Cached, Observation, Profile};
 use crate::config::Config;
 use crate::wire::{Chat, Messages, Wire};
 
 fn turn(wire: &'static dyn Wire, request: &str) -> Turn {
-    let settings = |model: &str| (Config::default().policy(model), Recall::default());
+    let settings = |model: &str| (Config::default().settings_for(model), Cached::default());
     Turn::new(wire, request.into(), Seed { random: 7, time: 1000 }, settings).ok().unwrap()
 }
 
@@ -75,7 +75,7 @@ finish
 "#
     );
     assert_eq!(transcript(&mut turn, inputs), expected);
-    assert_eq!(turn.take_lessons()[0], Lesson::RouteMissing("/v1/messages"));
+    assert_eq!(turn.take_lessons()[0], Observation::RouteMissing("/v1/messages"));
 }
 
 #[test]

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use super::common::{DONE, is_text, read_finish, read_usage};
 use super::pieces::{Piece, Pieces};
-use super::spelling::{DONE, is_text, read_finish, read_usage};
+use crate::conversation::{Delta, Event, MAX_CHOICES};
 use crate::json::Json;
-use crate::model::{Delta, Event, MAX_CHOICES};
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::shape::Token;
+use crate::wire::template::Token;
 
 #[derive(Default)]
 pub struct ChatDecoder {
     calls: BTreeMap<usize, Pieces>,
     /// A piece of the frame that is being read is not as a client expects it.
-    has_mended: bool,
+    has_repaired: bool,
 }
 
 impl Decoder for ChatDecoder {
@@ -53,7 +53,7 @@ impl ChatDecoder {
             }
             event.deltas.push(delta);
         }
-        event.is_edited = std::mem::take(&mut self.has_mended);
+        event.is_edited = std::mem::take(&mut self.has_repaired);
         Some(token.map_or(Decoded::Event(event), Decoded::Token))
     }
 
@@ -95,11 +95,11 @@ impl ChatDecoder {
                     Piece::New(piece) => {
                         let is_misplaced =
                             !is_whole && function.is_object() && index.number() != Some(piece.index as u64);
-                        self.has_mended |= is_misplaced || function.get("arguments").is_object();
+                        self.has_repaired |= is_misplaced || function.get("arguments").is_object();
                         delta.calls.push(piece);
                     }
                     Piece::Empty => {}
-                    Piece::Repeat => self.has_mended = true,
+                    Piece::Repeat => self.has_repaired = true,
                 }
             }
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::spelling::{self, CALL_KEYS, DONE};
+use super::common::{self, CALL_KEYS, DONE};
+use crate::conversation::{CallDelta, Delta, Error, Event, MAX_CHOICES, Search, Usage};
 use crate::json::{self, Json, Object, array, object};
-use crate::model::{CallDelta, Delta, Error, Event, MAX_CHOICES, Search, Usage};
 use crate::wire::protocol::{Encoder, ReplyInfo};
 use crate::wire::write;
 
@@ -51,7 +51,7 @@ impl Encoder for ChatEncoder {
         if source.get("error").is_object() {
             write::event(out, "", source.raw());
         } else {
-            write::event(out, "", spelling::error(error));
+            write::event(out, "", common::error(error));
         }
     }
 }
@@ -62,7 +62,7 @@ impl ChatEncoder {
     }
 
     fn begin(&mut self, first: Json) {
-        self.envelope = spelling::envelope(first, "chat.completion.chunk", &mut self.info).to_string();
+        self.envelope = common::envelope(first, "chat.completion.chunk", &mut self.info).to_string();
     }
 
     fn progress(&mut self, choice: usize) -> &mut Progress {
@@ -106,7 +106,7 @@ impl ChatEncoder {
             if delta.finish.is_some() || says_something && delta.calls.is_empty() {
                 choices.push(choice.with(
                     "finish_reason",
-                    spelling::finish(delta.finish, source.get("finish_reason"), &self.info),
+                    common::finish(delta.finish, source.get("finish_reason"), &self.info),
                 ));
             }
         }
@@ -114,15 +114,14 @@ impl ChatEncoder {
         if data.get("usage").is_null() {
             self.usage = event.usage.or(self.usage);
         } else {
-            (usage, self.usage) =
-                (event.usage.map(|counts| spelling::usage(counts, data.get("usage"))), None);
+            (usage, self.usage) = (event.usage.map(|counts| common::usage(counts, data.get("usage"))), None);
         }
         if !choices.is_empty() || usage.is_some() {
             write::event(out, "", base.clone().with("choices", array(choices)).maybe("usage", usage));
         }
         if event.is_last {
             if let Some(counts) = self.usage.filter(|_| self.info.wants_usage) {
-                let usage = spelling::usage(counts, Json::NULL);
+                let usage = common::usage(counts, Json::NULL);
                 write::event(out, "", base.with("choices", json::EMPTY_ARRAY).with("usage", usage));
             }
             write::event(out, "", DONE);
@@ -130,14 +129,13 @@ impl ChatEncoder {
     }
 
     fn message<'a>(&mut self, source: Json<'a>, delta: &Delta) -> Object<'a> {
-        let mut message = spelling::with_reasoning(Object::of(source).without(CALL_KEYS), &delta.reasoning);
-        if !delta.text.is_empty() || spelling::is_text(message.get("content")) {
+        let mut message = common::with_reasoning(Object::of(source).without(CALL_KEYS), &delta.reasoning);
+        if !delta.text.is_empty() || common::is_text(message.get("content")) {
             message = message.with_text("content", &delta.text);
         }
         self.searches.extend_from_slice(&delta.searches);
         if delta.finish.is_some() {
-            message =
-                message.maybe("annotations", spelling::annotations(&std::mem::take(&mut self.searches)));
+            message = message.maybe("annotations", common::annotations(&std::mem::take(&mut self.searches)));
         }
         let progress = self.progress(delta.choice);
         progress.is_finished |= delta.finish.is_some();
@@ -151,13 +149,13 @@ impl ChatEncoder {
 
     fn call(&self, choice: usize, call: &CallDelta, out: &mut Vec<u8>) {
         let more = || object! { "arguments": &*call.arguments };
-        let message = match &call.head {
-            Some(head) if self.info.is_legacy => {
-                object! { "function_call": spelling::function(head, &call.arguments) }
+        let message = match &call.header {
+            Some(header) if self.info.is_legacy => {
+                object! { "function_call": common::function(header, &call.arguments) }
             }
             None if self.info.is_legacy => object! { "function_call": more() },
-            Some(head) => {
-                object! { "tool_calls": array([spelling::call(head, &call.arguments).with("index", call.index)]) }
+            Some(header) => {
+                object! { "tool_calls": array([common::call(header, &call.arguments).with("index", call.index)]) }
             }
             None => object! { "tool_calls": array([object! { "index": call.index, "function": more() }]) },
         };

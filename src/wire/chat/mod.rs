@@ -1,17 +1,17 @@
 //! OpenAI's chat completions.
 
+pub(super) mod common;
 mod decode;
 mod encode;
 mod pieces;
 pub(super) mod read_request;
 mod reply;
-pub(super) mod spelling;
 pub(super) mod write_request;
 
 use super::framing::Framing;
 use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
 use crate::json::Object;
-use crate::model::{Dialect, Error, Outline, Reply, Request, Unsupported};
 
 pub struct Chat;
 
@@ -38,8 +38,8 @@ impl BackendWire for Chat {
 }
 
 impl Wire for Chat {
-    fn outline<'a>(&self, body: &'a Object) -> Outline<'a> {
-        read_request::outline(body)
+    fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
+        read_request::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
@@ -59,11 +59,11 @@ impl Wire for Chat {
     }
 
     fn write_error(&self, error: &Error) -> String {
-        spelling::error(error)
+        common::error(error)
     }
 
     fn overflow_words(&self) -> &'static str {
-        spelling::OVERFLOW
+        common::OVERFLOW
     }
 
     fn takes_any_arguments(&self) -> bool {

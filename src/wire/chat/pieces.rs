@@ -5,9 +5,9 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use super::spelling::read_call;
+use super::common::read_call;
+use crate::conversation::{CallDelta, CallHeader};
 use crate::json::Json;
-use crate::model::{CallDelta, CallHead};
 
 /// How many calls back a piece is still matched to its call.
 const REMEMBERED_CALLS: usize = 256;
@@ -52,32 +52,34 @@ struct Arguments {
 
 impl Pieces {
     pub fn read<'a>(&mut self, piece: Json<'a>, is_whole: bool) -> Piece<'a> {
-        let (mut head, arguments) = read_call(piece);
-        if head.id.is_empty() && head.name.is_empty() && arguments.is_empty() {
+        let (mut header, arguments) = read_call(piece);
+        if header.id.is_empty() && header.name.is_empty() && arguments.is_empty() {
             return Piece::Empty;
         }
         let given_index = piece.get("index").number();
         let is_same_place = |call: &&mut Begun| match given_index {
             Some(_) => call.given_index == given_index,
-            None => !call.has_other_id(&head),
+            None => !call.has_other_id(&header),
         };
         let mut earlier = self.begun.iter_mut().rev().filter(is_same_place);
-        if !is_whole && let Some(call) = earlier.find(|call| !call.is_surely_other(&head)) {
-            let has_same_id = !head.id.is_empty() && head.id == call.id;
-            if (has_same_id || self.has_finished) && head.name == call.name && call.arguments.are(&arguments)
+        if !is_whole && let Some(call) = earlier.find(|call| !call.is_surely_other(&header)) {
+            let has_same_id = !header.id.is_empty() && header.id == call.id;
+            if (has_same_id || self.has_finished)
+                && header.name == call.name
+                && call.arguments.are(&arguments)
             {
                 return Piece::Repeat;
             }
-            if !call.is_followed_by(&head, &arguments) {
+            if !call.is_followed_by(&header, &arguments) {
                 call.arguments.push(&arguments);
-                let adds_to_name = !head.name.is_empty() && head.name != call.name;
+                let adds_to_name = !header.name.is_empty() && header.name != call.name;
                 if adds_to_name {
-                    call.name = label(&(std::mem::take(&mut call.name) + &head.name));
-                    head.name.clone_from(&call.name);
+                    call.name = label(&(std::mem::take(&mut call.name) + &header.name));
+                    header.name.clone_from(&call.name);
                 }
                 return Piece::New(CallDelta {
                     index: call.index,
-                    head: adds_to_name.then_some(head),
+                    header: adds_to_name.then_some(header),
                     arguments,
                 });
             }
@@ -85,38 +87,38 @@ impl Pieces {
         if self.begun.len() == REMEMBERED_CALLS {
             self.begun.remove(0);
         }
-        let (index, id, name) = (self.count, label(&head.id), label(&head.name));
+        let (index, id, name) = (self.count, label(&header.id), label(&header.name));
         let mut call = Begun { index, given_index, id, name, arguments: Arguments::default() };
         if !is_whole {
             call.arguments.push(&arguments);
         }
         self.begun.push(call);
         self.count += 1;
-        Piece::New(CallDelta { index, head: Some(head), arguments })
+        Piece::New(CallDelta { index, header: Some(header), arguments })
     }
 }
 
 impl Begun {
-    fn has_other_id(&self, head: &CallHead) -> bool {
-        !head.id.is_empty() && !self.id.is_empty() && head.id != self.id
+    fn has_other_id(&self, header: &CallHeader) -> bool {
+        !header.id.is_empty() && !self.id.is_empty() && header.id != self.id
     }
 
-    fn is_surely_other(&self, head: &CallHead) -> bool {
-        !head.name.is_empty() && !self.name.is_empty() && self.has_other_id(head)
+    fn is_surely_other(&self, header: &CallHeader) -> bool {
+        !header.name.is_empty() && !self.name.is_empty() && self.has_other_id(header)
     }
 
     /// Whether a piece in this call's place begins the next call.
-    fn is_followed_by(&self, head: &CallHead, arguments: &str) -> bool {
-        if head.name.is_empty() || self.name.is_empty() {
+    fn is_followed_by(&self, header: &CallHeader, arguments: &str) -> bool {
+        if header.name.is_empty() || self.name.is_empty() {
             return false;
         }
-        if head.name != self.name {
+        if header.name != self.name {
             // Only a name that comes alone, before any arguments, is the rest of the last one.
             return self.arguments.bytes > 0
                 || !arguments.is_empty()
-                || self.id.is_empty() && head.id.is_empty();
+                || self.id.is_empty() && header.id.is_empty();
         }
-        let replaces_placeholder = !head.id.is_empty() && head.id == self.id && self.arguments.are("{}");
+        let replaces_placeholder = !header.id.is_empty() && header.id == self.id && self.arguments.are("{}");
         self.arguments.are_closed() && arguments.trim_start().starts_with('{') && !replaces_placeholder
     }
 }

@@ -1,11 +1,11 @@
 //! Reads chat requests. Ollama's are close enough to share the reading of messages.
 
-use super::spelling::{LOCAL_SAMPLERS, OPENAI_SAMPLERS};
-use crate::json::{Json, Object, object};
-use crate::model::{
-    BuiltinTool, Extra, Image, Message, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
+use super::common::{LOCAL_SAMPLERS, OPENAI_SAMPLERS};
+use crate::conversation::{
+    BuiltinTool, Extra, Image, Message, Part, PastCall, Request, RequestSummary, Role, SearchRequest, Text,
     ToolKind, ToolResult,
 };
+use crate::json::{Json, Object, object};
 use crate::wire::fields::{self, read_tool};
 
 const KNOWN: &[&str] = &[
@@ -27,14 +27,14 @@ const KNOWN: &[&str] = &[
     "reasoning_effort",
 ];
 
-pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     let mut tools: Vec<_> = body.get("tools").items().filter_map(read_tool).collect();
     let is_legacy = tools.is_empty() && body.get("functions").items().next().is_some();
     if is_legacy {
         tools = body.get("functions").items().filter_map(read_tool).collect();
     }
-    let search = |options| SearchRequest { search: Some(fields::read_terms(options)), fetch: None };
-    Outline {
+    let search = |options| SearchRequest { search: Some(fields::read_search_options(options)), fetch: None };
+    RequestSummary {
         model: body.get("model").text(),
         is_streamed: body.get("stream").is_true(),
         tools,
@@ -47,7 +47,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         is_legacy,
         wants_reasoning: wants_reasoning(body),
         wants_usage: body.get("stream_options").get("include_usage").is_true(),
-        ..Outline::default()
+        ..RequestSummary::default()
     }
 }
 
@@ -62,10 +62,10 @@ fn wants_reasoning(body: &Object) -> Option<bool> {
 }
 
 pub fn read<'a>(body: &'a Object) -> Request<'a> {
-    let outline = outline(body);
+    let summary = summary(body);
     let mut extras =
         fields::read_extras(body, &[KNOWN, OPENAI_SAMPLERS, LOCAL_SAMPLERS], &["logprobs", "audio"]);
-    extras.extend((outline.extra_choices > 0).then_some(Extra { name: "n", is_essential: true }));
+    extras.extend((summary.extra_choices > 0).then_some(Extra { name: "n", is_essential: true }));
     extras.extend(fields::format_extra(body.get("response_format")));
     let messages: Vec<_> = body.get("messages").items().map(message).collect();
     // A result's name is its tool's, which is carried.
@@ -77,9 +77,9 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         sampling: fields::subset(body, &[OPENAI_SAMPLERS, LOCAL_SAMPLERS].concat()),
         stop: fields::read_stop(body.get("stop")),
         thinking: fields::read_thinking(body.get("reasoning_effort")),
-        builtin_tools: outline.search.is_some().then_some(search).into_iter().collect(),
+        builtin_tools: summary.search.is_some().then_some(search).into_iter().collect(),
         extras,
-        outline,
+        summary,
         source: Some(body),
         ..Request::default()
     }

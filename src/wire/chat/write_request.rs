@@ -1,11 +1,11 @@
 //! Writes chat requests.
 
-use super::spelling::{self, LOCAL_SAMPLERS, OPENAI_SAMPLERS};
-use crate::json::{Object, Raw, array, object};
-use crate::model::{
-    Dialect, Message, Need, Part, PastCall, Request, Role, Thinking, ThinkingControl, Tool, ToolChoice,
-    ToolResult,
+use super::common::{self, LOCAL_SAMPLERS, OPENAI_SAMPLERS};
+use crate::conversation::{
+    Dialect, Message, Part, PastCall, Request, Role, Thinking, ThinkingControl, Tool, ToolChoice,
+    ToolChoiceMode, ToolResult,
 };
+use crate::json::{Object, Raw, array, object};
 use crate::wire::fields;
 use crate::wire::protocol::Written;
 
@@ -13,9 +13,9 @@ use crate::wire::protocol::Written;
 const IMAGE_FOLLOWS: &str = "[The image is in the next user message.]";
 
 pub fn write(request: &Request, dialect: &Dialect) -> Written {
-    let (outline, mut left_out) = (&request.outline, Vec::new());
+    let (summary, mut left_out) = (&request.summary, Vec::new());
     let mut body = fields::request_base(request).with("messages", messages(&request.messages, dialect));
-    if !(outline.is_legacy && request.source.is_some() && !outline.tools.is_empty()) {
+    if !(summary.is_legacy && request.source.is_some() && !summary.tools.is_empty()) {
         body = fields::write_tools(body, request, function);
     }
     if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
@@ -24,8 +24,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
     if request.builtin_tools.is_empty() {
         body = body.without(&["web_search_options"]);
     }
-    body =
-        body.maybe("response_format", request.new_format().map(|format| spelling::format(format, dialect)));
+    body = body.maybe("response_format", request.new_format().map(|format| common::format(format, dialect)));
     if request.source.is_some() {
         return Written { body: body.into_text(), left_out };
     }
@@ -35,14 +34,14 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
     };
     let (sampling, mut unknown) = fields::split_sampling(&request.sampling, is_taken);
     left_out.append(&mut unknown);
-    let is_limited = outline.wants_one_call && body.has("tools");
+    let is_limited = summary.wants_one_call && body.has("tools");
     let body = with_thinking(body.with_all(&sampling), request.thinking, dialect, &mut left_out)
-        .maybe("max_tokens", outline.max_tokens)
+        .maybe("max_tokens", summary.max_tokens)
         .maybe("stop", (!request.stop.is_empty()).then(|| array(request.stop.iter().copied())))
         .maybe("parallel_tool_calls", is_limited.then_some(false))
-        .with("stream", outline.is_streamed)
+        .with("stream", summary.is_streamed)
         // The other wires always count tokens, and this one only if asked.
-        .maybe("stream_options", outline.is_streamed.then(|| object! { "include_usage": true }));
+        .maybe("stream_options", summary.is_streamed.then(|| object! { "include_usage": true }));
     Written { body: body.into_text(), left_out }
 }
 
@@ -73,11 +72,11 @@ pub fn function(tool: &Tool) -> String {
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {
-    match (choice.named(), choice.need) {
+    match (choice.named(), choice.mode) {
         (Some(name), _) => Some(object! { "type": "function", "function": object! { "name": name } }.into()),
-        (None, Need::Required) => Some("required".into()),
-        (None, Need::None) => Some("none".into()),
-        (None, Need::Auto) => None,
+        (None, ToolChoiceMode::Required) => Some("required".into()),
+        (None, ToolChoiceMode::None) => Some("none".into()),
+        (None, ToolChoiceMode::Auto) => None,
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::spelling::{read_finish, read_usage};
+use super::common::{read_finish, read_usage};
+use crate::conversation::{CallDelta, CallHeader, Delta, Event};
 use crate::json::Json;
-use crate::model::{CallDelta, CallHead, Delta, Event};
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::shape::Token;
+use crate::wire::template::Token;
 
 /// How many calls back a piece is still matched to its call.
 const REMEMBERED_CALLS: usize = 256;
@@ -80,7 +80,11 @@ impl MessagesDecoder {
         if let Some(back) =
             self.call_blocks.iter().position(|known| *known == block).filter(|_| piece.is_string())
         {
-            delta.calls.push(CallDelta { index: self.calls - 1 - back, head: None, arguments: piece.text() });
+            delta.calls.push(CallDelta {
+                index: self.calls - 1 - back,
+                header: None,
+                arguments: piece.text(),
+            });
         }
         Decoded::Event(Event::of(delta))
     }
@@ -96,8 +100,8 @@ impl MessagesDecoder {
                 let is_to_follow = index.is_some() && input.members().next().is_none();
                 let arguments = if is_to_follow { "".into() } else { input.text_or_raw() };
                 let (id, name, source) = (id.text().into(), name.text().into(), block.raw().into());
-                let head = CallHead { id, name, source, ..CallHead::default() };
-                delta.calls.push(CallDelta { index: self.calls, head: Some(head), arguments });
+                let header = CallHeader { id, name, source, ..CallHeader::default() };
+                delta.calls.push(CallDelta { index: self.calls, header: Some(header), arguments });
                 self.calls += 1;
                 self.call_blocks.truncate(REMEMBERED_CALLS);
                 self.call_blocks.push_front(index);

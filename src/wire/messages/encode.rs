@@ -6,9 +6,9 @@
 
 use std::mem::take;
 
-use super::{search, spelling};
+use super::{common, search};
+use crate::conversation::{CallDelta, Delta, Error, Event, Finish, Search, Usage};
 use crate::json::{self, Json, Object, object};
-use crate::model::{CallDelta, Delta, Error, Event, Finish, Search, Usage};
 use crate::wire::protocol::{Encoder, ReplyInfo};
 use crate::wire::write::{self, Kept};
 
@@ -106,7 +106,7 @@ impl Encoder for MessagesEncoder {
             write::event(out, "error", source.raw());
         } else {
             self.begin(out);
-            write::event(out, "error", spelling::error(error));
+            write::event(out, "error", common::error(error));
         }
     }
 }
@@ -191,7 +191,7 @@ impl MessagesEncoder {
         if !std::mem::replace(&mut self.has_begun, true) {
             write::typed(
                 out,
-                object! { "type": "message_start", "message": spelling::message(&mut self.info) },
+                object! { "type": "message_start", "message": common::message(&mut self.info) },
                 None,
             );
         }
@@ -245,11 +245,11 @@ impl MessagesEncoder {
     }
 
     fn add_call(&mut self, call: &CallDelta, source: Option<&Event>, out: &mut Vec<u8>) {
-        if let Some(head) = &call.head {
-            self.start(Kind::Call, spelling::tool_use(head).with("input", json::EMPTY_OBJECT), out);
+        if let Some(header) = &call.header {
+            self.start(Kind::Call, common::tool_use(header).with("input", json::EMPTY_OBJECT), out);
         }
         let is_open = self.open.as_ref().is_some_and(|open| open.kind == Kind::Call);
-        if is_open && (call.head.is_none() || !call.arguments.is_empty()) {
+        if is_open && (call.header.is_none() || !call.arguments.is_empty()) {
             self.add(&call.arguments, source, out);
         }
     }
@@ -286,9 +286,9 @@ impl MessagesEncoder {
             .with("type", "message_delta")
             .with(
                 "delta",
-                spelling::with_stop(Object::of(frame.get("delta")), finish, stop_sequence.as_deref()),
+                common::with_stop(Object::of(frame.get("delta")), finish, stop_sequence.as_deref()),
             )
-            .with("usage", spelling::usage(frame.get("usage"), usage, &searches));
+            .with("usage", common::usage(frame.get("usage"), usage, &searches));
         write::typed(out, data, frame.frame());
     }
 }

@@ -1,16 +1,16 @@
 //! Anthropic's Messages.
 
+mod common;
 mod decode;
 mod encode;
 mod reply;
 mod request;
 mod search;
-mod spelling;
 
 use super::framing::Framing;
 use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported, Usage};
 use crate::json::{Json, Object};
-use crate::model::{Dialect, Error, Outline, Reply, Request, Unsupported, Usage};
 
 pub struct Messages;
 
@@ -41,8 +41,8 @@ impl BackendWire for Messages {
 }
 
 impl Wire for Messages {
-    fn outline<'a>(&self, body: &'a Object) -> Outline<'a> {
-        request::outline(body)
+    fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
+        request::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
@@ -62,7 +62,7 @@ impl Wire for Messages {
     }
 
     fn write_error(&self, error: &Error) -> String {
-        spelling::error(error)
+        common::error(error)
     }
 
     /// llama.cpp answers this route in the chat wire's shape, which its numeric code gives away.
@@ -72,7 +72,7 @@ impl Wire for Messages {
     }
 
     fn overflow_words(&self) -> &'static str {
-        spelling::OVERFLOW
+        common::OVERFLOW
     }
 
     fn takes_any_arguments(&self) -> bool {

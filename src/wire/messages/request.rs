@@ -1,11 +1,11 @@
 //! Reads and writes Messages requests.
 
 use super::search;
-use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{
-    BuiltinTool, Image, Message, Need, Opaque, Outline, Part, PastCall, Request, Role, SearchRequest, Text,
-    Thinking, ToolChoice, ToolResult, Unsupported, text_of,
+use crate::conversation::{
+    BuiltinTool, Image, Message, Opaque, Part, PastCall, Request, RequestSummary, Role, SearchRequest, Text,
+    Thinking, ToolChoice, ToolChoiceMode, ToolResult, Unsupported, text_of,
 };
+use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::fields::{self, is_web_search};
 use crate::wire::protocol::Written;
 
@@ -31,14 +31,14 @@ fn is_web_tool(tool: Json) -> bool {
     is_web_search(tool) || tool.get("type").word().starts_with("web_fetch")
 }
 
-pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     let (web, tools): (Vec<_>, Vec<_>) = body.get("tools").items().partition(|tool| is_web_tool(*tool));
     let terms = |is_search| {
-        web.iter().copied().find(|tool| is_web_search(*tool) == is_search).map(fields::read_terms)
+        web.iter().copied().find(|tool| is_web_search(*tool) == is_search).map(fields::read_search_options)
     };
     let (choice, system) = (body.get("tool_choice"), body.get("system"));
     let first_text = system.items().next().map_or(system, |block| block.get("text"));
-    Outline {
+    RequestSummary {
         model: body.get("model").text(),
         is_streamed: body.get("stream").is_true(),
         tools: tools.into_iter().filter_map(fields::read_tool).collect(),
@@ -49,7 +49,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         max_tokens: fields::read_count(body.get("max_tokens")),
         wants_reasoning: fields::wants_reasoning([body.get("thinking").get("type")]),
         has_billing_line: first_text.word().starts_with(BILLING_LINE),
-        ..Outline::default()
+        ..RequestSummary::default()
     }
 }
 
@@ -76,7 +76,7 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         .extend(fields::inner_extras(config, if is_thinking { &["format", "effort"] } else { &["format"] }));
     extras.extend(fields::format_extra(config.get("format").or(body.get("output_format"))));
     Request {
-        outline: outline(body),
+        summary: summary(body),
         messages: system.into_iter().chain(body.get("messages").items().map(message)).collect(),
         sampling: fields::subset(body, SAMPLERS),
         stop: fields::read_stop(body.get("stop_sequences")),
@@ -96,7 +96,7 @@ fn system(content: Json) -> Message {
     {
         let text = first.decoded().into_owned();
         let (rest, source) = match text.split_once('\n').filter(|(_, rest)| !rest.trim().is_empty()) {
-            Some((_, rest)) => (Some(Part::said(rest)), Json::NULL),
+            Some((_, rest)) => (Some(Part::from_text(rest)), Json::NULL),
             None => (None, first.source),
         };
         let line = Part::Opaque(Opaque { name: "billing line".into(), is_essential: false, source });
@@ -191,7 +191,7 @@ pub fn write(request: &Request) -> Result<Written, Unsupported> {
     if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
         body = body
             .without(&["tool_choice"])
-            .maybe("tool_choice", tool_choice(choice, request.outline.wants_one_call));
+            .maybe("tool_choice", tool_choice(choice, request.summary.wants_one_call));
     }
     let mut messages = &request.messages[..];
     match messages.split_first() {
@@ -212,12 +212,12 @@ pub fn write(request: &Request) -> Result<Written, Unsupported> {
 }
 
 fn tool_choice(choice: &ToolChoice, wants_one_call: bool) -> Option<Object<'static>> {
-    let written = match (choice.named(), choice.need) {
+    let written = match (choice.named(), choice.mode) {
         (Some(name), _) => object! { "type": "tool", "name": name },
-        (None, Need::Required) => object! { "type": "any" },
-        (None, Need::Auto) if wants_one_call => object! { "type": "auto" },
-        (None, Need::Auto) => return None,
-        (None, Need::None) => return Some(object! { "type": "none" }),
+        (None, ToolChoiceMode::Required) => object! { "type": "any" },
+        (None, ToolChoiceMode::Auto) if wants_one_call => object! { "type": "auto" },
+        (None, ToolChoiceMode::Auto) => return None,
+        (None, ToolChoiceMode::None) => return Some(object! { "type": "none" }),
     };
     Some(written.maybe("disable_parallel_tool_use", wants_one_call.then_some(true)))
 }

@@ -1,7 +1,7 @@
 //! A search that the proxy ran, as the blocks of a server's own tool.
 
+use crate::conversation::{Ids, Search, SearchAction, SearchFailure, Source};
 use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{Ids, Search, SearchAction, SearchFailure, Source};
 
 /// A search's two blocks: the use of the tool, and its result.
 pub fn write(search: &Search, ids: &mut Ids) -> [Object<'static>; 2] {

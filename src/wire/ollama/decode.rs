@@ -1,11 +1,11 @@
 //! Reads Ollama's lines. An unstreamed reply is its last line, with everything in it.
 
-use super::spelling::read_usage;
+use super::common::read_usage;
+use crate::conversation::{CallDelta, Delta, Event, Finish};
 use crate::json::Json;
-use crate::model::{CallDelta, Delta, Event, Finish};
-use crate::wire::chat::spelling::{read_call, read_finish};
+use crate::wire::chat::common::{read_call, read_finish};
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::shape::Token;
+use crate::wire::template::Token;
 
 #[derive(Default)]
 pub struct OllamaDecoder {
@@ -32,8 +32,8 @@ impl Decoder for OllamaDecoder {
             }
         }
         let mut delta = Delta { text: text.text(), reasoning: thinking.text(), ..Delta::default() };
-        for (head, arguments) in calls.items().map(read_call) {
-            delta.calls.push(CallDelta { index: self.calls, head: Some(head), arguments });
+        for (header, arguments) in calls.items().map(read_call) {
+            delta.calls.push(CallDelta { index: self.calls, header: Some(header), arguments });
             self.calls += 1;
         }
         // This wire's clients take only an object.

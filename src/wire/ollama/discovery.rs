@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::spelling::timestamp;
+use super::common::timestamp;
 use crate::json::{Json, Object, Raw, array, object};
 
 /// Clients refuse an old Ollama. This is the release whose routes the proxy is tested against.

@@ -1,9 +1,9 @@
 //! Writes Ollama's lines. An unstreamed reply is its last line, with everything in it.
 
-use super::spelling;
+use super::common;
+use crate::conversation::{Call, Delta, Error, Event, Finish, Reply, Usage};
 use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{Call, Delta, Error, Event, Finish, Reply, Usage};
-use crate::wire::chat::spelling::read_finish;
+use crate::wire::chat::common::read_finish;
 use crate::wire::protocol::{Encoder, ReplyInfo};
 use crate::wire::write;
 
@@ -30,9 +30,9 @@ impl Encoder for OllamaEncoder {
             self.line(if source.get("done").is_true() { Json::NULL } else { source }, message, out);
         }
         for piece in &delta.calls {
-            if let Some(head) = &piece.head {
+            if let Some(header) = &piece.header {
                 self.write_call(out);
-                self.call = Some((piece.index, Call { head: head.clone(), arguments: String::new() }));
+                self.call = Some((piece.index, Call { header: header.clone(), arguments: String::new() }));
             }
             self.call.iter_mut().for_each(|(_, call)| call.arguments.push_str(&piece.arguments));
         }
@@ -50,7 +50,7 @@ impl Encoder for OllamaEncoder {
     }
 
     fn fail(&mut self, error: &Error, _: Json, out: &mut Vec<u8>) {
-        write::line(out, spelling::error(error));
+        write::line(out, common::error(error));
     }
 }
 
@@ -71,15 +71,15 @@ impl OllamaEncoder {
 }
 
 pub fn write_reply(reply: &Reply, info: &ReplyInfo) -> String {
-    let (source, answer, envelope) = (reply.source(), reply.answer(), envelope(info));
-    let calls = answer.calls.iter().enumerate().map(|(index, call)| tool_call(index, call));
-    let message = message(source, &answer.text, &answer.reasoning)
-        .maybe("tool_calls", answer.calls.first().map(|_| array(calls)));
-    last_line(line(source, &envelope, message), answer.finish, reply.usage.unwrap_or_default()).to_string()
+    let (source, choice, envelope) = (reply.source(), reply.first_choice(), envelope(info));
+    let calls = choice.calls.iter().enumerate().map(|(index, call)| tool_call(index, call));
+    let message = message(source, &choice.text, &choice.reasoning)
+        .maybe("tool_calls", choice.calls.first().map(|_| array(calls)));
+    last_line(line(source, &envelope, message), choice.finish, reply.usage.unwrap_or_default()).to_string()
 }
 
 fn envelope(info: &ReplyInfo) -> String {
-    object! { "model": &*info.model, "created_at": &*spelling::timestamp(info.created) }.to_string()
+    object! { "model": &*info.model, "created_at": &*common::timestamp(info.created) }.to_string()
 }
 
 fn message<'a>(source: Json<'a>, text: &str, reasoning: &str) -> Object<'a> {
@@ -108,6 +108,6 @@ fn last_line(line: Object, finish: Option<Finish>, usage: Usage) -> Object {
 
 fn tool_call(index: usize, call: &Call) -> Object<'_> {
     let function =
-        object! { "index": index, "name": &*call.head.name, "arguments": Json::new(&call.arguments) };
-    Object::of(Json::new(&call.head.source)).with("id", &*call.head.id).with("function", function)
+        object! { "index": index, "name": &*call.header.name, "arguments": Json::new(&call.arguments) };
+    Object::of(Json::new(&call.header.source)).with("id", &*call.header.id).with("function", function)
 }

@@ -1,16 +1,16 @@
 //! Ollama's own `/api/chat`.
 
+pub(super) mod common;
 mod decode;
 pub mod discovery;
 mod encode;
 mod request;
-pub(super) mod spelling;
 pub mod window;
 
 use super::framing::Framing;
 use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
 use crate::json::Object;
-use crate::model::{Dialect, Error, Outline, Reply, Request, Unsupported};
 
 pub struct Ollama;
 
@@ -37,8 +37,8 @@ impl BackendWire for Ollama {
 }
 
 impl Wire for Ollama {
-    fn outline<'a>(&self, body: &'a Object) -> Outline<'a> {
-        request::outline(body)
+    fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
+        request::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
@@ -58,11 +58,11 @@ impl Wire for Ollama {
     }
 
     fn write_error(&self, error: &Error) -> String {
-        spelling::error(error)
+        common::error(error)
     }
 
     fn overflow_words(&self) -> &'static str {
-        spelling::OVERFLOW
+        common::OVERFLOW
     }
 
     fn takes_any_arguments(&self) -> bool {

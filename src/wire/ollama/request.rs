@@ -1,21 +1,22 @@
 //! Reads and writes Ollama's requests.
 
-use super::spelling::{self, KEEP_ALIVE};
-use crate::json::{Object, Raw, array, object};
-use crate::model::{
-    Dialect, Format, Message, Need, Outline, Part, PastCall, Request, Thinking, ThinkingControl, Unsupported,
+use super::common::{self, KEEP_ALIVE};
+use crate::conversation::{
+    Dialect, Format, Message, Part, PastCall, Request, RequestSummary, Thinking, ThinkingControl,
+    ToolChoiceMode, Unsupported,
 };
+use crate::json::{Object, Raw, array, object};
 use crate::wire::chat::{read_request, write_request};
 use crate::wire::fields;
 use crate::wire::protocol::Written;
 
 const KNOWN: &[&str] = &["model", "messages", "stream", "tools", "format", "options", "think", KEEP_ALIVE];
 
-pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     let [max_tokens, context_tokens] =
         body.get("options").pick(["num_predict", "num_ctx"]).map(fields::read_count);
     let format = body.get("format");
-    Outline {
+    RequestSummary {
         model: body.get("model").text(),
         is_streamed: !body.get("stream").is_false(),
         tools: body.get("tools").items().filter_map(fields::read_tool).collect(),
@@ -27,7 +28,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         max_tokens: max_tokens.filter(|limit| *limit > 0),
         context_tokens,
         wants_reasoning: fields::wants_reasoning([body.get("think")]),
-        ..Outline::default()
+        ..RequestSummary::default()
     }
 }
 
@@ -37,7 +38,7 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         options.members().filter(|(name, value)| !value.is_null() && !["num_predict", "stop"].contains(name));
     let sampling = given.take(256).fold(Object::default(), |all, (name, value)| all.with(name, value));
     Request {
-        outline: outline(body),
+        summary: summary(body),
         messages: body.get("messages").items().map(read_request::message).collect(),
         sampling: sampling.maybe(KEEP_ALIVE, body.get(KEEP_ALIVE).present()),
         stop: fields::read_stop(options.get("stop")),
@@ -52,18 +53,18 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
     let messages = request.messages.iter().map(message).collect::<Result<Vec<_>, _>>()?;
     let body = fields::request_base(request).with("messages", array(messages));
     let mut body = fields::write_tools(body, request, write_request::function);
-    body = body.maybe("format", request.new_format().map(spelling::format));
+    body = body.maybe("format", request.new_format().map(common::format));
     if request.source.is_some() {
         return Ok(Written { body: body.into_text(), left_out: Vec::new() });
     }
 
-    let (options, mut left_out) = spelling::options(request);
+    let (options, mut left_out) = common::options(request);
     if request.messages.iter().any(|message| has_image_detail(&message.parts)) {
         left_out.push("image.detail".into());
     }
     let options =
         options.maybe("stop", (!request.stop.is_empty()).then(|| array(request.stop.iter().copied())));
-    if request.outline.tool_choice.need == Need::None {
+    if request.summary.tool_choice.mode == ToolChoiceMode::None {
         body = body.without(&["tools"]);
     }
     match (request.thinking, dialect.thinking) {
@@ -75,7 +76,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
         }
         (Some(_), _) => body.set("think", true),
     }
-    let body = body.with("options", options).with("stream", request.outline.is_streamed);
+    let body = body.with("options", options).with("stream", request.summary.is_streamed);
     Ok(Written { body: body.into_text(), left_out })
 }
 

@@ -1,11 +1,11 @@
 //! Reads Responses events and replies.
 
+use super::common::{read_finish, read_usage};
 use super::items;
-use super::spelling::{read_finish, read_usage};
+use crate::conversation::{CallDelta, CallHeader, Delta, Event, Finish, ToolKind};
 use crate::json::Json;
-use crate::model::{CallDelta, CallHead, Delta, Event, Finish, ToolKind};
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::shape::Token;
+use crate::wire::template::Token;
 
 /// How many calls back a piece is still matched to its call.
 const REMEMBERED_CALLS: usize = 256;
@@ -47,7 +47,7 @@ impl Decoder for ResponsesDecoder {
                 if let Some(call) = self.find(item_id) {
                     let arguments = text.text();
                     call.length += arguments.len();
-                    delta.calls.push(CallDelta { index: call.index, head: None, arguments });
+                    delta.calls.push(CallDelta { index: call.index, header: None, arguments });
                 }
             }
             "output_item.added" if items::is_call(item) => delta.calls.push(self.begin(item)),
@@ -110,7 +110,7 @@ impl ResponsesDecoder {
     fn begin(&mut self, item: Json) -> CallDelta<'static> {
         let [id, name, namespace] = item.pick(["call_id", "name", "namespace"]);
         let kind = items::call_kind(item).unwrap_or_default();
-        let head = CallHead {
+        let header = CallHeader {
             id: id.text().into(),
             name: if kind == ToolKind::ToolSearch { "tool_search".into() } else { name.text().into() },
             namespace: namespace.present().map(|namespace| namespace.text().into()),
@@ -123,20 +123,20 @@ impl ResponsesDecoder {
         let (index, item_id) = (self.calls, id_of(item).word().to_owned());
         self.begun.push(Begun { index, item_id, length: 0, is_done: false });
         self.calls += 1;
-        CallDelta { index, head: Some(head), arguments: "".into() }
+        CallDelta { index, header: Some(header), arguments: "".into() }
     }
 
     /// Reads what a finished call has that its pieces did not.
     fn finish_call<'a>(&mut self, item: Json<'a>, delta: &mut Delta<'a>) {
-        let head = if self.find(id_of(item)).is_some() { None } else { self.begin(item).head };
+        let header = if self.find(id_of(item)).is_some() { None } else { self.begin(item).header };
         let Some(call) = self.find(id_of(item)) else { return };
         call.is_done = true;
         let [arguments, input] = item.pick(["arguments", "input"]);
         let all = arguments.or(input).text_or_raw();
         let arguments =
             if call.length == 0 { all } else { all.get(call.length..).unwrap_or_default().to_owned().into() };
-        if head.is_some() || !arguments.is_empty() {
-            delta.calls.push(CallDelta { index: call.index, head, arguments });
+        if header.is_some() || !arguments.is_empty() {
+            delta.calls.push(CallDelta { index: call.index, header, arguments });
         }
     }
 }

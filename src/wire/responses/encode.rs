@@ -8,9 +8,9 @@ use std::mem::take;
 use super::message::{Message, Waiting};
 use super::output::Output;
 use super::relay::Relay;
-use super::{items, spelling};
+use super::{common, items};
+use crate::conversation::{CallDelta, CallHeader, Delta, Error, Event, Finish, Search, ToolKind, Usage};
 use crate::json::{Json, Object, object};
-use crate::model::{CallDelta, CallHead, Delta, Error, Event, Finish, Search, ToolKind, Usage};
 use crate::wire::chat;
 use crate::wire::protocol::{Encoder, ReplyInfo};
 use crate::wire::write::Kept;
@@ -38,7 +38,7 @@ enum Open {
 struct OpenCall {
     index: usize,
     id: String,
-    head: CallHead,
+    header: CallHeader,
     arguments: String,
     arguments_done: Kept,
 }
@@ -81,12 +81,12 @@ impl Encoder for ResponsesEncoder {
         // Codex runs a call as soon as its item is done, so an open one is never finished.
         self.open.take_if(|open| matches!(open, Open::Call(_)));
         self.close(out);
-        let code = chat::spelling::error_code(error).unwrap_or(match error.status {
+        let code = chat::common::error_code(error).unwrap_or(match error.status {
             429 => "rate_limit_exceeded",
             400 => "invalid_prompt",
             _ => "server_error",
         });
-        let report = object! { "code": code, "message": &*chat::spelling::error_message(error) };
+        let report = object! { "code": code, "message": &*chat::common::error_message(error) };
         let kind = if error.status < 500 { "invalid_request_error" } else { "server_error" };
         let nested = report.clone().with("type", kind);
         let event = report.clone().with("type", "error").with("param", Json::NULL).with("error", nested);
@@ -124,7 +124,7 @@ impl ResponsesEncoder {
     }
 
     fn response<'a>(&mut self, source: Json<'a>, is_edited: bool) -> Object<'a> {
-        let response = spelling::response(source, is_edited || self.info.is_rewritten, &mut self.info);
+        let response = common::response(source, is_edited || self.info.is_rewritten, &mut self.info);
         let id = self.id.get_or_insert_with(|| response.get("id").text().into());
         response.with_text("id", id)
     }
@@ -313,15 +313,15 @@ impl ResponsesEncoder {
 
     fn add_call(&mut self, piece: &CallDelta, event: &Event, step: &str, out: &mut Vec<u8>) {
         let original = event.frame.as_ref().filter(|_| !event.is_edited);
-        if let Some(head) = &piece.head {
+        if let Some(header) = &piece.header {
             self.begin(out);
             self.close(out);
-            let source = Json::new(&head.source);
-            let id = self.output.unique_id(source.get("id"), items::call_words(head.kind).id_prefix);
+            let source = Json::new(&header.source);
+            let id = self.output.unique_id(source.get("id"), items::call_words(header.kind).id_prefix);
             let index = match original.filter(|_| step == "output_item.added") {
                 Some(frame) => self.output.add(Object::of(source).with_text("id", &id), Some(frame), out),
                 None => self.output.add(
-                    items::call(source, &id, head, "").with("status", "in_progress"),
+                    items::call(source, &id, header, "").with("status", "in_progress"),
                     None,
                     out,
                 ),
@@ -329,7 +329,7 @@ impl ResponsesEncoder {
             let call = OpenCall {
                 index,
                 id,
-                head: head.clone(),
+                header: header.clone(),
                 arguments: String::new(),
                 arguments_done: Kept::default(),
             };
@@ -337,7 +337,7 @@ impl ResponsesEncoder {
         }
         let Some(Open::Call(call)) = &mut self.open else { return };
         call.arguments.push_str(&piece.arguments);
-        let Some(events) = items::call_words(call.head.kind).events else { return };
+        let Some(events) = items::call_words(call.header.kind).events else { return };
         let source = original.filter(|_| step.ends_with(".delta"));
         if source.is_some() || !piece.arguments.is_empty() {
             let data = Object::of(source.map_or(Json::NULL, |frame| frame.json()));
@@ -352,23 +352,23 @@ impl ResponsesEncoder {
     }
 
     fn is_open_call(&self, item: Json) -> bool {
-        matches!(&self.open, Some(Open::Call(call)) if items::is_call(item) && item.get("call_id").is(&call.head.id))
+        matches!(&self.open, Some(Open::Call(call)) if items::is_call(item) && item.get("call_id").is(&call.header.id))
     }
 
     /// `done` is the backend's event for the call's end.
     fn close_call(&mut self, done: Option<&Event>, status: &str, out: &mut Vec<u8>) {
         let Some(Open::Call(call)) = self.open.take_if(|open| matches!(open, Open::Call(_))) else { return };
-        let OpenCall { index, id, head, arguments, arguments_done } = *call;
-        let words = items::call_words(head.kind);
+        let OpenCall { index, id, header, arguments, arguments_done } = *call;
+        let words = items::call_words(header.kind);
         if let Some(events) = words.events {
             let data = arguments_done.object().with_text("item_id", &id).with("output_index", index);
             let data = data.with_text(words.key, &arguments);
-            let data = if data.is_intact() { data } else { data.with_text("name", &head.name) };
+            let data = if data.is_intact() { data } else { data.with_text("name", &header.name) };
             self.output.sequence.send_as(&format!("{events}.done"), data, arguments_done.frame(), out);
         }
         let item = match done {
-            Some(event) => items::call(event.data().get("item"), &id, &head, &arguments),
-            None => items::call(Json::new(&head.source), &id, &head, &arguments).with("status", status),
+            Some(event) => items::call(event.data().get("item"), &id, &header, &arguments),
+            None => items::call(Json::new(&header.source), &id, &header, &arguments).with("status", status),
         };
         self.output.done(index, item, done.and_then(|event| event.frame.as_ref()), out);
     }
@@ -413,7 +413,7 @@ impl ResponsesEncoder {
         let has_stopped = matches!(self.finish, Some(Finish::Stop | Finish::Calls));
         // Codex runs an item once it is done, whatever its status, and free text cannot be spoilt.
         self.open.take_if(|open| {
-            !has_stopped && matches!(open, Open::Call(call) if call.head.kind == ToolKind::Custom)
+            !has_stopped && matches!(open, Open::Call(call) if call.header.kind == ToolKind::Custom)
         });
         if is_cut && !has_stopped {
             self.close_call(None, "incomplete", out);
@@ -422,7 +422,7 @@ impl ResponsesEncoder {
         self.relay.abandon(&mut self.output, out);
         let source = event.data().get("response");
         let response = self.response(source, event.is_edited);
-        let response = spelling::ended(response, source, self.finish, self.usage, &self.info);
+        let response = common::ended(response, source, self.finish, self.usage, &self.info);
         let kind = format!("response.{}", response.get("status").word());
         let data = Object::of(event.data())
             .with("type", &*kind)

@@ -1,7 +1,7 @@
 //! The items of a response's output.
 
+use crate::conversation::{CallHeader, Ids, Search, SearchAction, SearchFailure, Source, ToolKind};
 use crate::json::{self, Json, Object, Raw, array, object};
-use crate::model::{CallHead, Ids, Search, SearchAction, SearchFailure, Source, ToolKind};
 use crate::wire::fields::citations;
 
 /// The kind of tool that this item calls, if it is a call for the client to run.
@@ -87,10 +87,11 @@ pub fn call_words(kind: ToolKind) -> CallWords {
 }
 
 /// A call's item, written over `source`.
-pub fn call<'a>(source: Json<'a>, id: &str, head: &CallHead, arguments: &str) -> Object<'a> {
-    let words = call_words(head.kind);
-    let item = Object::of(source).with_text("id", id).with("type", words.item).with_text("call_id", &head.id);
-    match head.kind {
+pub fn call<'a>(source: Json<'a>, id: &str, header: &CallHeader, arguments: &str) -> Object<'a> {
+    let words = call_words(header.kind);
+    let item =
+        Object::of(source).with_text("id", id).with("type", words.item).with_text("call_id", &header.id);
+    match header.kind {
         ToolKind::ToolSearch => {
             let arguments = if json::is_valid(arguments) { arguments } else { "{}" };
             item.without(&["name"])
@@ -99,8 +100,8 @@ pub fn call<'a>(source: Json<'a>, id: &str, head: &CallHead, arguments: &str) ->
         }
         kind => {
             let item = item.without(if kind == ToolKind::Custom { &["arguments"] } else { &[] });
-            item.with_text("name", &head.name)
-                .maybe("namespace", head.namespace.as_deref())
+            item.with_text("name", &header.name)
+                .maybe("namespace", header.namespace.as_deref())
                 .with_text(words.key, arguments)
         }
     }

@@ -2,8 +2,8 @@
 
 use super::items;
 use super::sequence::Sequence;
+use crate::conversation::{Event, Search};
 use crate::json::{self, Json, Object, array, object};
-use crate::model::{Event, Search};
 use crate::wire::write::{self, Kept};
 
 /// The backend's events around a message's text. Each waits until the client's text has caught up.

@@ -1,5 +1,6 @@
 //! OpenAI's Responses.
 
+mod common;
 mod decode;
 mod encode;
 mod items;
@@ -9,13 +10,12 @@ mod relay;
 mod reply;
 mod request;
 mod sequence;
-mod spelling;
 
 use super::chat;
 use super::framing::Framing;
 use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
 use crate::json::Object;
-use crate::model::{Dialect, Error, Outline, Reply, Request, Unsupported};
 
 pub struct Responses;
 
@@ -42,8 +42,8 @@ impl BackendWire for Responses {
 }
 
 impl Wire for Responses {
-    fn outline<'a>(&self, body: &'a Object) -> Outline<'a> {
-        request::outline(body)
+    fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
+        request::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
@@ -63,7 +63,7 @@ impl Wire for Responses {
     }
 
     fn write_error(&self, error: &Error) -> String {
-        chat::spelling::error(error)
+        chat::common::error(error)
     }
 
     fn echoes_request(&self) -> bool {
@@ -71,7 +71,7 @@ impl Wire for Responses {
     }
 
     fn overflow_words(&self) -> &'static str {
-        chat::spelling::OVERFLOW
+        chat::common::OVERFLOW
     }
 
     /// Codex compacts only on a `response.failed` event.

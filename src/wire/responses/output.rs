@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 
 use super::sequence::Sequence;
+use crate::conversation::{Frame, Ids};
 use crate::json::{Json, Object, Raw, array};
-use crate::model::{Frame, Ids};
 
 pub struct Output {
     pub sequence: Sequence,

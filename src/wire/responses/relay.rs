@@ -1,8 +1,8 @@
 //! Relays the backend's items that are neither messages nor calls: its reasoning, and its own tools.
 
 use super::output::Output;
+use crate::conversation::{Event, Frame};
 use crate::json::{Json, Object};
-use crate::model::{Event, Frame};
 
 /// No backend keeps more items than this open at once.
 const MAX_OPEN: usize = 256;

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::items;
-use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{
-    BuiltinTool, Dialect, Extra, Format, Message, Need, Opaque, Outline, Part, PastCall, Request, Role,
-    SearchRequest, Text, Thinking, Tool, ToolChoice, ToolKind, ToolResult, Unsupported,
+use crate::conversation::{
+    BuiltinTool, Dialect, Extra, Format, Message, Opaque, Part, PastCall, Request, RequestSummary, Role,
+    SearchRequest, Text, Thinking, Tool, ToolChoice, ToolChoiceMode, ToolKind, ToolResult, Unsupported,
 };
+use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::fields::{self, is_input_item, is_web_search};
 use crate::wire::protocol::Written;
 
@@ -27,7 +27,7 @@ const SAMPLERS: &[&str] = &["temperature", "top_p"];
 const STORED_HISTORY: [&str; 2] = ["previous_response_id", "conversation"];
 const ESSENTIAL: &[&str] = &["previous_response_id", "conversation", "prompt", "background", "top_logprobs"];
 
-pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
+pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     let mut tools: Vec<_> = body.get("tools").items().flat_map(|entry| read_tools(entry, entry)).collect();
     let mut has_special_calls = false;
     for item in body.get("input").items() {
@@ -44,8 +44,9 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         let mut seen = HashSet::new();
         tools.retain(|tool| seen.insert((tool.function_name().into_owned(), tool.name.clone())));
     }
-    let searches = body.get("tools").items().filter(|tool| is_web_search(*tool)).map(fields::read_terms);
-    Outline {
+    let searches =
+        body.get("tools").items().filter(|tool| is_web_search(*tool)).map(fields::read_search_options);
+    RequestSummary {
         model: body.get("model").text(),
         is_streamed: body.get("stream").is_true(),
         tool_choice: fields::read_choice(body.get("tool_choice")).resolved(&tools),
@@ -61,7 +62,7 @@ pub fn outline<'a>(body: &'a Object) -> Outline<'a> {
         max_tokens: fields::read_count(body.get("max_output_tokens")),
         has_special_calls,
         stored_history: STORED_HISTORY.into_iter().find(|key| !body.get(key).is_null()),
-        ..Outline::default()
+        ..RequestSummary::default()
     }
 }
 
@@ -99,12 +100,12 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         is_web: is_web_search(source),
         source,
     };
-    let [effort, summary] = body.get("reasoning").pick(["effort", "summary"]);
+    let [effort, reasoning_summary] = body.get("reasoning").pick(["effort", "summary"]);
     Request {
-        outline: outline(body),
+        summary: summary(body),
         messages: instructions.into_iter().chain(question).chain(input.items().map(item)).collect(),
         sampling: fields::subset(body, SAMPLERS),
-        thinking: fields::read_thinking(effort).or(summary.present().map(|_| Thinking::On)),
+        thinking: fields::read_thinking(effort).or(reasoning_summary.present().map(|_| Thinking::On)),
         builtin_tools: body
             .get("tools")
             .items()
@@ -179,7 +180,7 @@ fn item(source: Json) -> Message {
         "tool_search_output" => {
             let found = tools.items().flat_map(|entry| read_tools(entry, entry));
             let names = array(found.map(|tool| Raw::from(&*tool.function_name())));
-            (Role::Tool, result(vec![Part::said(&object! { "tools": names }.into_text())]))
+            (Role::Tool, result(vec![Part::from_text(&object! { "tools": names }.into_text())]))
         }
         "web_search_call" => (Role::Assistant, Part::Search(items::read_search(source).into())),
         "reasoning" => {
@@ -199,8 +200,8 @@ fn item(source: Json) -> Message {
 pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
     let source = request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
     // With no source left, the tools are shown as functions or in the prompt.
-    if request.outline.tools.iter().all(|tool| tool.source.is_null()) {
-        request.outline.check_function_names()?;
+    if request.summary.tools.iter().all(|tool| tool.source.is_null()) {
+        request.summary.check_function_names()?;
     }
     let function = |tool: &Tool| tool.as_function("parameters").with("type", "function").into_text();
     let mut body = fields::write_tools(fields::request_base(request), request, function);
@@ -230,11 +231,11 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {
-    match (choice.named(), choice.need) {
+    match (choice.named(), choice.mode) {
         (Some(name), _) => Some(object! { "type": "function", "name": name }.into()),
-        (None, Need::Required) => Some("required".into()),
-        (None, Need::None) => Some("none".into()),
-        (None, Need::Auto) => None,
+        (None, ToolChoiceMode::Required) => Some("required".into()),
+        (None, ToolChoiceMode::None) => Some("none".into()),
+        (None, ToolChoiceMode::Auto) => None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Numbers a Responses stream's events as they are written.
 
+use crate::conversation::Frame;
 use crate::json::Object;
-use crate::model::Frame;
 use crate::wire::write;
 
 #[derive(Default)]

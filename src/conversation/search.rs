@@ -3,13 +3,13 @@
 /// The built-in web tools that a request asks for.
 #[derive(Clone, Debug, Default)]
 pub struct SearchRequest {
-    pub search: Option<Terms>,
+    pub search: Option<SearchOptions>,
     /// Set on the wire where reading pages is a tool of its own.
-    pub fetch: Option<Terms>,
+    pub fetch: Option<SearchOptions>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Terms {
+pub struct SearchOptions {
     pub allowed_domains: Vec<String>,
     pub blocked_domains: Vec<String>,
     pub max_uses: Option<u64>,

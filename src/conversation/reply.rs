@@ -6,7 +6,7 @@ use crate::json::Json;
 
 #[derive(Debug, Default)]
 pub struct Reply {
-    pub answers: Vec<Answer>,
+    pub choices: Vec<Choice>,
     pub searches: Vec<Search>,
     pub usage: Option<Usage>,
     /// The backend's last body, if it is in the client's wire.
@@ -14,7 +14,7 @@ pub struct Reply {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Answer {
+pub struct Choice {
     pub choice: usize,
     pub reasoning: String,
     pub text: String,
@@ -29,23 +29,25 @@ impl Reply {
             self.source = Some(event.data().raw().to_owned());
         }
         for delta in &event.deltas {
-            let known = self.answers.iter().position(|answer| answer.choice == delta.choice);
-            let position = known.unwrap_or(self.answers.len());
+            let known = self.choices.iter().position(|choice| choice.choice == delta.choice);
+            let position = known.unwrap_or(self.choices.len());
             if known.is_none() {
-                self.answers.push(Answer { choice: delta.choice, ..Answer::default() });
+                self.choices.push(Choice { choice: delta.choice, ..Choice::default() });
             }
-            let answer = &mut self.answers[position];
+            let choice = &mut self.choices[position];
             self.searches.extend_from_slice(&delta.searches);
-            answer.reasoning.push_str(&delta.reasoning);
-            answer.text.push_str(&delta.text);
+            choice.reasoning.push_str(&delta.reasoning);
+            choice.text.push_str(&delta.text);
             for piece in &delta.calls {
-                answer.calls.extend(piece.head.clone().map(|head| Call { head, arguments: String::new() }));
-                if let Some(call) = answer.calls.get_mut(piece.index) {
+                choice
+                    .calls
+                    .extend(piece.header.clone().map(|header| Call { header, arguments: String::new() }));
+                if let Some(call) = choice.calls.get_mut(piece.index) {
                     call.arguments.push_str(&piece.arguments);
                 }
             }
-            answer.finish = delta.finish.or(answer.finish);
-            answer.stop_sequence = delta.stop_sequence.clone().or(answer.stop_sequence.take());
+            choice.finish = delta.finish.or(choice.finish);
+            choice.stop_sequence = delta.stop_sequence.clone().or(choice.stop_sequence.take());
         }
         if let Some(usage) = event.usage {
             self.usage = Some(usage.or(self.usage.unwrap_or_default()));
@@ -56,9 +58,9 @@ impl Reply {
         self.source.as_deref().map_or(Json::NULL, Json::new)
     }
 
-    /// The answer on a wire that has only one.
-    pub fn answer(&self) -> &Answer {
-        static NONE: Answer = Answer {
+    /// The choice on a wire that has only one.
+    pub fn first_choice(&self) -> &Choice {
+        static NONE: Choice = Choice {
             choice: 0,
             reasoning: String::new(),
             text: String::new(),
@@ -66,10 +68,10 @@ impl Reply {
             finish: None,
             stop_sequence: None,
         };
-        self.answers.first().unwrap_or(&NONE)
+        self.choices.first().unwrap_or(&NONE)
     }
 
     pub fn size(&self) -> usize {
-        self.answers.iter().map(|answer| answer.text.len() + answer.reasoning.len()).sum()
+        self.choices.iter().map(|choice| choice.text.len() + choice.reasoning.len()).sum()
     }
 }

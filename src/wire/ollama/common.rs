@@ -2,8 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::conversation::{Error, Format, Request, Usage};
 use crate::json::{Json, Object, Raw, object};
-use crate::model::{Error, Format, Request, Usage};
 use crate::wire::fields::split_sampling;
 
 /// It travels among the sampling settings, but stands beside `options` in a request.
@@ -26,7 +26,7 @@ pub fn options<'a>(request: &'a Request) -> (Object<'a>, Vec<String>) {
     let (options, left_out) = split_sampling(&request.sampling, |name| name != "logit_bias");
     let penalty = request.sampling.get("repetition_penalty").present();
     let options = options.without(&[KEEP_ALIVE, "repetition_penalty"]).maybe("repeat_penalty", penalty);
-    (options.maybe("num_predict", request.outline.max_tokens), left_out)
+    (options.maybe("num_predict", request.summary.max_tokens), left_out)
 }
 
 pub fn timestamp(seconds: u64) -> String {

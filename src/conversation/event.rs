@@ -56,12 +56,12 @@ pub struct CallDelta<'a> {
     /// Calls are counted from 0 within their choice.
     pub index: usize,
     /// Set on a call's first piece.
-    pub head: Option<CallHead>,
+    pub header: Option<CallHeader>,
     pub arguments: Cow<'a, str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CallHead {
+pub struct CallHeader {
     pub id: String,
     pub name: String,
     pub namespace: Option<String>,
@@ -72,7 +72,7 @@ pub struct CallHead {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Call {
-    pub head: CallHead,
+    pub header: CallHeader,
     /// A JSON object, or a custom tool's free text.
     pub arguments: String,
 }
@@ -157,7 +157,7 @@ impl Delta<'_> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
         let call = |call: CallDelta| CallDelta {
             index: call.index,
-            head: call.head,
+            header: call.header,
             arguments: own(call.arguments),
         };
         Delta {
@@ -176,7 +176,7 @@ impl Delta<'_> {
 
 impl Call {
     pub fn into_delta(self, index: usize) -> CallDelta<'static> {
-        CallDelta { index, head: Some(self.head), arguments: self.arguments.into() }
+        CallDelta { index, header: Some(self.header), arguments: self.arguments.into() }
     }
 }
 

@@ -39,13 +39,13 @@ pub enum ToolKind {
 /// What `tool_choice` says.
 #[derive(Clone, Debug, Default)]
 pub struct ToolChoice {
-    pub need: Need,
+    pub mode: ToolChoiceMode,
     /// The only tools that may be called, by their [`function_name`].
     pub only: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Need {
+pub enum ToolChoiceMode {
     None,
     #[default]
     Auto,
@@ -147,13 +147,14 @@ impl ToolChoice {
     }
 
     pub fn allows(&self, name: &str) -> bool {
-        self.need != Need::None && self.only.as_ref().is_none_or(|only| only.iter().any(|one| one == name))
+        self.mode != ToolChoiceMode::None
+            && self.only.as_ref().is_none_or(|only| only.iter().any(|one| one == name))
     }
 
     /// The tool that must be called, if the choice names just one.
     pub fn named(&self) -> Option<&str> {
-        match (self.need, self.only.as_deref()) {
-            (Need::Required, Some([name])) => Some(name),
+        match (self.mode, self.only.as_deref()) {
+            (ToolChoiceMode::Required, Some([name])) => Some(name),
             _ => None,
         }
     }

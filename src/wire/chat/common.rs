@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::json::{Json, Object, Raw, array, object};
-use crate::model::{
-    CallHead, Code, Dialect, Error, Finish, Format, Overflow, SchemaSpelling, Search, ToolKind, Usage,
+use crate::conversation::{
+    CallHeader, Code, Dialect, Error, Finish, Format, Overflow, SchemaFormat, Search, ToolKind, Usage,
 };
+use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::fields::citations;
 use crate::wire::protocol::ReplyInfo;
 
@@ -93,15 +93,15 @@ pub fn envelope<'a>(given: Json<'a>, kind: &str, info: &mut ReplyInfo) -> Object
     given.or("id", &*info.ids.prefixed("chatcmpl-")).or("created", info.created).or("model", &*info.model)
 }
 
-pub fn function(head: &CallHead, arguments: &str) -> Object<'static> {
-    object! { "name": &*head.name }
-        .with(if head.kind == ToolKind::Custom { "input" } else { "arguments" }, arguments)
+pub fn function(header: &CallHeader, arguments: &str) -> Object<'static> {
+    object! { "name": &*header.name }
+        .with(if header.kind == ToolKind::Custom { "input" } else { "arguments" }, arguments)
 }
 
-pub fn call<'a>(head: &'a CallHead, arguments: &str) -> Object<'a> {
-    let kind = if head.kind == ToolKind::Custom { "custom" } else { "function" };
-    let base = Object::of(Json::new(&head.source)).without(&["function", "custom"]);
-    base.with("id", &*head.id).with("type", kind).with(kind, function(head, arguments))
+pub fn call<'a>(header: &'a CallHeader, arguments: &str) -> Object<'a> {
+    let kind = if header.kind == ToolKind::Custom { "custom" } else { "function" };
+    let base = Object::of(Json::new(&header.source)).without(&["function", "custom"]);
+    base.with("id", &*header.id).with("type", kind).with(kind, function(header, arguments))
 }
 
 pub fn annotations(searches: &[Search]) -> Option<Raw<'static>> {
@@ -111,15 +111,15 @@ pub fn annotations(searches: &[Search]) -> Option<Raw<'static>> {
 
 pub fn format<'a>(format: Format<'a>, dialect: &Dialect) -> Object<'a> {
     match (format, dialect.schema) {
-        (Format::Json, SchemaSpelling::Value) => {
+        (Format::Json, SchemaFormat::Value) => {
             object! { "type": "json", "value": object! { "type": "object" } }
         }
         (Format::Json, _) => object! { "type": "json_object" },
-        (Format::Schema { schema, .. }, SchemaSpelling::Bare) => {
+        (Format::Schema { schema, .. }, SchemaFormat::Bare) => {
             object! { "type": "json_object", "schema": schema }
         }
-        (Format::Schema { schema, .. }, SchemaSpelling::Value) => object! { "type": "json", "value": schema },
-        (Format::Schema { schema, name, strict }, SchemaSpelling::OpenAi) => {
+        (Format::Schema { schema, .. }, SchemaFormat::Value) => object! { "type": "json", "value": schema },
+        (Format::Schema { schema, name, strict }, SchemaFormat::OpenAi) => {
             let named = object! { "name": name, "schema": schema }.or("name", "reply");
             object! { "type": "json_schema", "json_schema": named.maybe("strict", strict.present()) }
         }
@@ -159,16 +159,16 @@ pub fn error_message(error: &Error) -> Cow<'_, str> {
 }
 
 /// Reads a call, or a piece of one, and its arguments as text.
-pub fn read_call(call: Json<'_>) -> (CallHead, Cow<'_, str>) {
+pub fn read_call(call: Json<'_>) -> (CallHeader, Cow<'_, str>) {
     let [id, function, custom] = call.pick(["id", "function", "custom"]);
     let fields = function.or(custom);
     let [name, arguments, input] = fields.or(call).pick(["name", "arguments", "input"]);
-    let head = CallHead {
+    let header = CallHeader {
         id: id.text().into(),
         name: name.text().into(),
         namespace: None,
         kind: if function.is_null() && !custom.is_null() { ToolKind::Custom } else { ToolKind::Function },
         source: if fields.is_null() || name.is_null() { String::new() } else { call.raw().to_owned() },
     };
-    (head, arguments.or(input).text_or_raw())
+    (header, arguments.or(input).text_or_raw())
 }

@@ -9,7 +9,7 @@ use crate::json::{Json, Object};
 
 /// What is read of every request. It leaves the conversation unread, since most requests pass unchanged.
 #[derive(Clone, Debug, Default)]
-pub struct Outline<'a> {
+pub struct RequestSummary<'a> {
     pub model: Cow<'a, str>,
     pub is_streamed: bool,
     pub tools: Vec<Tool<'a>>,
@@ -39,7 +39,7 @@ pub struct Outline<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Request<'a> {
-    pub outline: Outline<'a>,
+    pub summary: RequestSummary<'a>,
     /// The conversation, with the system text as its first message.
     pub messages: Vec<Message<'a>>,
     /// Temperature and the like, under the names that chat and Ollama share.
@@ -51,7 +51,7 @@ pub struct Request<'a> {
     pub extras: Vec<Extra<'a>>,
     /// The request as the client wrote it. Where there is one, a writer changes only what follows.
     pub source: Option<&'a Object<'a>>,
-    /// The outline's choice is no longer the client's.
+    /// The summary's choice is no longer the client's.
     pub is_choice_edited: bool,
     /// A schema of the proxy's own, which replaces the client's format.
     pub constraint: Option<Json<'a>>,
@@ -109,14 +109,14 @@ pub struct Dialect {
     pub reasoning_keys: &'static [&'static str],
     /// It reads a past reasoning item's content, and refuses one that has only a summary.
     pub ignores_summaries: bool,
-    pub schema: SchemaSpelling,
+    pub schema: SchemaFormat,
     pub thinking: ThinkingControl,
     /// It takes samplers that OpenAI lacks, such as `top_k`.
     pub takes_local_samplers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SchemaSpelling {
+pub enum SchemaFormat {
     /// `{"type": "json_schema", "json_schema": {"schema": …}}`.
     OpenAi,
     /// `{"type": "json_object", "schema": …}`.
@@ -140,7 +140,7 @@ impl Dialect {
     pub const OPENAI: Self = Self {
         reasoning_keys: &["reasoning_content"],
         ignores_summaries: false,
-        schema: SchemaSpelling::OpenAi,
+        schema: SchemaFormat::OpenAi,
         thinking: ThinkingControl::Levels,
         takes_local_samplers: false,
     };
@@ -158,7 +158,7 @@ impl Thinking {
     }
 }
 
-impl Outline<'_> {
+impl RequestSummary<'_> {
     /// Whether the tools can be shown as functions, and each call be given back to the right one.
     pub fn check_function_names(&self) -> Result<(), Unsupported> {
         self.shared_name.as_ref().map_or(Ok(()), |name| Err(Unsupported(format!("two tools named {name}"))))
@@ -181,13 +181,13 @@ impl<'a> Format<'a> {
 impl<'a> Request<'a> {
     /// The format that a writer must set, since the source does not have it.
     pub fn new_format(&self) -> Option<Format<'a>> {
-        let translated = if self.source.is_none() { self.outline.format } else { None };
+        let translated = if self.source.is_none() { self.summary.format } else { None };
         self.constraint.map(Format::of).or(translated)
     }
 
     /// The choice that a writer must set, since the source does not have it.
     pub fn new_choice(&self) -> Option<&ToolChoice> {
-        (self.source.is_none() || self.is_choice_edited).then_some(&self.outline.tool_choice)
+        (self.source.is_none() || self.is_choice_edited).then_some(&self.summary.tool_choice)
     }
 
     /// A count that errs on the high side, since a low one makes an agent compact too late.
@@ -209,7 +209,7 @@ impl<'a> Request<'a> {
         fn of_bytes(bytes: usize) -> usize {
             (bytes * 2).div_ceil(7)
         }
-        let tools = self.outline.tools.iter().map(|tool| of_bytes(tool.fields.raw().len()));
+        let tools = self.summary.tools.iter().map(|tool| of_bytes(tool.fields.raw().len()));
         self.messages.iter().map(|message| 4 + of_parts(&message.parts)).chain(tools).sum()
     }
 }

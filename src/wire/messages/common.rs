@@ -1,7 +1,7 @@
 //! The words and small objects that the parts of this wire share.
 
+use crate::conversation::{CallHeader, Error, Finish, Overflow, Search, SearchAction, Usage};
 use crate::json::{self, Json, Object, object};
-use crate::model::{CallHead, Error, Finish, Overflow, Search, SearchAction, Usage};
 use crate::wire::protocol::ReplyInfo;
 
 /// A message with nothing in it yet.
@@ -65,9 +65,9 @@ pub fn thinking(text: &str) -> Object<'static> {
     object! { "type": "thinking", "thinking": text, "signature": "" }
 }
 
-pub fn tool_use(head: &CallHead) -> Object<'_> {
-    let base = Object::of(Json::new(&head.source)).with("type", "tool_use");
-    base.with_text("id", &head.id).with_text("name", &head.name)
+pub fn tool_use(header: &CallHeader) -> Object<'_> {
+    let base = Object::of(Json::new(&header.source)).with("type", "tool_use");
+    base.with_text("id", &header.id).with_text("name", &header.name)
 }
 
 pub const OVERFLOW: &str = "prompt is too long";

@@ -5,8 +5,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::conversation::{Delta, Event, Frame};
 use crate::json::{Json, place, string_end};
-use crate::model::{Delta, Event, Frame};
 
 /// What differs from one such frame to the next.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +33,7 @@ impl<'a> Token<'a> {
 
 /// A frame with holes where its text and its counter stood.
 #[derive(Default)]
-pub struct Shape {
+pub struct FrameTemplate {
     frame: Vec<u8>,
     /// In order, and empty while no shape is known.
     holes: Vec<(Range<usize>, Hole)>,
@@ -46,7 +46,7 @@ enum Hole {
     Counter,
 }
 
-impl Shape {
+impl FrameTemplate {
     pub fn learn(&mut self, frame: &[u8], token: Option<Token>) {
         self.holes.clear();
         let Some(token) = token else { return };
@@ -96,7 +96,7 @@ mod tests {
     fn only_the_holes_may_differ() {
         let frame = r#"{"n":9,"text":"a","done":false}"#;
         let [counter, text] = Json::new(frame).pick(["n", "text"]);
-        let mut shape = Shape::default();
+        let mut shape = FrameTemplate::default();
         assert!(shape.read(b"").is_none());
         shape.learn(frame.as_bytes(), Some(Token { text, counter, is_reasoning: false }));
 

@@ -1,7 +1,7 @@
 //! The response object, which streamed and whole replies share.
 
+use crate::conversation::{Finish, Usage};
 use crate::json::{self, Json, Object, Raw, object};
-use crate::model::{Finish, Usage};
 use crate::wire::protocol::ReplyInfo;
 
 /// A response with the fields that clients need. It echoes the client's request, if the backend's may not.

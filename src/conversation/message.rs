@@ -103,8 +103,8 @@ impl<'a> Message<'a> {
         Self { role, parts, source: Json::NULL, is_intact: false }
     }
 
-    pub fn said(role: Role, text: &str) -> Self {
-        Self::new(role, vec![Part::said(text)])
+    pub fn from_text(role: Role, text: &str) -> Self {
+        Self::new(role, vec![Part::from_text(text)])
     }
 
     pub fn read(role: Role, parts: Vec<Part<'a>>, source: Json<'a>) -> Self {
@@ -133,7 +133,7 @@ impl<'a> Message<'a> {
 }
 
 impl Part<'_> {
-    pub fn said(text: &str) -> Self {
+    pub fn from_text(text: &str) -> Self {
         Self::Text(Text::new(text))
     }
 
@@ -244,7 +244,7 @@ pub fn text_of<'p>(parts: &'p [Part]) -> Cow<'p, str> {
     all
 }
 
-/// The call that each result answers: by id, or where either has none, by name and else by order.
+/// The call that each result choices: by id, or where either has none, by name and else by order.
 pub fn match_results(calls: &[PastCall], results: &[ToolResult]) -> Vec<Option<usize>> {
     type Key = for<'k> fn([&'k str; 2]) -> Option<&'k str>;
     let keys: [Key; 3] = [

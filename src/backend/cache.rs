@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::rung::Rungs;
+use super::fallback::Fallbacks;
 
 const MAX_KEYS: usize = 256;
 /// Long enough that a wasted request is rare, and short enough that an upgrade is soon noticed.
@@ -13,15 +13,15 @@ const WINDOW_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// Something that a turn has found out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lesson {
+pub enum Observation {
     RouteServed(&'static str),
     /// Chat has served in this route's place.
     RouteMissing(&'static str),
-    /// A request has been served, after climbing these rungs, if any. The suspected ones may not have
+    /// A request has been served, after climbing these fallbacks, if any. The suspected ones may not have
     /// been what helped, so they count only if two turns running need them.
     Taken {
-        needed: Rungs,
-        suspected: Rungs,
+        needed: Fallbacks,
+        suspected: Fallbacks,
     },
     /// The model has been loaded with this raised window, or no longer can be.
     Window(Option<u64>),
@@ -31,10 +31,10 @@ pub enum Lesson {
 
 /// What is remembered for one route and model.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Recall {
+pub struct Cached {
     /// Whether the route has lately been served, or been found missing.
     pub is_route_served: Option<bool>,
-    pub rungs: Rungs,
+    pub fallbacks: Fallbacks,
     /// The window that the proxy has raised.
     pub window: Option<u64>,
     /// The largest window that is worth trying for now.
@@ -42,47 +42,47 @@ pub struct Recall {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct BackendCache {
     routes: Expiring<bool>,
-    rungs: Expiring<Rungs>,
-    suspected: Expiring<Rungs>,
+    fallbacks: Expiring<Fallbacks>,
+    suspected: Expiring<Fallbacks>,
     windows: Expiring<u64>,
     ceilings: Expiring<u64>,
 }
 
-impl Memory {
-    pub fn recall(&self, route: &str, model: &str, now: Instant) -> Recall {
+impl BackendCache {
+    pub fn cached(&self, route: &str, model: &str, now: Instant) -> Cached {
         let model = key(model);
-        Recall {
+        Cached {
             is_route_served: self.routes.get(route, now),
-            rungs: self.rungs.get(model, now).unwrap_or_default(),
+            fallbacks: self.fallbacks.get(model, now).unwrap_or_default(),
             window: self.windows.get(model, now),
             ceiling: self.ceilings.get(model, now),
         }
     }
 
-    pub fn learn(&mut self, lesson: Lesson, model: &str, now: Instant) {
+    pub fn record(&mut self, observation: Observation, model: &str, now: Instant) {
         let (model, until) = (key(model), now + REMEMBERED_FOR);
-        match lesson {
-            Lesson::RouteServed(route) => self.routes.insert(route, true, until),
-            Lesson::RouteMissing(route) => self.routes.insert(route, false, until),
-            Lesson::Taken { needed, suspected } => {
+        match observation {
+            Observation::RouteServed(route) => self.routes.insert(route, true, until),
+            Observation::RouteMissing(route) => self.routes.insert(route, false, until),
+            Observation::Taken { needed, suspected } => {
                 let again = self.suspected.remove(model, now).unwrap_or_default().intersection(suspected);
                 if !suspected.is_empty() {
                     self.suspected.insert(model, suspected, until);
                 }
                 if !needed.union(again).is_empty() {
-                    let known = self.rungs.get(model, now).unwrap_or_default();
-                    self.rungs.insert(model, known.union(needed).union(again), until);
+                    let known = self.fallbacks.get(model, now).unwrap_or_default();
+                    self.fallbacks.insert(model, known.union(needed).union(again), until);
                 }
             }
-            Lesson::Window(Some(tokens)) => {
+            Observation::Window(Some(tokens)) => {
                 // A slow turn may end after another has raised it further.
                 let tokens = tokens.max(self.windows.get(model, now).unwrap_or(0));
                 self.windows.insert(model, tokens, now + WINDOW_KEPT_FOR);
             }
-            Lesson::Ceiling(tokens) => self.ceilings.insert(model, tokens, until),
-            Lesson::Window(None) => drop(self.windows.remove(model, now)),
+            Observation::Ceiling(tokens) => self.ceilings.insert(model, tokens, until),
+            Observation::Window(None) => drop(self.windows.remove(model, now)),
         }
     }
 }
@@ -129,25 +129,26 @@ mod tests {
 
     #[test]
     fn lessons_are_bounded_in_number_and_age() {
-        let (mut memory, start) = (Memory::default(), Instant::now());
+        let (mut memory, start) = (BackendCache::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
-        memory.learn(Lesson::RouteMissing("/a"), "m", start);
+        memory.record(Observation::RouteMissing("/a"), "m", start);
         assert_eq!(
-            [599, 600].map(|age| memory.recall("/a", "n", at(age)).is_route_served),
+            [599, 600].map(|age| memory.cached("/a", "n", at(age)).is_route_served),
             [Some(false), None]
         );
 
-        (0..500).for_each(|number| memory.learn(Lesson::Window(Some(9)), &number.to_string(), at(number)));
-        assert!(memory.windows.0.len() <= MAX_KEYS && memory.recall("/a", "499", at(500)).window == Some(9));
+        (0..500)
+            .for_each(|number| memory.record(Observation::Window(Some(9)), &number.to_string(), at(number)));
+        assert!(memory.windows.0.len() <= MAX_KEYS && memory.cached("/a", "499", at(500)).window == Some(9));
     }
 
     #[test]
     fn a_suspected_rung_is_kept_once_two_turns_running_need_it() {
-        let (mut memory, now, none) = (Memory::default(), Instant::now(), Rungs::default());
-        let plain = none.with(crate::backend::Rung::PlainMessages);
+        let (mut memory, now, none) = (BackendCache::default(), Instant::now(), Fallbacks::default());
+        let plain = none.with(crate::backend::Fallback::SimpleMessages);
         let recalled = [plain, none, plain, plain].map(|suspected| {
-            memory.learn(Lesson::Taken { needed: none, suspected }, "m", now);
-            memory.recall("/a", "m", now).rungs
+            memory.record(Observation::Taken { needed: none, suspected }, "m", now);
+            memory.cached("/a", "m", now).fallbacks
         });
         assert_eq!(recalled, [none, none, none, plain]);
     }

@@ -6,7 +6,7 @@ use std::mem::take;
 
 use super::message::{Message, Part, PastCall, Role, ToolResult, match_results};
 use super::request::{Request, Unsupported};
-use super::tool::{Need, Tool, ToolChoice, ToolKind};
+use super::tool::{Tool, ToolChoice, ToolChoiceMode, ToolKind};
 use crate::json::Json;
 
 impl<'a> Request<'a> {
@@ -29,36 +29,36 @@ impl<'a> Request<'a> {
     }
 
     fn make_tools_portable(&mut self, left_out: &mut Vec<String>) -> Result<(), Unsupported> {
-        let outline = &mut self.outline;
-        outline.check_function_names()?;
+        let summary = &mut self.summary;
+        summary.check_function_names()?;
         let vendors =
-            outline.tools.extract_if(.., |tool| tool.kind == ToolKind::Vendor).map(|tool| tool.name);
+            summary.tools.extract_if(.., |tool| tool.kind == ToolKind::Vendor).map(|tool| tool.name);
         let builtins = self.builtin_tools.drain(..).map(|tool| tool.name.into());
         let lost: Vec<_> = vendors.chain(builtins).map(Cow::into_owned).collect();
-        let choice = &outline.tool_choice;
-        if !choice.allows_any(&outline.tools) {
+        let choice = &summary.tool_choice;
+        if !choice.allows_any(&summary.tools) {
             let chosen = choice.only.iter().flatten().next().map(|name| format!("tool_choice: {name}"));
-            match (choice.need, chosen.as_ref().or(lost.first())) {
-                (Need::Required, Some(name)) => return Err(Unsupported(name.clone())),
+            match (choice.mode, chosen.as_ref().or(lost.first())) {
+                (ToolChoiceMode::Required, Some(name)) => return Err(Unsupported(name.clone())),
                 _ => left_out.extend(chosen.map(|_| "tool_choice".to_owned())),
             }
         }
         left_out.extend(lost);
-        outline.tools.iter_mut().for_each(|tool| tool.source = Json::NULL);
+        summary.tools.iter_mut().for_each(|tool| tool.source = Json::NULL);
         Ok(())
     }
 
     /// Has namespaced and custom tools, and their past calls, written as functions.
     pub fn use_plain_functions(&mut self) {
-        if self.outline.tools.iter().any(|tool| tool.is_special()) || self.outline.has_special_calls {
-            self.outline.tools.iter_mut().for_each(|tool| tool.source = Json::NULL);
-            self.is_choice_edited |= self.outline.tool_choice.only.is_some();
+        if self.summary.tools.iter().any(|tool| tool.is_special()) || self.summary.has_special_calls {
+            self.summary.tools.iter_mut().for_each(|tool| tool.source = Json::NULL);
+            self.is_choice_edited |= self.summary.tool_choice.only.is_some();
         }
         self.drop_tool_lists();
         for message in &mut self.messages {
             // A special call's result is an item of a special type too.
             let is_special = message.calls().any(PastCall::is_special)
-                || message.role == Role::Tool && self.outline.has_special_calls;
+                || message.role == Role::Tool && self.summary.has_special_calls;
             message.is_intact &= !is_special;
         }
     }
@@ -68,13 +68,13 @@ impl<'a> Request<'a> {
         self.builtin_tools.retain(|tool| tool.source.is_null());
         self.drop_tool_lists();
         // Whoever takes the tools also sees to a choice among them.
-        if self.outline.tool_choice.allows_any(&self.outline.tools) {
-            self.outline.tool_choice = ToolChoice::default();
+        if self.summary.tool_choice.allows_any(&self.summary.tools) {
+            self.summary.tool_choice = ToolChoice::default();
         }
-        take(&mut self.outline.tools)
+        take(&mut self.summary.tools)
     }
 
-    /// Removes the items that only declare more tools. Those tools are in the outline.
+    /// Removes the items that only declare more tools. Those tools are in the summary.
     fn drop_tool_lists(&mut self) {
         self.messages.retain(|message| message.role != Role::Other || !message.parts.is_empty());
     }

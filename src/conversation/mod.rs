@@ -16,15 +16,15 @@ mod search;
 mod tool;
 
 pub use error::{Code, Error, ErrorKind, Overflow};
-pub use event::{Call, CallDelta, CallHead, Delta, Event, Finish, Frame, MAX_CHOICES, Usage};
+pub use event::{Call, CallDelta, CallHeader, Delta, Event, Finish, Frame, MAX_CHOICES, Usage};
 pub use ids::Ids;
 pub use message::{Image, Message, Opaque, Part, PastCall, Role, Text, ToolResult, match_results, text_of};
 pub use portable::in_turns;
-pub use reply::{Answer, Reply};
+pub use reply::{Choice, Reply};
 pub use report::Report;
 pub use request::{
-    BuiltinTool, Dialect, Extra, Format, Outline, RawPrompt, Request, SchemaSpelling, Thinking,
+    BuiltinTool, Dialect, Extra, Format, RawPrompt, Request, RequestSummary, SchemaFormat, Thinking,
     ThinkingControl, Unsupported,
 };
-pub use search::{Search, SearchAction, SearchFailure, SearchRequest, Source, Terms};
-pub use tool::{Need, Tool, ToolChoice, ToolKind, function_name};
+pub use search::{Search, SearchAction, SearchFailure, SearchOptions, SearchRequest, Source};
+pub use tool::{Tool, ToolChoice, ToolChoiceMode, ToolKind, function_name};
