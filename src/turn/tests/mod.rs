@@ -1,5 +1,14 @@
 //! Whole turns as transcripts, with no socket and no clock.
 
+mod backend;
+mod client;
+mod extras;
+mod harness;
+mod laws;
+mod replies;
+mod requests;
+mod script;
+
 use super::*;
 use crate::backend::{Cached, Observation, Profile};
 use crate::config::Config;

@@ -1,0 +1,109 @@
+//! The client's side of a turn: what it asks, and what it reads in the reply.
+
+use serde_json::{Value, json};
+
+use crate::conversation::{Finish, Reply};
+use crate::wire::{Chat, Messages, Ollama, Read, Responses, StreamDecoder, Wire};
+
+pub const TOOL: &str = "save";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Client {
+    Chat,
+    Ollama,
+    Messages,
+    Responses,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Received {
+    pub text: String,
+    pub reasoning: String,
+    /// Each call's name and arguments.
+    pub calls: Vec<(String, String)>,
+    pub finishes: Vec<Finish>,
+    pub endings: Vec<Ending>,
+    pub goes_on_after_ending: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Terminator,
+    ErrorEvent,
+    /// An error status and its words, in place of a reply.
+    Refusal(u16, String),
+}
+
+impl Client {
+    pub const ALL: &[Self] = &[Self::Chat, Self::Ollama, Self::Messages, Self::Responses];
+
+    pub fn wire(self) -> &'static dyn Wire {
+        match self {
+            Self::Chat => &Chat,
+            Self::Ollama => &Ollama,
+            Self::Messages => &Messages,
+            Self::Responses => &Responses,
+        }
+    }
+
+    /// One question, and one tool.
+    pub fn request(self, is_streamed: bool) -> Value {
+        let properties =
+            json!({"count": {"type": "integer"}, "mark": {"type": "string"}, "body": {"type": "string"}});
+        let schema = json!({"type": "object", "properties": properties, "required": ["count"], "additionalProperties": false});
+        let (key, tool) = match self {
+            Self::Chat | Self::Ollama => {
+                ("messages", json!({"type": "function", "function": {"name": TOOL, "parameters": schema}}))
+            }
+            Self::Messages => ("messages", json!({"name": TOOL, "input_schema": schema})),
+            Self::Responses => ("input", json!({"type": "function", "name": TOOL, "parameters": schema})),
+        };
+        json!({"model": "m", "stream": is_streamed, key: [{"role": "user", "content": "Go."}], "tools": [tool]})
+    }
+
+    pub fn read(self, bytes: &[u8], is_streamed: bool) -> Received {
+        let (mut received, mut reply) = (Received::default(), Reply::default());
+        let mut add = |read: Read| match read {
+            Read::Event(event) => {
+                received.goes_on_after_ending |= !received.endings.is_empty();
+                received.finishes.extend(event.deltas.iter().filter_map(|delta| delta.finish));
+                received.endings.extend(event.is_last.then_some(Ending::Terminator));
+                reply.add(&event);
+            }
+            // Responses says one error twice: in an `error` event, and then in the failed response.
+            Read::Error(report) if self == Self::Responses && report.get("type").is("error") => {}
+            Read::Error(_) => received.endings.push(Ending::ErrorEvent),
+            Read::Comment(_) => {}
+            Read::Unreadable(_) | Read::Damaged => panic!("unreadable: {}", String::from_utf8_lossy(bytes)),
+        };
+        let mut decoder = StreamDecoder::new(self.wire(), None, usize::MAX);
+        if is_streamed {
+            decoder.feed(bytes, add).unwrap();
+            assert_eq!(decoder.held_bytes(), 0, "the reply ends inside a frame");
+        } else {
+            add(decoder.whole(bytes));
+        }
+        let choice = reply.first_choice().clone();
+        let calls = choice.calls.into_iter().map(|call| (call.header.name, call.arguments)).collect();
+        Received { text: choice.text, reasoning: choice.reasoning, calls, ..received }
+    }
+}
+
+impl Received {
+    pub fn refusal(status: u16, words: &str) -> Self {
+        Self { endings: vec![Ending::Refusal(status, words.into())], ..Self::default() }
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.endings[..], [Ending::Refusal(..)])
+    }
+
+    pub fn ends_well(&self) -> bool {
+        self.endings == [Ending::Terminator]
+            && matches!(self.finishes.last(), Some(Finish::Stop | Finish::Calls))
+    }
+
+    pub fn has_call(&self, mark: &str) -> bool {
+        self.calls.iter().any(|(_, arguments)| arguments.contains(mark))
+    }
+}

@@ -1,0 +1,104 @@
+//! Plays a scripted backend against a turn. The property tests know the turn only through this file.
+
+use std::collections::BTreeMap;
+
+use super::backend::Answer;
+use super::client::{Client, Received};
+use crate::backend::{Cached, Profile};
+use crate::config::Config;
+use crate::conversation::Error;
+use crate::turn::{Action, Api, Conclusion, Head, Input, Mode, Retries, Seed, Turn};
+
+/// More requests than any turn has a reason to send.
+const MAX_REQUESTS: usize = 20;
+
+/// The wire in which the backend is asked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Upstream {
+    Same,
+    Chat,
+    Ollama,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub client: Client,
+    pub upstream: Upstream,
+    pub is_streamed: bool,
+    pub is_prompt_mode: bool,
+    pub retries: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Played {
+    pub requests: Vec<String>,
+    pub received: Received,
+    /// The record's counts of calls that stayed text or were dropped, by reason.
+    pub unmade: BTreeMap<&'static str, usize>,
+    /// What the record names as missing from the last request.
+    pub left_out: Vec<String>,
+}
+
+/// `backend` is told each request's number and the name of its wire. Streams come in chunks of the sizes
+/// in `cuts`, over and over, or in one if there are none.
+pub fn play(
+    setup: Setup,
+    request: &str,
+    cuts: &[usize],
+    mut backend: impl FnMut(usize, &str) -> Answer,
+) -> Played {
+    let mut turn = new_turn(setup, request);
+    let (mut input, mut out, mut requests) = (Input::Start, Vec::new(), Vec::new());
+    let (mut answer, mut sizes) = (Answer::default(), cuts.iter().copied().cycle());
+    let conclusion = loop {
+        input = match turn.advance(input, &mut out) {
+            Action::Probe => Input::Profile(Profile::default()),
+            Action::Send { wire, body } => {
+                assert!(requests.len() < MAX_REQUESTS, "the turn does not end");
+                answer = backend(requests.len(), wire.name());
+                requests.push(String::from_utf8(body.to_vec()).unwrap());
+                let content_type = answer.content_type.into();
+                Input::Head(Head { status: answer.status, content_type, ..Head::default() })
+            }
+            Action::ReadChunk | Action::Drain if !answer.body.is_empty() => {
+                let size = sizes.next().unwrap_or(usize::MAX).min(answer.body.len());
+                Input::Chunk(answer.body.split_to(size))
+            }
+            Action::ReadChunk | Action::Drain | Action::ReadBody if answer.is_reset => {
+                Input::Failed(Error::backend(502, "the connection was reset"))
+            }
+            Action::ReadChunk | Action::Drain => Input::End,
+            Action::ReadBody => Input::Body(answer.body.to_vec()),
+            Action::Search(_) => panic!("no web tools are set up"),
+            Action::Finish(conclusion) => break conclusion,
+        };
+    };
+    let received = match conclusion {
+        Conclusion::Output => setup.client.read(&out, setup.is_streamed),
+        Conclusion::Refusal { status, body, .. } => {
+            Received::refusal(status, &String::from_utf8_lossy(&body))
+        }
+        Conclusion::Error(error) => Received::refusal(error.status, &error.message),
+        Conclusion::Unread => panic!("no answer is compressed"),
+    };
+    let (record, mut unmade) = (turn.take_record(), BTreeMap::new());
+    for (reason, count) in record.rejections.0.into_iter().chain(record.dropped.0) {
+        *unmade.entry(reason).or_default() += count;
+    }
+    Played { requests, received, unmade, left_out: record.left_out }
+}
+
+fn new_turn(setup: Setup, request: &str) -> Turn {
+    let settings = |model: &str| {
+        let mut settings = Config::default().settings_for(model);
+        settings.api = match setup.upstream {
+            Upstream::Same => Api::Auto,
+            Upstream::Chat => Api::ChatOnly,
+            Upstream::Ollama => Api::Ollama,
+        };
+        settings.tools.mode = if setup.is_prompt_mode { Mode::Prompt } else { Mode::Auto };
+        settings.tools.retries = Retries::Count(setup.retries);
+        (settings, Cached::default())
+    };
+    Turn::new(setup.client.wire(), request.into(), Seed { random: 7, time: 1000 }, settings).ok().unwrap()
+}
