@@ -300,6 +300,13 @@ fn eat_ending(cursor: &mut Cursor, format: &Format) -> Read<bool> {
 /// Makes sure that a payload with no closer after it did not end early by accident, and eats a
 /// separator before the next one.
 fn check_what_follows(cursor: &mut Cursor, format: &Format) -> Read<()> {
+    // A reader may have taken the closer as its payload's own end.
+    if format.form == Form::Tagged
+        && !format.closer.is_empty()
+        && cursor.text[..cursor.at].ends_with(format.closer)
+    {
+        return Ok(());
+    }
     if cursor.sees_any(&[" ; {", " , {"])? {
         cursor.space()?;
         cursor.at += 1;

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use super::arguments::Value;
 use super::findings::Found;
 use super::formats::Form;
+use super::gutters::{LONGEST_GUTTER, without_gutters};
 use super::read::literal;
 use super::rules::{Parsed, Rules};
 use super::shown::calls_in;
@@ -151,14 +152,15 @@ impl Source {
         if decodings.iter().any(|text| holds(text, lines, budget)) {
             return true;
         }
+        let mut readings = decodings.iter().flat_map(|text| without_gutters(text));
         let Some(wanted_call) = &wanted.fingerprint else {
             let squeezed = |text: &str| text.split_whitespace().collect::<String>();
             let attempt = squeezed(wanted.text);
-            return decodings.iter().any(|text| squeezed(&without_gutters(text)).contains(&attempt));
+            return readings.any(|text| squeezed(&text).contains(&attempt));
         };
         let calls = self.calls.get_or_init(|| {
             let mut calls = HashSet::new();
-            for text in decodings.iter().map(|text| without_gutters(text)) {
+            for text in readings {
                 *budget = budget.saturating_sub(text.len() * PARSING_COST);
                 // A name and its arguments with no marker at all are as likely to be source code.
                 for block in calls_in(&text, rules).filter(|block| block.form <= Form::Untagged) {
@@ -186,22 +188,6 @@ fn decodings(text: &str) -> Vec<Cow<'_, str>> {
     let decoded: Vec<_> = decodings.iter().filter_map(without_entities).collect();
     decodings.extend(decoded);
     decodings
-}
-
-/// The text without what a reading tool, `grep -n` or a diff puts in front of each line.
-fn without_gutters(text: &str) -> String {
-    let mut bare = String::with_capacity(text.len());
-    for line in text.split_inclusive('\n') {
-        let head = line.trim_start();
-        let head =
-            &head[..head.find(|c: char| c.is_whitespace() || "<{[\"→|".contains(c)).unwrap_or(head.len())];
-        let is_numbered = head.trim_end_matches([':', '-', '.']).ends_with(|c: char| c.is_ascii_digit());
-        let rest = &line.trim_start()[head.len()..];
-        // A line that is only a number is a value.
-        let is_gutter = is_numbered && !rest.trim().is_empty() || ["+", "-", ">", "#", "//"].contains(&head);
-        bare.push_str(if is_gutter { rest.trim_start_matches([' ', '\t', '→', '|', '│']) } else { line });
-    }
-    bare
 }
 
 /// What two spellings of one call have in common: no format, no types, no blanks and no order of keys.
@@ -256,9 +242,6 @@ fn holds(text: &str, lines: &[&str], budget: &mut usize) -> bool {
     }
     false
 }
-
-/// Room for a path and a line number, as `grep -n` prints them.
-const LONGEST_GUTTER: usize = 256;
 
 /// What follows `line` in `text`, if only blanks, line ends and line numbers come before it.
 fn after_line<'a>(text: &'a str, line: &str) -> Option<&'a str> {

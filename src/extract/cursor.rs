@@ -38,6 +38,8 @@ pub struct Cursor<'a> {
     pub values: usize,
     /// An invalid escape has shown that the model was not escaping, and the call is being read again.
     pub is_unescaped: bool,
+    /// A JSON string has had an escape that may be the start of a folder's name.
+    pub has_escape_in_path: bool,
 }
 
 impl<'a> Cursor<'a> {
@@ -50,6 +52,7 @@ impl<'a> Cursor<'a> {
             last_quote: None,
             values: 0,
             is_unescaped: false,
+            has_escape_in_path: false,
         }
     }
 

@@ -27,6 +27,7 @@ mod copies;
 mod cursor;
 mod findings;
 mod formats;
+mod gutters;
 mod leftovers;
 mod marker;
 mod outcome;

@@ -190,6 +190,12 @@ impl Repairs {
         slips.into_iter().any(|repair| self.contains(repair))
     }
 
+    /// Whether they show that a strict parser would have refused the JSON.
+    pub fn is_invalid_json(self) -> bool {
+        let slips = [Repair::TrailingComma, Repair::PythonLiteral, Repair::MissingBrace, Repair::EqualsSign];
+        self.is_sloppy_json() || slips.into_iter().any(|repair| self.contains(repair))
+    }
+
     pub fn to_vec(self) -> Vec<Repair> {
         Repair::ALL.iter().copied().filter(|repair| self.contains(*repair)).collect()
     }

@@ -35,6 +35,19 @@ fn enclosure() -> impl Strategy<Value = (String, String)> {
         ("\\begin{verbatim}\n", "\n\\end{verbatim}"),
         ("{% raw %}\n", "\n{% endraw %}"),
         ("{#\n", "\n#}"),
+        ("/*Example:\n", "\n*/"),
+        ("/* Example:\n", "\nend*/"),
+        ("It says \"Call the \"run\" or \"./run\" tool:\n", "\nAnd wait.\""),
+        ("It says “Call the “run” tool:\n", "\nAnd wait.”"),
+        ("prompt = f\"Use this:\n", "\n\""),
+        ("const p = `\n", "\n`;"),
+        ("cat > f <<'END-OF-FILE'\n", "\nEND-OF-FILE"),
+        ("cat << eof > f\n", "\neof"),
+        ("cat <<E > f\n", "\nE"),
+        ("<tool_response>\n", "\n</tool_response>"),
+        ("<tool_result>\n", "\n</tool_result>"),
+        ("<expected_output>\n", "\n</expected_output>"),
+        ("See <template> here:\n", "\n</template>"),
         ("<tool_example>\n", "\n</tool_example>"),
         ("<sampleResponse id=\"1\"\n  lang=\"en\">\n", "\n</sampleResponse>"),
     ];
@@ -119,5 +132,93 @@ fn a_copy_is_known_in_another_format_and_with_entities() {
         let mut extractor = Extractor::new(tools());
         extractor.push(reply);
         assert_eq!(extractor.finish_with_results(Ending::Stop, &[result]).calls.len(), calls, "{result}");
+    }
+}
+
+const CALL: &str = r#"<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>"#;
+
+/// Each text has `§` for the call.
+#[track_caller]
+fn assert_calls(count: usize, texts: &[&str]) {
+    for text in texts {
+        assert_eq!(streamed(&text.replace('§', CALL), 1).calls.len(), count, "{text}");
+    }
+}
+
+#[test]
+fn an_unclosed_example_quotes_only_if_it_is_used() {
+    assert_calls(0, &["<example>\n§", "<example>Like so:\n§", "Like so: <example>\n§", "So: <example>§"]);
+    for mention in ["<template>", "Vec<Template>", "Box<Mock>", "<Quote>", "<ng-template>", "<sample_name>"] {
+        assert_calls(1, &[&format!("I will edit the {mention} block.\n§")]);
+    }
+    assert_calls(1, &["It returns Vec<Template>\n§"]);
+}
+
+#[test]
+fn operators_globs_and_wrappers_enclose_nothing() {
+    assert_calls(
+        1,
+        &[
+            "It reads (*next) first.\n§\nThen (char*) is cast.",
+            "I list /*.txt first.\n§\nThen src/*/ too.",
+            "He said \"press f\" once.\n§\nThen \"./b\" ran.",
+            "A lone ` tick.\n§\nUse `;` next.",
+            "<response>\n§\n</response>",
+        ],
+    );
+    let cut = play(Extractor::new(tools()), &format!("It is a << b here.\n{CALL}\nSo"), &[3], Ending::Length);
+    assert_eq!(cut.calls.len(), 1);
+}
+
+#[test]
+fn lower_case_words_after_a_call_put_it_in_a_sentence() {
+    assert_calls(
+        0,
+        &[
+            "For example: § would list the files.",
+            "1. § lists the files.",
+            "• § lists the files.",
+            "Try: §, which lists them.",
+            "Send this:\n§\nand the tool runs.",
+        ],
+    );
+    assert_calls(1, &["Checking: § Done.", "Checking: §.", "Checking:\n§\nDone.", "Checking.\n§\nok, done."]);
+}
+
+#[test]
+fn a_copy_is_known_behind_any_gutter() {
+    let call: Value =
+        serde_json::from_str(&CALL.replace("<tool_call>", "").replace("</tool_call>", "")).unwrap();
+    let files = [
+        format!("# Notes <b>\n\n<tool_call>\n{call:#}\n</tool_call>"),
+        format!("Write <tool_call>{call:#}</tool_call>"),
+        format!("{call:#}"),
+        "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>\n</function>\n</tool_call>".into(),
+    ];
+    let gutters = [
+        "+",
+        "< ",
+        "§:",
+        "a/b.md:§:",
+        "a/b.md-§-",
+        "path:",
+        " * ",
+        "/// ",
+        "§ + ",
+        "§\t> ",
+        "§#A§|",
+        "§:a§|",
+        "2026-01-02T10:00:§Z INFO ",
+        "[10:00:§] ",
+    ];
+    for (file, gutter) in files.iter().flat_map(|file| gutters.map(|gutter| (file, gutter))) {
+        let lines =
+            file.lines().zip(8..).map(|(line, at)| gutter.replace('§', &at.to_string()) + line + "\n");
+        let copy: String = lines.collect();
+        for (result, calls) in [(&copy, 0), (&copy.replace("Oslo", "Oslo West"), 1)] {
+            let mut extractor = Extractor::new(tools());
+            extractor.push(&format!("It says:\n{CALL}"));
+            assert_eq!(extractor.finish_with_results(Ending::Stop, &[result]).calls.len(), calls, "{result}");
+        }
     }
 }

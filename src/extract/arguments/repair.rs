@@ -170,11 +170,11 @@ fn only_reading<'a>(value: &Value<'a>, schema: &Schema, depth: usize) -> Option<
     }
 }
 
-/// Any other string could be no item, several, or a list that is written badly.
+/// Any other string could be no item, several, a list that is written badly, or an item in its quote marks.
 fn is_one_item(text: &str) -> bool {
     !["", "null", "None"].contains(&text)
         && !text.contains(|c: char| c.is_whitespace() || ",;，、；".contains(c))
-        && !text.starts_with(['[', '(', '{'])
+        && !text.starts_with(['[', '(', '{', '"', '\'', '`', '“', '‘'])
 }
 
 fn in_list<'a>(value: &Value<'a>, schema: &Schema) -> Option<(Value<'a>, Repair)> {

@@ -12,7 +12,7 @@ const PAIRS: [(&str, &str); 9] = [
     ("「", "」"),
     ("『", "』"),
 ];
-/// These are also globs and operators, so they count only with a blank on their inner side.
+/// These are also globs and operators, so they count only with a blank on one side.
 const SPACED_PAIRS: [(&str, &str); 8] = [
     ("/**", "*/"),
     ("/*", "*/"),
@@ -44,8 +44,9 @@ const WRAPPERS: [&str; 11] = [
     "tooluse",
     "invoke",
 ];
-const EXAMPLES: [&str; 14] = [
+const EXAMPLES: [&str; 15] = [
     "example",
+    "expected",
     "sample",
     "demo",
     "template",
@@ -60,6 +61,8 @@ const EXAMPLES: [&str; 14] = [
     "incorrect",
     "illustration",
 ];
+/// What Python and its kin put before a string's quote mark.
+const STRING_PREFIXES: [&str; 9] = ["f", "r", "b", "u", "l", "rf", "fr", "rb", "br"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Opened {
@@ -73,6 +76,8 @@ pub enum Opened {
 
 pub enum Delimiter {
     Opens(Opened),
+    /// It is as likely to be something else, so it quotes only if its closer comes.
+    MayOpen(Opened),
     Closes(Opened),
     /// It closes what it would open, if that is open.
     Either(Opened),
@@ -83,6 +88,15 @@ pub enum Delimiter {
 impl Opened {
     pub fn is_example(&self) -> bool {
         matches!(self, Self::Element(name) if says_example(name))
+    }
+
+    /// Whether a second opener of its kind starts another inside it.
+    pub fn nests(&self) -> bool {
+        match self {
+            Self::Element(_) => true,
+            Self::Until(quote_mark) => quote_mark.chars().count() == 1,
+            Self::Bracketed(_) | Self::HereDocument(_) => false,
+        }
     }
 
     /// Whether it can hardly be a stray, as a lone quote mark or a type's parameter can.
@@ -101,7 +115,29 @@ pub fn delimiter(text: &str, before: char) -> Option<(Delimiter, usize)> {
     if text.starts_with([',', '.', ':', '?', '!']) {
         return None;
     }
-    pair(text, before).or_else(|| quote(text, before)).or_else(|| here_document(text)).or_else(|| tag(text))
+    if let Some(prefix) = string_prefix(text, before) {
+        return quote(&text[prefix..], before).map(|(delimiter, length)| (delimiter, prefix + length));
+    }
+    pair(text, before)
+        .or_else(|| quote(text, before))
+        .or_else(|| here_document(text))
+        .or_else(|| tag(text, before))
+}
+
+/// The length of the prefix, if `text` starts as `f"…"` does.
+pub fn string_prefix(text: &str, before: char) -> Option<usize> {
+    let length = text.bytes().take(3).position(|byte| byte == b'"')?;
+    let is_prefix = STRING_PREFIXES.iter().any(|prefix| prefix.eq_ignore_ascii_case(&text[..length]));
+    (is_prefix && may_precede_quotation(before)).then_some(length)
+}
+
+fn may_precede_quotation(before: char) -> bool {
+    before.is_whitespace() || "([{=:,@".contains(before)
+}
+
+/// As much of the line as a delimiter is judged by.
+fn rest_of_line(text: &str) -> &str {
+    text[..text.floor_char_boundary(LONGEST_TAG)].lines().next().unwrap_or_default()
 }
 
 fn pair(text: &str, before: char) -> Option<(Delimiter, usize)> {
@@ -114,12 +150,23 @@ fn pair(text: &str, before: char) -> Option<(Delimiter, usize)> {
             return closes(closer);
         }
     }
+    let ends_or_is_spaced = |rest: &str| rest.chars().next().is_none_or(char::is_whitespace);
     for (opener, closer) in SPACED_PAIRS {
-        let ends_or_is_spaced = |rest: &str| rest.chars().next().is_none_or(char::is_whitespace);
-        if text.strip_prefix(opener).is_some_and(ends_or_is_spaced) && !before.is_alphanumeric() {
-            return opens(opener, closer);
-        } else if text.starts_with(closer) && (before.is_whitespace() || before == '>') {
-            return closes(closer);
+        if let Some(after) = text.strip_prefix(opener) {
+            if ends_or_is_spaced(after) && !before.is_alphanumeric() {
+                return opens(opener, closer);
+            }
+            // `(*pointer)` and `{#anchor}` end within their word.
+            let word = rest_of_line(after).split(' ').next().unwrap_or_default();
+            if before.is_whitespace() && word.starts_with(char::is_alphabetic) && !word.contains(&closer[1..])
+            {
+                return Some((Delimiter::MayOpen(Opened::Until(closer)), opener.len()));
+            }
+        } else if let Some(after) = text.strip_prefix(closer) {
+            // In `src/*/` it ends a glob.
+            if before.is_whitespace() || before == '>' || ends_or_is_spaced(after) && !"/*".contains(before) {
+                return closes(closer);
+            }
         }
     }
     None
@@ -131,8 +178,8 @@ fn quote(text: &str, before: char) -> Option<(Delimiter, usize)> {
     }
     let after = text.strip_prefix('"').filter(|_| before != '\\')?;
     let quotation = Opened::Until("\"");
-    let may_open = before.is_whitespace() || "([{=:,@".contains(before);
-    let delimiter = match (may_open, after.starts_with(char::is_alphanumeric)) {
+    let starts_words = after.starts_with(char::is_alphanumeric) || before == ' ' && is_short_quotation(after);
+    let delimiter = match (may_precede_quotation(before), starts_words) {
         (true, true) => Delimiter::Opens(quotation),
         (true, false) => Delimiter::Either(quotation),
         (false, _) => Delimiter::Closes(quotation),
@@ -140,20 +187,28 @@ fn quote(text: &str, before: char) -> Option<(Delimiter, usize)> {
     Some((delimiter, 1))
 }
 
-/// `<<EOF`, `<<-'end'` and their like. An unquoted word must be in capitals, unlike the operand of a shift.
-fn here_document(text: &str) -> Option<(Delimiter, usize)> {
-    let unquoted = text.strip_prefix("<<")?.trim_start_matches(['<', '-', '~', ' ']);
-    let start = unquoted.trim_start_matches(['\'', '"', '\\']);
-    let word = leading_name(start, "_");
-    let is_quoted = start.len() < unquoted.len();
-    if word.len() < 2 || !is_quoted && word.contains(char::is_lowercase) && unquoted.len() + 2 != text.len() {
-        return None;
-    }
-    let rest = start[word.len()..].trim_start_matches(['\'', '"']);
-    Some((Delimiter::Opens(Opened::HereDocument(word.into())), text.len() - rest.len()))
+/// Whether the text after a quote mark touches both that and the next one on its line.
+fn is_short_quotation(after: &str) -> bool {
+    rest_of_line(after).split_once('"').is_some_and(|(inner, _)| !inner.is_empty() && inner.trim() == inner)
 }
 
-fn tag(text: &str) -> Option<(Delimiter, usize)> {
+/// `<<EOF`, `<<-'end of text'` and their like.
+fn here_document(text: &str) -> Option<(Delimiter, usize)> {
+    let line = rest_of_line(text.strip_prefix("<<")?);
+    let start = line.trim_start_matches(['<', '-', '~', ' ', '\\']);
+    let quoted = ['\'', '"'].into_iter().find_map(|mark| start.strip_prefix(mark)?.split_once(mark));
+    let (word, rest) = quoted.unwrap_or_else(|| start.split_at(leading_name(start, "_-").len()));
+    if word.is_empty() {
+        return None;
+    }
+    let may_be_shift = word.len() < 2 || word.contains(char::is_lowercase) && line.starts_with(' ');
+    let opened = Opened::HereDocument(word.into());
+    let delimiter =
+        if quoted.is_none() && may_be_shift { Delimiter::MayOpen(opened) } else { Delimiter::Opens(opened) };
+    Some((delimiter, "<<".len() + line.len() - rest.len()))
+}
+
+fn tag(text: &str, before: char) -> Option<(Delimiter, usize)> {
     let (opener, closer, end) =
         TAGS.into_iter().find(|tag| text.starts_with(tag.0) || text.starts_with(tag.1))?;
     let is_closer = text.starts_with(closer);
@@ -165,8 +220,7 @@ fn tag(text: &str) -> Option<(Delimiter, usize)> {
     {
         return None;
     }
-    let line = after_name[..after_name.floor_char_boundary(LONGEST_TAG)].lines().next().unwrap_or_default();
-    let attributes = line.split_once(end).map(|(attributes, _)| attributes);
+    let attributes = rest_of_line(after_name).split_once(end).map(|(attributes, _)| attributes);
     // Words in square brackets are prose, and so is what follows a tag that does not end on its line.
     let length = match attributes {
         Some(attributes) if opener != "[" => start + name.len() + attributes.len() + end.len(),
@@ -184,8 +238,11 @@ fn tag(text: &str) -> Option<(Delimiter, usize)> {
         Delimiter::Neither
     } else if is_closer {
         Delimiter::Closes(element())
-    } else {
+    } else if !before.is_alphanumeric() && rest_of_line(&text[length..]).trim().is_empty() {
         Delimiter::Opens(element())
+    } else {
+        // A sentence may mention it, and fused to a word it may be a type's parameter.
+        Delimiter::MayOpen(element())
     };
     Some((delimiter, length))
 }
@@ -217,10 +274,16 @@ fn has_any(name: &str, known: &[&str]) -> bool {
     words(name).iter().any(|word| known.contains(&word.strip_suffix('s').unwrap_or(word)))
 }
 
-pub fn says_example(name: &str) -> bool {
+fn says_example(name: &str) -> bool {
     has_any(name, &EXAMPLES)
 }
 
 fn is_wrapper(name: &str) -> bool {
-    has_any(name, &WRAPPERS) && !says_example(name)
+    has_any(name, &WRAPPERS) && !says_example(name) && !says_result(name)
+}
+
+/// The model's own response or output may hold a call that it means. A tool's is only retold.
+fn says_result(name: &str) -> bool {
+    has_any(name, &["result", "observation"])
+        || has_any(name, &["response", "output"]) && has_any(name, &["tool", "function", "call", "toolcall"])
 }

@@ -7,7 +7,7 @@
 //! They hold no text back. Prose is copied into a small buffer and read a few kilobytes at a time, or line by line
 //! once there is a call to judge. Where the reading stops never depends on how the reply was cut.
 
-use super::delimiters::{Delimiter, Opened, delimiter};
+use super::delimiters::{Delimiter, Opened, delimiter, string_prefix};
 use super::line::SENTENCE_ENDS;
 use crate::extract::outcome::Ending;
 
@@ -18,13 +18,16 @@ const MAX_OPEN: usize = 64;
 #[derive(Default)]
 pub struct Enclosures {
     unread: String,
-    /// What is open, each with the offset of the first call inside it.
-    open: Vec<(Opened, Option<usize>)>,
+    open: Vec<Enclosure>,
     line: LineSoFar,
     /// The character before the unread text. It is a newline at the start.
     last: Option<char>,
     /// A word has come since the last sentence end or colon.
     in_sentence: bool,
+    /// No word or sentence end has come since the last colon.
+    follows_colon: bool,
+    /// The first call since the last word. A lower-case word next would put it in a sentence.
+    before_word: Option<usize>,
     /// The first call in a sentence that has not ended yet.
     interrupted: Option<usize>,
     /// Some call may yet turn out to be quoted.
@@ -33,6 +36,20 @@ pub struct Enclosures {
     is_call_enclosed: bool,
     /// The offset from which calls have turned out to be quoted, until that is taken.
     quoted_from: Option<usize>,
+}
+
+struct Enclosure {
+    opened: Opened,
+    /// The offset of the first call inside it.
+    first_call: Option<usize>,
+    /// Its opener may have been none, so it quotes only if it is closed.
+    needs_closer: bool,
+}
+
+impl Enclosure {
+    fn is_deliberate(&self) -> bool {
+        !self.needs_closer && self.opened.is_deliberate()
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -93,9 +110,10 @@ impl Enclosures {
     pub fn call(&mut self, offset: usize) {
         self.has_call = true;
         self.is_call_enclosed = !self.open.is_empty();
-        for (_, first_call) in &mut self.open {
-            first_call.get_or_insert(offset);
+        for enclosure in &mut self.open {
+            enclosure.first_call.get_or_insert(offset);
         }
+        self.before_word.get_or_insert(offset);
         if self.in_sentence {
             self.interrupted.get_or_insert(offset);
         }
@@ -111,9 +129,10 @@ impl Enclosures {
     pub fn finish(&mut self, ending: Ending) {
         self.prose("\n");
         self.catch_up();
-        let quotes =
-            |opened: &Opened| opened.is_example() || ending == Ending::Length && opened.is_deliberate();
-        let first = self.open.iter().filter(|(opened, _)| quotes(opened)).find_map(|(_, call)| *call);
+        let unclosed = self.open.iter().filter(|enclosure| enclosure.is_deliberate());
+        let mut quoting =
+            unclosed.filter(|enclosure| ending == Ending::Length || enclosure.opened.is_example());
+        let first = quoting.find_map(|enclosure| enclosure.first_call);
         self.quote(first);
     }
 
@@ -129,7 +148,8 @@ impl Enclosures {
         let mut unread = std::mem::take(&mut self.unread);
         let mut rest = &unread[..length];
         while let Some(character) = rest.chars().next() {
-            let taken = if character.is_alphanumeric() || character.is_whitespace() {
+            let is_plain = character.is_alphanumeric() || character.is_whitespace();
+            let taken = if is_plain && string_prefix(rest, self.last.unwrap_or('\n')).is_none() {
                 self.read_plain(rest, character)
             } else {
                 self.read_mark(rest, character)
@@ -145,6 +165,10 @@ impl Enclosures {
     fn read_plain(&mut self, rest: &str, first: char) -> usize {
         if first == '\n' {
             self.line = LineSoFar::Blank;
+            // Only a sentence that led up to the call goes on below it.
+            if !self.follows_colon {
+                self.before_word = None;
+            }
         }
         if first.is_whitespace() {
             return first.len_utf8();
@@ -153,7 +177,10 @@ impl Enclosures {
             self.start_line(rest, first);
         }
         self.line = LineSoFar::Other;
-        self.in_sentence = true;
+        (self.in_sentence, self.follows_colon) = (true, false);
+        if let Some(call) = self.before_word.take().filter(|_| first.is_lowercase()) {
+            self.interrupted.get_or_insert(call);
+        }
         // The dots of these end no sentence.
         let abbreviation = ["e.g.", "E.g.", "i.e."].into_iter().find(|known| rest.starts_with(known));
         abbreviation.map_or_else(|| rest.find(|c: char| !c.is_alphanumeric()).unwrap_or(rest.len()), str::len)
@@ -161,14 +188,18 @@ impl Enclosures {
 
     /// Reads a delimiter or one mark, and returns its length.
     fn read_mark(&mut self, rest: &str, mark: char) -> usize {
-        if self.line == LineSoFar::Blank {
+        let starts_line = self.line == LineSoFar::Blank;
+        if starts_line {
             self.start_line(rest, mark);
         }
         let found = delimiter(rest, self.last.unwrap_or('\n'));
         let length = found.as_ref().map_or(mark.len_utf8(), |(_, length)| *length);
         let is_punctuation = rest[..length].bytes().all(|byte| byte.is_ascii_punctuation());
+        if found.is_some() {
+            self.before_word = None;
+        }
         // What ends an enclosure does not comment the rest of its line out.
-        let is_closer = found.is_some_and(|(delimiter, _)| self.apply(delimiter));
+        let is_closer = found.is_some_and(|(delimiter, _)| self.apply(delimiter, starts_line));
         let is_prefix = is_punctuation && !is_closer && self.line != LineSoFar::Other;
         self.line = if is_prefix { LineSoFar::Punctuation } else { LineSoFar::Other };
 
@@ -176,57 +207,58 @@ impl Enclosures {
         let is_fused =
             mark.is_ascii() && rest[1..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '/');
         if SENTENCE_ENDS.contains(&mark) && !is_fused {
-            self.in_sentence = false;
+            (self.in_sentence, self.follows_colon, self.before_word) = (false, false, None);
             let interrupted = self.interrupted.take();
             self.quote(interrupted);
         } else if matches!(mark, ':' | '：') {
-            self.in_sentence = false;
+            (self.in_sentence, self.follows_colon, self.before_word) = (false, true, None);
         }
         length
     }
 
     fn start_line(&mut self, rest: &str, first: char) {
         if !first.is_lowercase() {
-            self.interrupted = None;
+            (self.interrupted, self.before_word) = (None, None);
         }
-        if self.open.iter().any(|(opened, _)| matches!(opened, Opened::HereDocument(_))) {
+        if self.open.iter().any(|enclosure| matches!(enclosure.opened, Opened::HereDocument(_))) {
             let line = rest.lines().next().unwrap_or_default().trim_end_matches([' ', ';', ')', ',']);
             self.close(&Opened::HereDocument(line.into()));
         }
     }
 
     /// Says whether the delimiter closed something.
-    fn apply(&mut self, delimiter: Delimiter) -> bool {
+    fn apply(&mut self, delimiter: Delimiter, starts_line: bool) -> bool {
         match delimiter {
-            Delimiter::Opens(opened) => self.push(opened),
+            Delimiter::Opens(opened) => self.push(opened, false),
+            Delimiter::MayOpen(opened) => self.push(opened, !starts_line),
             Delimiter::Closes(opened) => return self.close(&opened),
             Delimiter::Either(opened) if self.close(&opened) => return true,
-            Delimiter::Either(opened) => self.push(opened),
+            Delimiter::Either(opened) => self.push(opened, false),
             Delimiter::Neither => {}
         }
         false
     }
 
-    fn push(&mut self, opened: Opened) {
-        // Only elements nest. Of two other openers, the first was a stray.
-        if !matches!(opened, Opened::Element(_)) {
-            self.open.retain(|(earlier, first_call)| {
-                *earlier != opened || first_call.is_some() && opened.is_deliberate()
+    fn push(&mut self, opened: Opened, needs_closer: bool) {
+        // Of two openers that do not nest, the first was a stray.
+        if !opened.nests() {
+            self.open.retain(|earlier| {
+                earlier.opened != opened || earlier.first_call.is_some() && earlier.is_deliberate()
             });
         }
         if self.open.len() == MAX_OPEN {
-            let stray = self.open.iter().position(|(earlier, _)| !earlier.is_deliberate());
+            let stray = self.open.iter().position(|earlier| !earlier.is_deliberate());
             self.open.remove(stray.unwrap_or(0));
         }
-        self.open.push((opened, None));
+        self.open.push(Enclosure { opened, first_call: None, needs_closer });
     }
 
     fn close(&mut self, opened: &Opened) -> bool {
-        let Some(position) = self.open.iter().rposition(|(earlier, _)| earlier == opened) else {
+        let Some(position) = self.open.iter().rposition(|earlier| earlier.opened == *opened) else {
             return false;
         };
-        let (_, first_call) = self.open.remove(position);
-        self.quote(first_call);
+        let closed = self.open.remove(position);
+        self.quote(closed.first_call);
         true
     }
 }

@@ -76,7 +76,7 @@ struct Doubts {
     closed_fence: Option<usize>,
     /// The closer of an element whose opener may have been a mere mention.
     element: Option<(Element, usize)>,
-    /// A backtick that touches a call, and so answers a lone one on an earlier line.
+    /// A backtick that touches a call or ends a string, and so answers a lone one on an earlier line.
     backtick: Option<usize>,
     /// A backtick or a table's bar, straight after this call.
     call: Option<usize>,
@@ -328,6 +328,9 @@ impl Quoting {
                 let length = cursor.take(|next| next == b'`')?.len();
                 match Fence::after_words(*cursor, byte, length, self.line.indent)? {
                     Some(fence) => return Ok(self.open_fence(fence)),
+                    None if length == 1 && self.doubts.backtick.is_some() && ends_string(*cursor)? => {
+                        return Ok(self.doubts.backtick.take());
+                    }
                     None => self.zone = Zone::Code(length),
                 }
                 return Ok(None);
@@ -460,6 +463,11 @@ pub fn backtick_follows(cursor: Cursor) -> Read<bool> {
         None if near.len() < LONGEST_INLINE_CODE && cursor.ending.is_none() => Err(Stop::More),
         None => Ok(false),
     }
+}
+
+/// Whether the backtick before the cursor ends a string of several lines, as in JavaScript or Go, and opens no code.
+fn ends_string(cursor: Cursor) -> Read<bool> {
+    Ok(cursor.peek()?.is_none_or(|next| b";,.)]}\r\n".contains(&next)) && !backtick_follows(cursor)?)
 }
 
 /// Whether the rest of the line closes the inline code that is open. If its backticks pair off among themselves,

@@ -12,6 +12,10 @@ use crate::json;
 pub fn in_one_call<'a, T>(cursor: &mut Cursor<'a>, read: impl Fn(&mut Cursor<'a>) -> Read<T>) -> Read<T> {
     let start = *cursor;
     let value = read(cursor)?;
+    // Valid JSON means what it says, even of `C:\temp`.
+    if cursor.has_escape_in_path && cursor.repairs.is_invalid_json() {
+        cursor.repair(Repair::InvalidEscape);
+    }
     if start.is_unescaped || !cursor.repairs.contains(Repair::InvalidEscape) {
         return Ok(value);
     }
@@ -27,10 +31,15 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, place: Place) -> Read<Cow<'a, str>> {
     if body.bytes().fold(false, |found, byte| found | (byte < 0x20)) {
         place.slip(cursor, Repair::ControlCharacter);
     }
-    if !body.contains('\\') || cursor.is_unescaped && is_drive_path(body) {
+    if !body.contains('\\') {
         return Ok(body.into());
     }
-    unescape(cursor, body, single || place.syntax == Syntax::Python).map(Cow::Owned)
+    if cursor.is_unescaped && is_drive_path(body) {
+        // No name in a path starts so, so the string may be more than a path, with escapes that are meant.
+        let is_escape = |after: &str| after.starts_with(['"', '\'']) || is_line_end(after);
+        return if body.split('\\').skip(1).any(is_escape) { Err(AMBIGUOUS) } else { Ok(body.into()) };
+    }
+    unescape(cursor, body, place.syntax, single).map(Cow::Owned)
 }
 
 /// Reads Python's `r"…"`.
@@ -60,6 +69,30 @@ fn is_drive_path(body: &str) -> bool {
         && !body.contains("\\\\")
 }
 
+/// Whether the text after a backslash is more likely a line end than a name such as `new`.
+fn is_line_end(after: &str) -> bool {
+    let goes_on = |rest: &str| rest.starts_with(|c: char| c.is_lowercase() || c.is_ascii_digit());
+    after.strip_prefix(['n', 'r']).is_some_and(|rest| !goes_on(rest))
+}
+
+/// Whether a backslash between these texts may be the first of a Windows path, as in `C:\temp` or `.\bin`.
+fn starts_path(before: &str, after: &str) -> bool {
+    let has_root = match before.strip_suffix(':') {
+        Some(drive) => drive
+            .strip_suffix(|c: char| c.is_ascii_alphabetic())
+            .is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphanumeric() || c == '_')),
+        None => ["..", ".", "~"].iter().find_map(|root| before.strip_suffix(root)).is_some_and(|rest| {
+            let rest = rest.strip_suffix(['"', '\'']).unwrap_or(rest);
+            rest.chars().next_back().is_none_or(|c| c.is_whitespace() || "=(".contains(c))
+        }),
+    };
+    // Code has `if x:\n` and `"y:\t%d"`, where no name follows.
+    let name = after.strip_prefix(|c: char| c.is_ascii_alphanumeric());
+    let has_name =
+        name.is_some_and(|rest| rest.starts_with(|c: char| c.is_alphanumeric() || "_-.\\".contains(c)));
+    has_root && has_name && !is_line_end(after)
+}
+
 /// What a backslash starts. A length counts the bytes after the backslash.
 enum Escape {
     /// A model writes it on purpose even when it escapes nothing else.
@@ -73,13 +106,20 @@ enum Escape {
     Invalid,
 }
 
-fn unescape(cursor: &mut Cursor, body: &str, is_python: bool) -> Read<String> {
+fn unescape(cursor: &mut Cursor, body: &str, syntax: Syntax, single: bool) -> Read<String> {
+    let is_python = single || syntax == Syntax::Python;
     let (mut text, mut rest) = (String::with_capacity(body.len()), body);
     let is_path = is_python && is_drive_path(body);
     while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
         text.push_str(&rest[..at]);
         rest = &rest[at + 1..];
         let escape = if is_python { python_escape(rest, is_path)? } else { json_escape(rest)? };
+        if !matches!(escape, Escape::Sure(..)) && starts_path(&text, rest) {
+            match syntax {
+                Syntax::Json => cursor.has_escape_in_path = true,
+                Syntax::Python | Syntax::Gemma => cursor.repair(Repair::InvalidEscape),
+            }
+        }
         let (character, length) = match escape {
             Escape::Doubtful(..) | Escape::Suspect if cursor.is_unescaped => return Err(AMBIGUOUS),
             Escape::Unlikely(_) if cursor.is_unescaped => (Some('\\'), 0),
