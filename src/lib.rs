@@ -4,10 +4,12 @@
 //! runs a model in its own process can use the same [`extract`] module directly.
 
 mod backend;
+mod cache;
 mod cli;
 mod config;
 mod conversation;
 pub mod extract;
+mod hash;
 mod json;
 mod prompt;
 mod proxy;
@@ -15,6 +17,7 @@ mod secret;
 mod text_file;
 mod turn;
 mod web;
+mod wildcard;
 mod wire;
 
 // The program's entry point, which is no part of the library's interface.

@@ -5,7 +5,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::models::{self, Entry};
+use super::models::{self, Entry, Models};
 use super::value::{BACKSLASHES, Input};
 use super::{Config, keys};
 use crate::text_file;
@@ -26,10 +26,11 @@ pub fn apply(text: &str, folder: &Path, config: &mut Config) -> Result<(), Fault
     table(&parse(text)?, "", folder, config)
 }
 
-/// The `[[models]]` entries of a file that is part of the program.
-pub fn entries(text: &str) -> Vec<Entry> {
-    let table = parse(text).unwrap_or_default();
-    table.values().flat_map(|value| model_entries(value).unwrap_or_default()).collect()
+/// The `[[models]]` entries that are part of the program, and no others.
+pub fn built_in_models() -> Models {
+    let table = parse(include_str!("models.toml")).unwrap_or_default();
+    let built_in = table.values().flat_map(|value| model_entries(value).unwrap_or_default()).collect();
+    Models { built_in, ..Models::default() }
 }
 
 fn parse(text: &str) -> Result<DeTable<'_>, Fault> {

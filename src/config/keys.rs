@@ -5,26 +5,15 @@ use std::path::Path;
 use tracing::Level;
 
 use super::models::{self, TOOL_KEYS};
+use super::table::{Setter, find, keys, unknown};
 use super::value::{Input, nearest};
 use super::{Config, PREFIX, Upstream, address};
 use crate::text_file;
 use crate::turn::Api;
 use crate::web::{self, Pick, Provider};
 
-pub type Setter<T> = fn(&mut T, &Input) -> Result<(), String>;
-
-/// Builds a table of keys from rows of `"key": field = value`.
-macro_rules! keys {
-    (|$target:ident, $input:ident| $($key:literal: $field:expr => $value:expr,)*) => {
-        &[$(($key, |$target, $input| {
-            $field = $value;
-            Ok(())
-        })),*]
-    };
-}
-pub(super) use keys;
-
-const APIS: [(&str, Api); 6] = [
+const APIS: [(&str, Api); 7] = [
+    ("auto", Api::Auto),
     ("chat", Api::Auto),
     ("chat-only", Api::ChatOnly),
     ("ollama", Api::Ollama),
@@ -112,10 +101,6 @@ fn is_secret(key: &str) -> bool {
     key.ends_with("api_key") || key.ends_with("api_keys")
 }
 
-pub fn find<T>(table: &[(&str, Setter<T>)], key: &str) -> Option<Setter<T>> {
-    table.iter().find(|(name, _)| *name == key).map(|(_, setter)| *setter)
-}
-
 pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> {
     if !all().iter().any(|known| known == key) {
         return Err(unknown(key, all()));
@@ -157,23 +142,6 @@ fn set_web(web: &mut web::Settings, key: &str, input: &Input) -> Result<(), Stri
         _ => account.key = input.secret()?,
     }
     Ok(())
-}
-
-pub fn unknown(key: &str, known: Vec<String>) -> String {
-    let last = |key: &str| key.rsplit('.').next().map(str::to_owned);
-    // A key may be right and only stand under the wrong heading.
-    let elsewhere = known.iter().find(|known| last(known) == last(key));
-    // Or it may be the end of the right one, as `upstream.key` is.
-    let (section, name) = key.split_once('.').unwrap_or_default();
-    let longer = || {
-        known.iter().find(|known| {
-            !name.is_empty() && known.starts_with(section) && known.ends_with(&format!("_{name}"))
-        })
-    };
-    let elsewhere = elsewhere.or_else(longer).cloned();
-    let close = nearest(key, known).unwrap_or_default();
-    let best = elsewhere.filter(|_| strsim::damerau_levenshtein(key, &close) > 1).unwrap_or(close);
-    format!("no such key; the nearest is {best}")
 }
 
 /// The key that an environment variable sets, if it is one of ours.

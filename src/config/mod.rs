@@ -5,6 +5,7 @@ mod file;
 mod keys;
 mod models;
 mod placeholder;
+mod table;
 mod value;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -87,7 +88,7 @@ impl Default for Config {
             api: Api::Auto,
             max_context: 32768,
             api_key: None,
-            models: Models::default(),
+            models: file::built_in_models(),
             access: Access::default(),
             limits: Limits {
                 request_bytes: 64 << 20,

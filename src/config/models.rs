@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::keys::{self, Setter, keys};
+use super::table::{Setter, find, keys, unknown};
 use super::value::Input;
 use crate::extract::{Split, UnknownNames, Untagged};
 use crate::turn::{Mode, Retries, ToolSettings, WithoutTools};
+use crate::wildcard;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Models {
     /// Tuning that suits one model only. Anything that the user sets beats it.
     pub built_in: Vec<Entry>,
@@ -66,7 +67,7 @@ pub fn set(overrides: &mut Overrides, key: &str, input: &Input) -> Result<(), St
     }
     let known =
         || TOOL_KEYS.iter().map(|(key, _)| *key).chain(["match", "model"]).map(str::to_owned).collect();
-    keys::find(TOOL_KEYS, key).ok_or_else(|| keys::unknown(key, known()))?(overrides, input)
+    find(TOOL_KEYS, key).ok_or_else(|| unknown(key, known()))?(overrides, input)
 }
 
 fn retries(input: &Input) -> Result<Retries, String> {
@@ -88,13 +89,6 @@ fn prompt(input: &Input) -> Result<Arc<str>, String> {
     Some(lines(input)?)
         .filter(is_complete)
         .ok_or("the prompt must have {tools} where the tools are to be listed".into())
-}
-
-impl Default for Models {
-    fn default() -> Self {
-        let built_in = super::file::entries(include_str!("models.toml"));
-        Self { built_in, all: Overrides::default(), entries: Vec::new() }
-    }
 }
 
 impl Models {
@@ -151,14 +145,8 @@ impl Overrides {
     }
 }
 
-/// Matches a whole name, with `*` for any text. As in Ollama, `:latest` may be left out.
+/// As in Ollama, `:latest` may be left out of a name that is given in full.
 fn is_match(pattern: &str, name: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else {
-        return pattern.trim_end_matches(":latest") == name.trim_end_matches(":latest");
-    };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));
-    inner
-        .and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
+    wildcard::matches(pattern, name)
+        || pattern.trim_end_matches(":latest") == name.trim_end_matches(":latest")
 }

@@ -47,6 +47,11 @@ fn the_shipped_file_shows_every_key() {
 }
 
 #[test]
+fn chat_is_another_name_for_the_default_api() {
+    assert_eq!(load("upstream.api = 'chat'", &[], &[]), load("upstream.api = 'auto'", &[], &[]));
+}
+
+#[test]
 fn flags_beat_variables_which_beat_the_file() {
     let (file, variable) = ("listen = 1", [("TOOLCALL_PROXY_LISTEN", "2")]);
     let port = |variables, flags| load(file, variables, flags).unwrap().listen.port();

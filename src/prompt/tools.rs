@@ -1,11 +1,13 @@
 //! The part of the system text that lists the tools. Agents send the same ones with every turn, so it is cached.
 
-use std::collections::VecDeque;
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::escape::Escaped;
 use super::{PromptOptions, Wording};
+use crate::cache::Lru;
 use crate::conversation::{Text, Tool};
 use crate::json::{object, respace};
 
@@ -13,7 +15,7 @@ const MAX_CACHED: usize = 8;
 const MAX_KEY_BYTES: usize = 512 << 10;
 
 /// The latest prompts, each under all that it was made from.
-static CACHE: Mutex<VecDeque<(String, Arc<ToolPrompt>)>> = Mutex::new(VecDeque::new());
+static CACHE: Mutex<Lru<Arc<ToolPrompt>>> = Mutex::new(Lru::new(MAX_CACHED));
 
 pub(super) struct ToolPrompt {
     pub text: Text<'static>,
@@ -22,9 +24,8 @@ pub(super) struct ToolPrompt {
 }
 
 pub(super) fn prompt(options: &PromptOptions, wording: &Wording) -> Arc<ToolPrompt> {
-    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     let key = key(options, wording);
-    if let Some((_, known)) = cache().iter().find(|(known, _)| *known == key) {
+    if let Some(known) = CACHE.lock().get(&key) {
         return known.clone();
     }
     let mut escaped = Escaped::default();
@@ -33,9 +34,7 @@ pub(super) fn prompt(options: &PromptOptions, wording: &Wording) -> Arc<ToolProm
     let text = Text::new(&wording.tools(&signatures, options.must_call, options.wants_one_call));
     let prompt = Arc::new(ToolPrompt { text, escaped });
     if key.len() <= MAX_KEY_BYTES {
-        let mut cache = cache();
-        cache.truncate(MAX_CACHED - 1);
-        cache.push_front((key, prompt.clone()));
+        CACHE.lock().insert(key, prompt.clone(), 1);
     }
     prompt
 }

@@ -1,14 +1,16 @@
 //! The full text of truncated pages, so that reading on needs no second fetch.
 
-use std::collections::VecDeque;
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::{Page, Settings};
+use crate::cache::Lru;
+use crate::hash::stable_hash;
 
 /// Room for several of the largest pages.
 const MEMORY_BYTES: usize = 32 << 20;
@@ -16,8 +18,8 @@ const MEMORY_BYTES: usize = 32 << 20;
 const FRESH: Duration = Duration::from_secs(15 * 60);
 
 pub struct Store {
-    /// Oldest first.
-    pages: Mutex<VecDeque<(String, Instant, Arc<Page>)>>,
+    /// By URL, each with the time when it was fetched.
+    pages: Mutex<Lru<(Instant, Arc<Page>)>>,
     folder: Option<PathBuf>,
     folder_bytes: u64,
 }
@@ -29,16 +31,20 @@ impl Store {
                 .map_err(|error| format!("web.store_dir: cannot create {}: {error}", folder.display()))?;
         }
         Ok(Self {
-            pages: Mutex::default(),
+            pages: Mutex::new(Lru::new(MEMORY_BYTES)),
             folder: settings.store_dir.clone(),
             folder_bytes: settings.store_bytes as u64,
         })
     }
 
     fn remembered(&self, url: &str) -> Option<Arc<Page>> {
-        let mut pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
-        pages.retain(|(_, since, _)| since.elapsed() < FRESH);
-        pages.iter().find(|(known, ..)| known == url).map(|(.., page)| page.clone())
+        let mut pages = self.pages.lock();
+        let (since, page) = pages.get(url)?;
+        if since.elapsed() < FRESH {
+            return Some(page.clone());
+        }
+        pages.remove(url);
+        None
     }
 
     pub fn get(&self, url: &str) -> Option<Arc<Page>> {
@@ -55,16 +61,8 @@ impl Store {
         if self.remembered(url).is_some() {
             return;
         }
-        let mut pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
-        pages.push_back((url.into(), Instant::now(), page.clone()));
-        let size = |(url, _, page): &(String, Instant, Arc<Page>)| {
-            url.len() + page.url.len() + page.title.len() + page.text.len() + 4096
-        };
-        let mut total: usize = pages.iter().map(size).sum();
-        while total > MEMORY_BYTES {
-            total -= pages.pop_front().as_ref().map_or(total, size);
-        }
-        drop(pages);
+        let bytes = url.len() + page.url.len() + page.title.len() + page.text.len() + 4096;
+        self.pages.lock().insert(url.into(), (Instant::now(), page.clone()), bytes);
         if let Some(Err(error)) = self.folder.as_ref().map(|folder| self.save(folder, url, page)) {
             tracing::warn!(%error, "a page could not be saved; check that web.store_dir is writable");
         }
@@ -100,9 +98,7 @@ impl Store {
 
 /// No part of the URL is in the name, since a model chose it.
 fn file_name(url: &str) -> String {
-    let mut hasher = DefaultHasher::new();
-    url.hash(&mut hasher);
-    format!("page-{:016x}.md", hasher.finish())
+    format!("page-{:016x}.md", stable_hash(&[url.as_bytes()]))
 }
 
 #[cfg(test)]

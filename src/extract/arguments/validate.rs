@@ -3,15 +3,16 @@
 //! Schemas come from clients. Nothing is fetched or read for one, and one that does not compile, or that
 //! could take long, checks nothing.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{Draft, JsonType, PatternOptions, ValidationError};
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::cost;
 use super::schema::standard_type;
+use crate::cache::Lru;
 
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_PATTERNS: usize = 16;
@@ -24,7 +25,7 @@ const MAX_VIOLATIONS: usize = 4;
 const MAX_QUOTED: usize = 300;
 
 /// The latest schemas' texts, with what they compiled to.
-static CACHE: Mutex<VecDeque<(String, Option<Arc<Compiled>>)>> = Mutex::new(VecDeque::new());
+static CACHE: Mutex<Lru<Option<Arc<Compiled>>>> = Mutex::new(Lru::new(MAX_CACHED));
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Validity {
@@ -109,17 +110,14 @@ impl Validator {
 }
 
 fn compiled(text: &str) -> Option<Arc<Compiled>> {
-    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     if text.len() > MAX_SCHEMA_BYTES {
         return None;
     }
-    if let Some((_, known)) = cache().iter().find(|(known, _)| known == text) {
+    if let Some(known) = CACHE.lock().get(text) {
         return known.clone();
     }
     let compiled = compile(text).map(Arc::new);
-    let mut cache = cache();
-    cache.truncate(MAX_CACHED - 1);
-    cache.push_front((text.to_owned(), compiled.clone()));
+    CACHE.lock().insert(text.to_owned(), compiled.clone(), 1);
     compiled
 }
 
