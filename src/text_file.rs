@@ -1,9 +1,9 @@
-//! Reads text as editors and shells save it: with or without a BOM, in UTF-8 or UTF-16.
+//! Reads text as editors and shells save it: in UTF-8, or in UTF-16 with a BOM.
 
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::UTF_8;
 
 /// Larger than any reply, request or settings file, and a stop for a device named by mistake.
 const MAX_BYTES: u64 = 256 << 20;
@@ -22,14 +22,25 @@ pub fn read_from(source: impl Read, name: &str) -> Result<String, String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("{name} is larger than 256 MiB"));
     }
-    if bytes.starts_with(b"\xff\xfe\0\0") || bytes.starts_with(b"\0\0") {
-        return Err(format!("{name} is not UTF-8 or UTF-16 text; save it as UTF-8"));
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    // UTF-32, and UTF-16 without a BOM, decode without an error, to text with a zero in its first characters.
+    if is_malformed || text.chars().take(2).any(|character| character == '\0') {
+        return Err(format!("{name} is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8"));
     }
-    let (encoding, bom) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom..]);
-    text.map(Into::into).ok_or_else(|| format!("{name} is not UTF-8 or UTF-16 text; save it as UTF-8"))
+    Ok(text.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_bom_selects_another_encoding() {
+        for bytes in [&b"ab"[..], b"\xef\xbb\xbfab", b"\xff\xfea\0b\0", b"\xfe\xff\0a\0b"] {
+            assert_eq!(read_from(bytes, "f").unwrap(), "ab");
+        }
+        for bytes in [&b"caf\xe9"[..], b"a\0b\0", b"\0a\0b", b"\xff\xfe\0\0a\0\0\0"] {
+            assert!(read_from(bytes, "f").unwrap_err().ends_with("save it as UTF-8"));
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::rig::*;
 
@@ -120,7 +121,11 @@ fn at_shutdown_a_stream_gets_its_held_text_and_an_error() {
                 exchange.wait_for_close();
             });
         let (mut reply, mut reader) = proxy.open(wire);
-        while proxy.send("GET /_proxy/turns", &[], "").json()["live"][0]["state"] != "holding" {}
+        let started = Instant::now();
+        while proxy.send("GET /_proxy/turns", &[], "").json()["live"][0]["state"] != "holding" {
+            assert!(started.elapsed() < Duration::from_secs(30), "the call was never held");
+            std::thread::sleep(Duration::from_millis(5));
+        }
         std::process::Command::new("sh")
             .args(["-c", &format!("kill {}", proxy.process.id())])
             .status()
@@ -134,7 +139,7 @@ fn at_shutdown_a_stream_gets_its_held_text_and_an_error() {
 
 #[test]
 fn a_log_that_no_one_reads_is_dropped_and_counted() {
-    let backend = Backend::start(saying(&[&*"a".repeat(1 << 20).leak()]));
+    let backend = Backend::start(saying(&[&*"a".repeat(1 << 10).leak()]));
     let mut command = command(&["log_content=true"]);
     let mut process = command
         .args(["--listen", "0", "--upstream", &backend.url])
@@ -148,10 +153,11 @@ fn a_log_that_no_one_reads_is_dropped_and_counted() {
     let send = |request: &str, body: String| {
         Message::read(&mut http::open(port, request, &[], body.as_bytes())).unwrap()
     };
+    // Each turn logs several lines, so these fill both the pipe and the queue.
     let statuses: Vec<_> =
-        (0..20).map(|_| send("POST /v1/chat/completions", large_request(1).to_string()).status()).collect();
+        (0..400).map(|_| send("POST /v1/chat/completions", large_request(1).to_string()).status()).collect();
     let metrics = send("GET /_proxy/metrics", String::new()).text();
     process.kill().and(process.wait()).unwrap();
-    assert_eq!(statuses, [200; 20]);
+    assert_eq!(statuses, [200; 400]);
     assert!(metrics.contains("dropped_log_lines_total ") && !metrics.contains("dropped_log_lines_total 0"));
 }
