@@ -365,6 +365,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded(256))]
+
         #[test]
         fn strings_agree_with_serde_json(text in any::<String>(), odd in "[\"\\\\\n\u{1}\u{85}\u{2028}é]{0,20}") {
             let text = odd + &text;

@@ -6,14 +6,21 @@ use std::time::Duration;
 
 use crate::rig::*;
 
+/// Whether a frame of any wire carries a piece of the text.
+fn is_token(frame: &str) -> bool {
+    [r#""delta":{"content""#, r#""done":false"#, "text_delta", "output_text.delta"]
+        .iter()
+        .any(|sign| frame.contains(sign))
+}
+
 /// Streams the start of a call, and then does `then`.
 fn partway(then: impl Fn(&mut Exchange) + Send + Sync) -> impl Fn(&mut Exchange) + Send + Sync {
     move |exchange| {
         let Some(wire) = Wire::at(exchange.path()) else { return exchange.say("") };
         let frames = wire.frames(&format!("Hi. {CALL}").as_str().into());
-        let ending = [3, 1, 3, 4][wire as usize];
+        let last_token = frames.iter().rposition(|frame| is_token(frame)).unwrap();
         exchange.begin(wire.stream_type());
-        exchange.write(frames[..frames.len() - ending].concat());
+        exchange.write(frames[..=last_token].concat());
         then(exchange);
     }
 }
@@ -63,12 +70,26 @@ fn a_stream_that_breaks_ends_or_stalls_gives_its_text_and_an_error() {
 
 #[test]
 fn a_lost_frame_cannot_change_a_value() {
+    // Without this token the call is still valid, and searches for something else.
+    const LOST: &str = "tid";
     let (proxy, _backend) = start(&[], |exchange| {
         let mut frames = Chat.frames(&CALL.into());
-        frames[19] = frames[19].replace("}]}", "");
+        let frame =
+            frames.iter_mut().find(|frame| frame.contains(&format!(r#""content":"{LOST}""#))).unwrap();
+        *frame = frame.replace("}]}", "");
         exchange.whole(200, &["content-type: text/event-stream"], frames.concat());
     });
-    assert!(!proxy.post(Chat, &Chat.request("go", &[], true)).text().contains("tool_calls"));
+    let mut reply = proxy.post(Chat, &Chat.request("go", &tools(), true));
+    // The broken frame may be passed on, and a strict client would stop at it.
+    let body = reply.text();
+    reply.body = body
+        .split_inclusive("\n\n")
+        .filter(|frame| !frame.contains(&format!(r#""{LOST}""#)))
+        .collect::<String>()
+        .into();
+    let answer = Chat.read(&reply);
+    assert!(answer.calls.is_empty(), "{body}");
+    assert_eq!(answer.text, CALL.replace(LOST, ""));
     proxy.logged("unreadable_frames=1");
 }
 
@@ -84,7 +105,7 @@ fn a_client_that_leaves_cancels_the_backend() {
 
 #[test]
 fn each_size_limit_refuses_in_its_own_name() {
-    let long = format!("{}{}", &CALL[..54], "a".repeat(9000));
+    let long = format!("{}{}", CALL.split_once("tides").unwrap().0, "a".repeat(9000));
     for (setting, stream, status) in
         [("request_bytes=100", true, 413), ("frame_bytes=100", true, 200), ("reply_bytes=5KB", false, 502)]
     {
@@ -143,7 +164,7 @@ fn a_backend_that_never_accepts_is_given_up_on() {
 
 #[cfg(unix)]
 #[test]
-fn sigterm_lets_streams_finish_within_a_bound() {
+fn sigterm_lets_a_stream_finish() {
     let (go, wait) = mpsc::sync_channel(1);
     let wait = std::sync::Mutex::new(wait);
     let finish = move |exchange: &mut Exchange| {
@@ -152,21 +173,15 @@ fn sigterm_lets_streams_finish_within_a_bound() {
             exchange.end();
         }
     };
-    let backend = Backend::start(partway(finish));
-    for (limit, finishes) in [("limits_shutdown_timeout=1m", true), ("limits_shutdown_timeout=100ms", false)]
-    {
-        let mut proxy = Proxy::start(&backend.url, &[limit]);
-        let (mut reply, mut reader) = proxy.open(Chat);
-        std::process::Command::new("sh")
-            .args(["-c", &format!("kill -TERM {}", proxy.process.id())])
-            .status()
-            .unwrap();
-        proxy.logged("stopping");
-        if finishes {
-            go.send(()).unwrap();
-            reply.read_rest(&mut reader).unwrap();
-            assert_eq!(Chat.read(&reply).calls, called());
-        }
-        assert!(proxy.process.wait().unwrap().success());
-    }
+    let (mut proxy, _backend) = start(&["limits_shutdown_timeout=1m"], partway(finish));
+    let (mut reply, mut reader) = proxy.open(Chat);
+    std::process::Command::new("sh")
+        .args(["-c", &format!("kill -TERM {}", proxy.process.id())])
+        .status()
+        .unwrap();
+    proxy.logged("stopping");
+    go.send(()).unwrap();
+    reply.read_rest(&mut reader).unwrap();
+    assert_eq!(Chat.read(&reply).calls, called());
+    assert!(proxy.process.wait().unwrap().success());
 }

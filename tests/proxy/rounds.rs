@@ -44,7 +44,8 @@ fn a_connection_that_llama_server_is_about_to_close_is_not_reused() {
 #[test]
 fn other_empty_replies_pass() {
     let (unknown, elsewhere) = start(&[], saying(&[""]));
-    unknown.ask_with((Chat, true), json!({}));
+    let answer = unknown.ask_with((Chat, true), json!({}));
+    assert_eq!((&*answer.text, answer.finish, answer.error), ("", "stop", None));
     let (proxy, backend) = start(
         &[],
         ollama(
@@ -52,8 +53,14 @@ fn other_empty_replies_pass() {
             saying(&["<think>Hm.</think>".into(), Said { is_cut: true, ..Said::default() }, "".into()]),
         ),
     );
-    for more in [json!({}), json!({}), json!({"tools": []}), json!({"tool_choice": "none"})] {
-        proxy.ask_with((Chat, true), more);
+    for (more, text, finish) in [
+        (json!({}), "<think>Hm.</think>", "stop"),
+        (json!({}), "", "length"),
+        (json!({"tools": []}), "", "stop"),
+        (json!({"tool_choice": "none"}), "", "stop"),
+    ] {
+        let answer = proxy.ask_with((Chat, true), more);
+        assert_eq!((&*answer.text, answer.finish, answer.error), (text, finish, None));
     }
     assert_eq!([elsewhere.seen(Chat.path()).len(), backend.seen(Chat.path()).len()], [1, 4]);
 }
@@ -148,11 +155,10 @@ fn an_unreadable_call_is_retried_and_shown_only_if_that_fails() {
         );
 
         let answer = proxy.ask_with(way, json!({}));
-        assert_eq!(
-            (&*answer.text, answer.usage, backend.seen(way.0.path()).len()),
-            (BROKEN, [11, 21], 5),
-            "{way:?}"
-        );
+        let (earlier_rounds, rounds) = (2, 3);
+        assert_eq!(answer.text, BROKEN, "{way:?}");
+        assert_eq!(answer.usage, [11, 7 * rounds as u64], "{way:?}");
+        assert_eq!(backend.seen(way.0.path()).len(), earlier_rounds + rounds, "{way:?}");
     }
 }
 
@@ -204,6 +210,9 @@ fn every_round_s_reasoning_reaches_the_client() {
             Said { reasoning: "One".into(), ..Said::default() },
             Said { reasoning: "Two".into(), ..CALL.into() },
         ];
-        assert_has(start(&[], ollama(true, saying(&script))).0.ask_with(way, json!({})).raw, &["One", "Two"]);
+        let answer = start(&[], ollama(true, saying(&script))).0.ask_with(way, json!({}));
+        assert_eq!(answer.reasoning, "OneTwo", "{way:?}");
+        assert_eq!(answer.text, "", "{way:?}");
+        assert_eq!(answer.calls, called(), "{way:?}");
     }
 }

@@ -260,6 +260,8 @@ impl Wire {
                     };
                     let empty = if item["type"] == "message" {
                         json!({"status": "in_progress", "content": []})
+                    } else if item["type"] == "reasoning" {
+                        json!({"summary": []})
                     } else {
                         json!({})
                     };
@@ -267,6 +269,9 @@ impl Wire {
                         "output_item.added",
                         json!({"output_index": index, "item": merged(item.clone(), empty)}),
                     );
+                    for token in list(&item["summary"]).iter().flat_map(|part| tokens(text(&part["text"]))) {
+                        add("reasoning_summary_text.delta", at(json!({"summary_index": 0, "delta": token})));
+                    }
                     for part in list(&item["content"]) {
                         add(
                             "content_part.added",
