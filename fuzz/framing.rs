@@ -1,6 +1,6 @@
 //! What both framers must keep to. The first byte chooses the cuts.
 
-#[path = "../src/wire/framing.rs"]
+#[path = "../src/wire/stream/framing.rs"]
 pub mod frame;
 
 use frame::{Framer, Framing};

@@ -1,11 +1,11 @@
 //! What turns have shown of the backend, kept for a bounded time. The caller says what time it is.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::fallback::Fallbacks;
+use crate::cache::Lru;
 
-const MAX_KEYS: usize = 256;
+const MAX_KEYS: usize = 1024;
 /// Long enough that a wasted request is rare, and short enough that an upgrade is soon noticed.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 /// Forgetting a window costs two reloads: one down, and one up again.
@@ -17,11 +17,13 @@ pub enum Observation {
     RouteServed(&'static str),
     /// Chat has served in this route's place.
     RouteMissing(&'static str),
-    /// A request has been served, after climbing these fallbacks, if any. The suspected ones may not have
-    /// been what helped, so they count only if two turns running need them.
-    Taken {
-        needed: Fallbacks,
-        suspected: Fallbacks,
+    /// A request has been served, after these fallbacks, if any.
+    Served {
+        /// Those that a known error named.
+        named: Fallbacks,
+        /// The last one, if it was a guess. The error may have been a passing one, so it is remembered only
+        /// if the next request needs it too.
+        guessed: Fallbacks,
     },
     /// The model has been loaded with this raised window, or no longer can be.
     Window(Option<u64>),
@@ -45,16 +47,16 @@ pub struct Cached {
 pub struct BackendCache {
     routes: Expiring<bool>,
     fallbacks: Expiring<Fallbacks>,
-    suspected: Expiring<Fallbacks>,
+    guessed: Expiring<Fallbacks>,
     windows: Expiring<u64>,
     ceilings: Expiring<u64>,
 }
 
 impl BackendCache {
-    pub fn cached(&self, route: &str, model: &str, now: Instant) -> Cached {
+    pub fn cached(&mut self, route: &str, model: &str, now: Instant) -> Cached {
         let model = key(model);
         Cached {
-            is_route_served: self.routes.get(route, now),
+            is_route_served: self.routes.get(&route_key(route, model), now),
             fallbacks: self.fallbacks.get(model, now).unwrap_or_default(),
             window: self.windows.get(model, now),
             ceiling: self.ceilings.get(model, now),
@@ -64,16 +66,16 @@ impl BackendCache {
     pub fn record(&mut self, observation: Observation, model: &str, now: Instant) {
         let (model, until) = (key(model), now + REMEMBERED_FOR);
         match observation {
-            Observation::RouteServed(route) => self.routes.insert(route, true, until),
-            Observation::RouteMissing(route) => self.routes.insert(route, false, until),
-            Observation::Taken { needed, suspected } => {
-                let again = self.suspected.remove(model, now).unwrap_or_default().intersection(suspected);
-                if !suspected.is_empty() {
-                    self.suspected.insert(model, suspected, until);
+            Observation::RouteServed(route) => self.routes.insert(&route_key(route, model), true, until),
+            Observation::RouteMissing(route) => self.routes.insert(&route_key(route, model), false, until),
+            Observation::Served { named, guessed } => {
+                let again = self.guessed.remove(model, now).unwrap_or_default().intersection(guessed);
+                if !guessed.is_empty() {
+                    self.guessed.insert(model, guessed, until);
                 }
-                if !needed.union(again).is_empty() {
+                if !named.union(again).is_empty() {
                     let known = self.fallbacks.get(model, now).unwrap_or_default();
-                    self.fallbacks.insert(model, known.union(needed).union(again), until);
+                    self.fallbacks.insert(model, known.union(named).union(again), until);
                 }
             }
             Observation::Window(Some(tokens)) => {
@@ -87,22 +89,27 @@ impl BackendCache {
     }
 }
 
+/// A gateway may serve a route for one model and not for another.
+fn route_key(route: &str, model: &str) -> String {
+    [route, " ", model].concat()
+}
+
 /// Ollama serves one model under both names.
 fn key(model: &str) -> &str {
     model.trim_end_matches(":latest")
 }
 
 /// A value for each key, bounded in number and in age.
-pub struct Expiring<T>(HashMap<String, (T, Instant)>);
+pub struct Expiring<T>(Lru<(T, Instant)>);
 
 impl<T> Default for Expiring<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(Lru::new(MAX_KEYS))
     }
 }
 
 impl<T: Clone> Expiring<T> {
-    pub fn get(&self, key: &str, now: Instant) -> Option<T> {
+    pub fn get(&mut self, key: &str, now: Instant) -> Option<T> {
         self.0.get(key).filter(|(_, until)| now < *until).map(|(value, _)| value.clone())
     }
 
@@ -111,15 +118,7 @@ impl<T: Clone> Expiring<T> {
     }
 
     pub fn insert(&mut self, key: &str, value: T, until: Instant) {
-        if let Some(entry) = self.0.get_mut(key) {
-            *entry = (value, until);
-            return;
-        }
-        if self.0.len() >= MAX_KEYS {
-            let soonest = self.0.values().map(|(_, until)| *until).min();
-            self.0.retain(|_, (_, until)| Some(*until) != soonest);
-        }
-        self.0.insert(key.to_owned(), (value, until));
+        self.0.insert(key.to_owned(), (value, until), 1);
     }
 }
 
@@ -128,27 +127,31 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lessons_are_bounded_in_number_and_age() {
-        let (mut memory, start) = (BackendCache::default(), Instant::now());
+    fn observations_are_bounded_in_number_and_age() {
+        let (mut cache, start) = (BackendCache::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
-        memory.record(Observation::RouteMissing("/a"), "m", start);
+        cache.record(Observation::RouteMissing("/a"), "m", start);
+        assert_eq!(cache.cached("/a", "other", start).is_route_served, None);
         assert_eq!(
-            [599, 600].map(|age| memory.cached("/a", "n", at(age)).is_route_served),
+            [599, 600].map(|age| cache.cached("/a", "m:latest", at(age)).is_route_served),
             [Some(false), None]
         );
 
-        (0..500)
-            .for_each(|number| memory.record(Observation::Window(Some(9)), &number.to_string(), at(number)));
-        assert!(memory.windows.0.len() <= MAX_KEYS && memory.cached("/a", "499", at(500)).window == Some(9));
+        (0..2000)
+            .for_each(|number| cache.record(Observation::Window(Some(9)), &number.to_string(), at(number)));
+        assert!(
+            cache.cached("/a", "0", at(2000)).window.is_none()
+                && cache.cached("/a", "1999", at(2000)).window == Some(9)
+        );
     }
 
     #[test]
-    fn a_suspected_rung_is_kept_once_two_turns_running_need_it() {
-        let (mut memory, now, none) = (BackendCache::default(), Instant::now(), Fallbacks::default());
+    fn a_guessed_fallback_is_kept_once_two_turns_running_need_it() {
+        let (mut cache, now, none) = (BackendCache::default(), Instant::now(), Fallbacks::default());
         let plain = none.with(crate::backend::Fallback::SimpleMessages);
-        let recalled = [plain, none, plain, plain].map(|suspected| {
-            memory.record(Observation::Taken { needed: none, suspected }, "m", now);
-            memory.cached("/a", "m", now).fallbacks
+        let recalled = [plain, none, plain, plain].map(|guessed| {
+            cache.record(Observation::Served { named: none, guessed }, "m", now);
+            cache.cached("/a", "m", now).fallbacks
         });
         assert_eq!(recalled, [none, none, none, plain]);
     }

@@ -1,30 +1,27 @@
 //! Which server the backend is, what its quirks are, and what its errors mean.
 //!
-//! Everything particular to one server is data in its own file. A new server is such a file, and its
-//! line in [`SERVERS`].
+//! Everything particular to one server is data in its own file, under `servers`.
 
 mod cache;
-mod errors;
+mod error;
+mod error_class;
 mod fallback;
-mod groq;
-mod llama_cpp_python;
-mod llama_server;
-mod lm_studio;
-mod mlx_lm;
 mod models;
-mod ollama;
 mod overflow;
-mod registry;
+mod quirks;
 mod server;
-mod sglang;
+mod servers;
 mod templates;
-mod tgi;
-mod vllm;
 
 pub use cache::{BackendCache, Cached, Expiring, Observation};
-pub use errors::{classify, quoted_reply};
+pub use error::{BackendError, classify};
+pub use error_class::ErrorClass;
 pub use fallback::{Fallback, Fallbacks};
-pub use models::{LOADED_MODEL_LISTS, is_same_model, listed_models, loaded_models, model_in};
-pub use ollama::{RUNNING_MODELS, loaded, looks_cut};
-pub use registry::{SERVERS, quirks_on};
-pub use server::{Detection, ErrorClass, Loaded, Probe, ProbeResponse, Profile, Quirks};
+pub use models::{
+    LOADED_MODEL_LISTS, MODEL_LISTS, ModelInfo, RUNNING_MODELS, is_same_model, listed_models, loaded_models,
+    model_in,
+};
+pub use quirks::Quirks;
+pub use server::{Detection, Loaded, Probe, ProbeResponse, Profile};
+pub use servers::ollama::{loaded, looks_truncated};
+pub use servers::{SERVERS, quirks_on};

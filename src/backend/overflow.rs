@@ -52,30 +52,30 @@ const SURE: &[&str] = &[
 /// Limits that a shorter history does not cure.
 const OTHER_LIMITS: &[&str] = &["per minute", "rate limit", "quota", "deadline"];
 
-/// `said` is the error's message, type and code in lower case, and `error` its object.
-pub fn read(said: &str, error: Json) -> Option<Overflow> {
-    let has_any = |words: &[&str]| words.iter().any(|word| said.contains(word));
+/// `message` is the error's message, type and code in lower case, and `error` its object.
+pub fn read(message: &str, error: Json) -> Option<Overflow> {
+    let has_any = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let is_about_size =
-        has_any(SIZES) || said.contains("tokens") && has_any(&["context", "prompt", "conversation"]);
+        has_any(SIZES) || message.contains("tokens") && has_any(&["context", "prompt", "conversation"]);
     let is_about_the_reply = has_any(&["max_tokens", "max_completion_tokens", "max_new_tokens"])
         && !has_any(&["input", "prompt", "messages", "got -"]);
     if is_about_the_reply || has_any(OTHER_LIMITS) || !(has_any(SURE) || is_about_size && has_any(EXCESSES)) {
         return None;
     }
     let [tokens, window] = error.pick(["n_prompt_tokens", "n_ctx"]).map(Json::number);
-    let counts: Vec<_> = numbers(said).collect();
+    let counts: Vec<_> = numbers(message).collect();
     let smaller = if let [one, other] = counts[..] { Some(one.min(other)) } else { None };
-    let window = window.or_else(|| named_window(said)).or(smaller);
+    let window = window.or_else(|| named_window(message)).or(smaller);
     let largest = counts.into_iter().max().filter(|tokens| window.is_some_and(|window| *tokens > window));
     Some(Overflow { tokens: tokens.or(largest), window })
 }
 
 /// The number that closely follows a name for the window.
-fn named_window(said: &str) -> Option<u64> {
+fn named_window(message: &str) -> Option<u64> {
     let names =
         ["context length", "context size", "context window", "model length", "max_model_len", "token limit"];
     names.into_iter().find_map(|name| {
-        let (_, after) = said.split_once(name)?;
+        let (_, after) = message.split_once(name)?;
         let start = after.find(|c: char| c.is_ascii_digit()).filter(|start| *start <= 16)?;
         numbers(&after[start..]).next()
     })

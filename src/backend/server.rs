@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::fallback::Fallback;
-use crate::conversation::{Dialect, Overflow, ThinkingControl};
+use super::error_class::ErrorClass;
+use super::quirks::Quirks;
+use crate::conversation::ThinkingControl;
 use crate::json::Json;
 
 pub struct Server {
@@ -22,34 +23,6 @@ pub struct Server {
     pub window_setting: &'static str,
     /// Its repeat penalty where none is set, by its version.
     pub default_penalty: fn(&str) -> Option<f64>,
-}
-
-/// What a server does otherwise than OpenAI's and Anthropic's own services.
-#[derive(Clone, Copy, Debug)]
-pub struct Quirks {
-    pub dialect: Dialect,
-    /// It runs the model itself, so a prefix that changes costs it its cache.
-    pub is_self_hosted: bool,
-    /// It skips or refuses namespaced, custom and legacy tools.
-    pub takes_only_functions: bool,
-    /// It shows the model its tools under `tool_choice: none`.
-    pub ignores_choice_none: bool,
-    pub ignores_named_choice: bool,
-    pub ignores_parallel_off: bool,
-    /// It answers as if `previous_response_id` had not been given.
-    pub ignores_stored_history: bool,
-    /// Its parser gives an empty reply for a call that it cannot read.
-    pub swallows_calls: bool,
-    /// Its parser reads calls even in the reply to a request without tools.
-    pub always_parses: bool,
-    /// It cuts a long prompt to its window without a word.
-    pub cuts_prompts: bool,
-    /// It does not read a past turn's reasoning under the key that most clients use.
-    pub renames_reasoning: bool,
-    /// Its `/v1/completions` stops after a few tokens unless it is given a number.
-    pub needs_max_tokens: bool,
-    /// A route that it serves too poorly to be used.
-    pub unsupported_route: Option<&'static str>,
 }
 
 /// The routes that tell servers apart, in the order in which they are asked.
@@ -74,24 +47,6 @@ pub enum Detection {
     Known(Profile),
     /// The server must load the model before it can say more, which it does at this target.
     AskAgain(String),
-}
-
-/// What a backend's error means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorClass {
-    MissingRoute,
-    /// It refuses something that this fallback takes away.
-    Needs(Fallback),
-    /// It may be the schema that the reply was to fit that it does not take.
-    ReplySchema,
-    /// Its parser could not read what the model wrote.
-    Parser,
-    Overflow(Overflow),
-    /// It could not load the model.
-    ModelLoadFailed,
-    /// It has nothing to do with the request's shape, so no other shape is tried.
-    Final,
-    Other,
 }
 
 /// What a server that loads models on demand says of one.
@@ -139,48 +94,6 @@ impl Server {
         window_setting: "see the server's manual",
         default_penalty: |_| None,
     };
-}
-
-impl Quirks {
-    pub const NONE: Self = Self {
-        dialect: Dialect::OPENAI,
-        is_self_hosted: false,
-        takes_only_functions: false,
-        ignores_choice_none: false,
-        ignores_named_choice: false,
-        ignores_parallel_off: false,
-        ignores_stored_history: false,
-        swallows_calls: false,
-        always_parses: false,
-        cuts_prompts: false,
-        renames_reasoning: false,
-        needs_max_tokens: false,
-        unsupported_route: None,
-    };
-    /// What the servers that people run themselves have in common.
-    pub const SELF_HOSTED: Self =
-        Self { dialect: Dialect::LOCAL, is_self_hosted: true, takes_only_functions: true, ..Self::NONE };
-}
-
-impl ErrorClass {
-    /// The class of error, for a log that must not quote the backend.
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::MissingRoute => "it lacks the route",
-            Self::Needs(Fallback::SimpleMessages | Fallback::Alternating) => {
-                "it does not take this sequence of messages"
-            }
-            Self::Needs(Fallback::SimpleTools) => "it does not take these tool schemas",
-            Self::Needs(Fallback::Prompt) => "it does not take tools",
-            Self::Needs(Fallback::NoSystem) => "it does not take a system message",
-            Self::ReplySchema => "it does not take a schema",
-            Self::Parser => "its parser could not read the model's reply",
-            Self::Overflow(_) => "the prompt does not fit the context window",
-            Self::ModelLoadFailed => "it could not load the model",
-            Self::Final => "an error that no other form of the request would cure",
-            Self::Other => "an error that the proxy does not detect",
-        }
-    }
 }
 
 impl Probe {

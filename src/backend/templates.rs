@@ -1,7 +1,7 @@
 //! The words in which chat templates refuse a conversation. Any server may pass them on.
 
+use super::error_class::ErrorClass;
 use super::fallback::Fallback;
-use super::server::ErrorClass;
 
 pub const ERRORS: &[(&str, ErrorClass)] = &[
     // Qwen 3.5 and later.

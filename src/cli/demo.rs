@@ -7,13 +7,13 @@ use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 
+use super::embedded::{client_of, handle_in_background, in_background};
 use super::print;
-use super::serve::{self, client_of, handle_in_background, in_background};
-use crate::config::{Config, Upstream};
+use super::serve;
+use crate::config::{BackendConfig, Config, Upstream};
 use crate::conversation::{Delta, Event, Finish, Ids, Message, Tool, Usage};
 use crate::json::{Json, Object, Raw, array, object};
 use crate::proxy::{self, Proxy};
-use crate::turn::Api;
 use crate::wire::{self, Collector, ReplyInfo};
 
 const QUESTION: &str = "What is the weather in Lisbon?";
@@ -22,7 +22,7 @@ const TOOL: &str = r#"{"type": "function", "function": {"name": "get_weather", "
 
 pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
     let backend = handle_in_background(answer, config.limits)?;
-    let proxy = Proxy::new(Config { upstream: backend.clone(), ..Config::default() })?;
+    let proxy = Proxy::new(Config { upstream: BackendConfig::at(backend.clone()), ..Config::default() })?;
     print(
         "The backend in this demo is scripted, not a model. Like many local models, it writes its calls as text.",
     );
@@ -37,7 +37,7 @@ pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
         return Ok(());
     }
     print(format!("Point your own client at http://{}, with any model name. Ctrl-C stops.", config.listen));
-    serve::run(Config { upstream: backend, api: Api::Auto, api_key: None, ..config }).await
+    serve::run(Config { upstream: BackendConfig::at(backend), ..config }).await
 }
 
 async fn show(route: &str, server: Upstream) -> Result<(), String> {
@@ -111,7 +111,7 @@ async fn answer(request: Request) -> Response {
     (
         [(
             CONTENT_TYPE,
-            if summary.is_streamed { wire.framing().content_type() } else { "application/json" },
+            if summary.is_streamed { wire.capabilities().framing.content_type() } else { "application/json" },
         )],
         out,
     )

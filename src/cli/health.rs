@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use super::serve::client_of;
+use super::embedded::client_of;
 use crate::config::{Config, Upstream};
 
 pub async fn run(config: Config, needs_backend: bool) -> Result<(), String> {

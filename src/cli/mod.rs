@@ -2,12 +2,13 @@
 
 mod demo;
 mod doctor;
+mod embedded;
 mod health;
 mod launch;
 mod logging;
+mod models;
 mod parse;
 mod serve;
-mod survey;
 
 use std::io::Write;
 use std::path::PathBuf;

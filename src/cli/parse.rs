@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::backend::Cached;
 use crate::config::Config;
-use crate::extract::{Ending, Rejection, Split};
-use crate::json::{Json, Object, array, object};
-use crate::turn::Turn;
-use crate::{proxy, text_file, wire};
+use crate::conversation::ToolKind;
+use crate::extract::{Ending, Rejection, Repair, Split};
+use crate::json::{Json, Object, Raw, array, object};
+use crate::turn::{self, ClientRequest, ReplayedCall};
+use crate::{text_file, wire};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -82,39 +82,33 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let request = request.unwrap_or_else(|| "{}".into());
     let ending = if is_cut { Ending::Length } else { Ending::Stop };
     let wire = wire::for_request(Json::new(&request));
-    let turn = Turn::new(wire, request.into_bytes(), proxy::seed(), |model| {
-        let mut policy = config.settings_for(model);
-        policy.tools.reasoning = policy.tools.reasoning.or(options.reasoning.then_some(Split::All));
-        (policy, Cached::default())
-    });
-    let turn = turn.map_err(|_| "the tools are not a JSON object")?;
-    let extraction = turn.extract(&reply, ending);
-    let call = |call: crate::extract::Call| {
-        let (delivered, mends, faults) = turn.inspect(&call);
-        let is_text = delivered.header.kind == crate::conversation::ToolKind::Custom;
-        let arguments = if is_text {
-            crate::json::Raw::from(&*delivered.arguments).0.into()
-        } else {
-            delivered.arguments
-        };
-        Call {
-            name: delivered.header.name,
-            namespace: delivered.header.namespace,
-            arguments: RawValue::from_string(arguments).ok(),
-            format: call.format,
-            repairs: call.repairs.iter().map(|repair| repair.name()).chain(mends).collect(),
-            faults,
-        }
-    };
+    let request =
+        ClientRequest::parse(wire, request.into_bytes()).map_err(|_| "the tools are not a JSON object")?;
+    let mut settings = config.settings_for(request.model());
+    settings.tools.reasoning = settings.tools.reasoning.or(options.reasoning.then_some(Split::All));
+    let (calls, extraction) = turn::replay(request, settings, &reply, ending);
     let output = Output {
         rejections: extraction.rejections.iter().map(|rejection| attempt(rejection, &reply)).collect(),
-        calls: extraction.calls.into_iter().map(call).collect(),
+        calls: calls.into_iter().map(printed).collect(),
         text: extraction.text,
         reasoning: extraction.reasoning,
         invented_bytes: extraction.invented_bytes,
     };
     super::print(serde_json::to_string_pretty(&output).map_err(|error| error.to_string())?);
     Ok(())
+}
+
+fn printed(ReplayedCall { call, format, repairs, faults }: ReplayedCall) -> Call {
+    let is_text = call.header.kind == ToolKind::Custom;
+    let arguments = if is_text { Raw::from(&*call.arguments).0.into() } else { call.arguments };
+    Call {
+        name: call.header.name,
+        namespace: call.header.namespace,
+        arguments: RawValue::from_string(arguments).ok(),
+        format,
+        repairs: repairs.into_iter().map(Repair::name).collect(),
+        faults,
+    }
 }
 
 fn attempt(rejection: &Rejection, reply: &str) -> Attempt {

@@ -4,17 +4,15 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Request;
-use axum::response::Response;
 use http::HeaderValue;
 use http::header::USER_AGENT;
 
-use super::{logging, survey};
-use crate::backend::listed_models;
-use crate::config::{Config, Limits, Upstream};
+use super::{logging, models};
+use crate::config::Config;
 use crate::json::Json;
-use crate::proxy::{self, Client, Proxy};
+use crate::proxy::{self, ListError, Proxy};
 use crate::turn::Api;
+use crate::wire::WireId;
 
 pub async fn run(config: Config) -> Result<(), String> {
     config.check_serving()?;
@@ -29,12 +27,12 @@ pub async fn run(config: Config) -> Result<(), String> {
     let (search, extract) =
         proxy.web.as_ref().map(|web| (web.search_provider(), web.extract_provider())).unzip();
     let version = env!("CARGO_PKG_VERSION");
-    tracing::info!(version, upstream = %config.upstream, search, extract, "listening on http://{address}");
+    tracing::info!(version, upstream = %config.upstream.url, search, extract, "listening on http://{address}");
     let shown =
         if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address };
     tracing::info!("the status page is at http://{shown}/_proxy/");
     tokio::spawn(report_backend(proxy.clone()));
-    if config.api == Api::Completions {
+    if config.upstream.api == Api::Fixed(WireId::Completions) {
         tokio::spawn(warn_of_second_template(proxy.clone()));
     }
     let shared = proxy.clone();
@@ -51,52 +49,33 @@ pub async fn run(config: Config) -> Result<(), String> {
 
 /// Says what is at the upstream. Nothing depends on the answer, since a backend may well start later.
 async fn report_backend(proxy: Arc<Proxy>) {
-    let (upstream, mut headers) = (&proxy.config.upstream, survey::own_headers(&proxy.client));
+    let (upstream, mut headers) = (&proxy.config.upstream.url, proxy.backend.own_headers());
     headers.insert(USER_AGENT, HeaderValue::from_static("toolcall-proxy (starting)"));
-    match proxy.client.fetch("/v1/models", headers, None, survey::QUICK).await {
-        Ok((status, body)) if status.is_success() => {
-            let models: Vec<_> = listed_models(Json::new(&body)).map(|model| model.name.into()).collect();
-            tracing::info!(models = survey::listed(&models), "found a backend at {upstream}");
+    match proxy.backend.models(&headers).await {
+        Ok(listed) => {
+            let names: Vec<_> = listed.into_iter().map(|model| model.name).collect();
+            tracing::info!(models = models::listed(&names), "found a backend at {upstream}");
         }
-        Ok((status, _)) => {
-            tracing::info!(
-                status = status.as_u16(),
-                "a server answers at {upstream}, but not with its models"
-            );
+        Err(ListError::Unreachable(error)) => {
+            tracing::warn!(error = error.message, "nothing answers at {upstream} yet")
         }
-        Err(error) => tracing::warn!(error = error.message, "nothing answers at {upstream} yet"),
+        Err(error) => {
+            let status =
+                if let ListError::Refused { status, .. } = error { Some(status.as_u16()) } else { None };
+            tracing::info!(status, "a server answers at {upstream}, but not with its models");
+        }
     }
 }
 
 async fn warn_of_second_template(proxy: Arc<Proxy>) {
-    let headers = survey::own_headers(&proxy.client);
-    let is_ollama = match proxy.client.fetch("/api/version", headers, None, Duration::from_secs(3)).await {
-        Ok((status, body)) => status.is_success() && Json::new(&body).get("version").is_string(),
-        Err(_) => proxy.config.upstream.to_string().ends_with(":11434"),
-    };
+    let headers = proxy.backend.own_headers();
+    let is_ollama =
+        match proxy.backend.client.fetch("/api/version", headers, None, Duration::from_secs(3)).await {
+            Ok((status, body)) => status.is_success() && Json::new(&body).get("version").is_string(),
+            Err(_) => proxy.config.upstream.url.to_string().ends_with(":11434"),
+        };
     if is_ollama {
         let fix = "set upstream.api to ollama-raw";
         tracing::warn!(fix, "Ollama's /v1/completions applies the model's template again, around our prompt");
     }
-}
-
-/// Serves on a free loopback port for as long as the program runs, and returns that address.
-pub fn in_background(proxy: Arc<Proxy>) -> Result<Upstream, String> {
-    let limits = proxy.config.limits;
-    handle_in_background(move |request| proxy::handle(proxy.clone(), request), limits)
-}
-
-pub fn handle_in_background<F: Future<Output = Response> + Send + 'static>(
-    handler: impl Fn(Request) -> F + Clone + Send + 'static,
-    limits: Limits,
-) -> Result<Upstream, String> {
-    let listener = proxy::bind((Ipv4Addr::LOCALHOST, 0).into())?;
-    let port = listener.local_addr().map_err(|error| format!("cannot listen on loopback: {error}"))?.port();
-    tokio::spawn(proxy::serve(listener, handler, limits, std::future::pending(), || {}));
-    Ok(Upstream::local(port))
-}
-
-/// A client, with no key, of the server at `upstream`.
-pub fn client_of(upstream: Upstream) -> Result<Client, String> {
-    Client::new(&Config { upstream, ..Config::default() }, &proxy::fresh_id())
 }

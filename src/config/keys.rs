@@ -11,15 +11,16 @@ use super::{Config, PREFIX, Upstream, address};
 use crate::text_file;
 use crate::turn::Api;
 use crate::web::{self, Pick, Provider};
+use crate::wire::WireId;
 
 const APIS: [(&str, Api); 7] = [
     ("auto", Api::Auto),
     ("chat", Api::Auto),
-    ("chat-only", Api::ChatOnly),
-    ("ollama", Api::Ollama),
+    ("chat-only", Api::Fixed(WireId::Chat)),
+    ("ollama", Api::Fixed(WireId::Ollama)),
     ("same", Api::Same),
-    ("completions", Api::Completions),
-    ("ollama-raw", Api::Generate),
+    ("completions", Api::Fixed(WireId::Completions)),
+    ("ollama-raw", Api::Fixed(WireId::Generate)),
 ];
 const LEVELS: [(&str, Level); 4] =
     [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
@@ -32,11 +33,11 @@ const BARE_POOL: usize = 64 << 10;
 static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "listen": config.listen => address::listen(input.text()?)?,
     "threads": config.threads => input.count(1..=256)?,
-    "upstream.url": config.upstream => Upstream::parse(input.text()?)?,
-    "upstream.api": config.api => input.choice(&APIS)?,
-    "upstream.max_context": config.max_context => input.tokens()?,
+    "upstream.url": config.upstream.url => Upstream::parse(input.text()?)?,
+    "upstream.api": config.upstream.api => input.choice(&APIS)?,
+    "upstream.max_context": config.upstream.max_context => input.tokens()?,
     "upstream.model": config.models.all.model => input.name()?,
-    "upstream.api_key": config.api_key => input.secret()?,
+    "upstream.api_key": config.upstream.api_key => input.secret()?,
     "access.api_keys": config.access.api_keys => input.secrets()?,
     "access.allowed_hosts": config.access.allowed_hosts => input.lowercase_list(),
     "access.allowed_origins": config.access.allowed_origins => input.lowercase_list(),

@@ -27,16 +27,33 @@ const DEFAULT_FILE: &str = "config.toml";
 pub struct Config {
     pub listen: SocketAddr,
     pub threads: usize,
-    pub upstream: Upstream,
-    pub api: Api,
-    pub max_context: usize,
-    pub api_key: Option<Secret>,
+    pub upstream: BackendConfig,
     pub models: Models,
     pub access: Access,
     pub limits: Limits,
     pub log: Log,
     /// `None` until one of its keys is set.
     pub web: Option<web::Settings>,
+}
+
+/// The settings of one backend.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BackendConfig {
+    pub url: Upstream,
+    pub api: Api,
+    pub api_key: Option<Secret>,
+    pub max_context: usize,
+}
+
+impl BackendConfig {
+    pub fn at(url: Upstream) -> Self {
+        Self { url, api: Api::Auto, api_key: None, max_context: 32768 }
+    }
+
+    /// The key, and any password in the URL.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.api_key.iter().chain(self.url.secrets())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,6 +78,7 @@ pub struct Limits {
     pub reply_bytes: usize,
     pub memory_bytes: usize,
     pub in_flight: usize,
+    /// How long a client may take over its request's headers.
     pub header_timeout: Duration,
     pub body_timeout: Duration,
     pub connect_timeout: Duration,
@@ -84,10 +102,7 @@ impl Default for Config {
         Self {
             listen: (Ipv4Addr::LOCALHOST, address::DEFAULT_PORT).into(),
             threads: 1,
-            upstream: Upstream::local(11434),
-            api: Api::Auto,
-            max_context: 32768,
-            api_key: None,
+            upstream: BackendConfig::at(Upstream::local(11434)),
             models: file::built_in_models(),
             access: Access::default(),
             limits: Limits {
@@ -164,10 +179,10 @@ impl Config {
 
     /// Refuses the combinations that would make serving unsafe or endless.
     pub fn check_serving(&self) -> Result<(), String> {
-        if self.upstream.is_at(self.listen) {
+        if self.upstream.url.is_at(self.listen) {
             return Err(format!(
                 "upstream.url ({}) is this proxy's own address; point it at the backend, or change listen",
-                self.upstream
+                self.upstream.url
             ));
         }
         let is_open = !self.listen.ip().is_loopback() && self.access.api_keys.is_empty();
@@ -182,9 +197,7 @@ impl Config {
     }
 
     pub fn spends_own_key(&self) -> bool {
-        self.api_key.is_some()
-            || self.upstream.secrets().next().is_some()
-            || self.web.as_ref().is_some_and(web::Settings::spends_key)
+        self.upstream.secrets().next().is_some() || self.web.as_ref().is_some_and(web::Settings::spends_key)
     }
 
     pub fn settings_for(&self, model: &str) -> Settings {
@@ -197,9 +210,9 @@ impl Config {
         Settings {
             tools,
             web,
-            api: self.api,
-            max_context: self.max_context as u64,
-            is_local: self.upstream.is_local(),
+            api: self.upstream.api,
+            max_context: self.upstream.max_context as u64,
+            is_local: self.upstream.url.is_local(),
             keeps_content: self.log.content,
             frame_bytes: self.limits.frame_bytes,
             reply_bytes: self.limits.reply_bytes,

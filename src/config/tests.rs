@@ -144,7 +144,7 @@ fn keys_come_from_files_and_are_never_printed() {
             .unwrap();
     assert_eq!(config.access.api_keys.iter().map(Secret::expose).collect::<Vec<_>>(), ["hunter1", "hunter2"]);
     assert!(!load("[access]\napi_keys = [\n'hunter7=' 'b']", &[], &[]).unwrap_err().contains("hunter"));
-    assert!(!format!("{config:?} {}", config.upstream).contains("hunter"));
+    assert!(!format!("{config:?} {}", config.upstream.url).contains("hunter"));
     assert!(!load("[upstream]\napi_key = hunter6", &[], &[]).unwrap_err().contains("hunter"));
 }
 

@@ -153,6 +153,11 @@ impl Frame<'_> {
 }
 
 impl Delta<'_> {
+    /// Whether the model has written anything in it.
+    pub fn has_output(&self) -> bool {
+        !(self.text.is_empty() && self.reasoning.is_empty() && self.calls.is_empty())
+    }
+
     fn into_owned(self) -> Delta<'static> {
         let own = |text: Cow<str>| Cow::Owned(text.into_owned());
         let call = |call: CallDelta| CallDelta {

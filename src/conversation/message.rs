@@ -107,6 +107,13 @@ impl<'a> Message<'a> {
         Self::new(role, vec![Part::from_text(text)])
     }
 
+    /// The message that gives a call its result.
+    pub fn result_of(call: &PastCall<'a>, text: &str, is_error: bool) -> Self {
+        let content = vec![Part::from_text(text)];
+        let result = ToolResult { id: call.id.clone(), name: call.name.clone(), content, is_error };
+        Self::new(Role::Tool, vec![Part::Result(result)])
+    }
+
     pub fn read(role: Role, parts: Vec<Part<'a>>, source: Json<'a>) -> Self {
         Self { role, parts, source, is_intact: true }
     }

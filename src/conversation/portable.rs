@@ -24,7 +24,7 @@ impl<'a> Request<'a> {
         }
         self.source = None;
         self.use_plain_functions();
-        self.messages = in_turns(take(&mut self.messages));
+        self.messages = pair_results(take(&mut self.messages));
         Ok(left_out)
     }
 
@@ -96,28 +96,28 @@ fn forget_sources(parts: &mut Vec<Part>, left_out: &mut Vec<String>) -> Result<(
 }
 
 /// A message, and the results that are to follow it.
-struct Turn<'a> {
+struct Group<'a> {
     message: Message<'a>,
     results: Vec<ToolResult<'a>>,
 }
 
 #[derive(Default)]
-struct Turns<'a> {
-    turns: Vec<Turn<'a>>,
-    /// The latest turn that has a call with each id.
+struct Groups<'a> {
+    groups: Vec<Group<'a>>,
+    /// The latest group that has a call with each id.
     callers: HashMap<Cow<'a, str>, usize>,
-    /// The latest assistant turn, if it has calls.
+    /// The latest assistant group, if it has calls.
     open: Option<usize>,
 }
 
 /// Makes one message of each assistant turn, and one of each result, straight after its call's turn.
-pub fn in_turns(messages: Vec<Message>) -> Vec<Message> {
-    let mut turns = Turns::default();
+pub fn pair_results(messages: Vec<Message>) -> Vec<Message> {
+    let mut groups = Groups::default();
     for mut message in messages {
         let had_results = message.results().next().is_some();
         for part in take(&mut message.parts) {
             match part {
-                Part::Result(result) => turns.add_result(result),
+                Part::Result(result) => groups.add_result(result),
                 // Its text was encrypted, and alone it would make an empty turn.
                 Part::Reasoning(text) if text.is_empty() => {}
                 other => message.parts.push(other),
@@ -125,46 +125,46 @@ pub fn in_turns(messages: Vec<Message>) -> Vec<Message> {
         }
         match message.role {
             role if message.parts.is_empty() && (had_results || role == Role::Other) => {}
-            Role::Assistant | Role::Other => turns.add_reply(message.parts),
-            _ => turns.push(message),
+            Role::Assistant | Role::Other => groups.add_reply(message.parts),
+            _ => groups.push(message),
         }
     }
     let mut written = Vec::new();
-    turns.turns.into_iter().for_each(|turn| turn.write(&mut written));
+    groups.groups.into_iter().for_each(|group| group.write(&mut written));
     written
 }
 
-impl<'a> Turns<'a> {
+impl<'a> Groups<'a> {
     fn push(&mut self, message: Message<'a>) {
-        self.turns.push(Turn { message, results: Vec::new() });
+        self.groups.push(Group { message, results: Vec::new() });
     }
 
     fn add_reply(&mut self, mut parts: Vec<Part<'a>>) {
-        let goes_on = |last: &Turn| last.message.role == Role::Assistant && last.results.is_empty();
-        if !self.turns.last().is_some_and(goes_on) {
+        let goes_on = |last: &Group| last.message.role == Role::Assistant && last.results.is_empty();
+        if !self.groups.last().is_some_and(goes_on) {
             self.push(Message::new(Role::Assistant, Vec::new()));
             self.open = None;
         }
-        let position = self.turns.len() - 1;
+        let position = self.groups.len() - 1;
         for part in &parts {
             if let Part::Call(call) = part {
                 self.callers.insert(call.id.clone(), position);
                 self.open = Some(position);
             }
         }
-        self.turns[position].message.parts.append(&mut parts);
+        self.groups[position].message.parts.append(&mut parts);
     }
 
     fn add_result(&mut self, result: ToolResult<'a>) {
         let caller = self.callers.get(&result.id).filter(|_| !result.id.is_empty()).copied();
         match caller.or(self.open) {
-            Some(position) => self.turns[position].results.push(result),
+            Some(position) => self.groups[position].results.push(result),
             None => self.push(Message::new(Role::Tool, vec![Part::Result(result)])),
         }
     }
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Group<'a> {
     /// Writes the message and then its results, and gives each pair an id and a name.
     fn write(mut self, written: &mut Vec<Message<'a>>) {
         let mut calls: Vec<_> = self.message.calls().cloned().collect();

@@ -22,6 +22,8 @@ pub struct RequestSummary<'a> {
     pub search: Option<SearchRequest>,
     pub max_tokens: Option<u64>,
     pub context_tokens: Option<u64>,
+    /// The client has chosen the size of the context window, or whether a long prompt is truncated.
+    pub sets_context: bool,
     /// Tools come as `functions`, and a call goes out as `function_call`.
     pub is_legacy: bool,
     pub wants_usage: bool,
@@ -57,6 +59,16 @@ pub struct Request<'a> {
     pub constraint: Option<Json<'a>>,
     /// The conversation as one text, for a backend that only completes text.
     pub raw_prompt: Option<RawPrompt>,
+    pub context_size: Option<ContextSize>,
+}
+
+/// What the proxy says about the context window, on a route that has a say in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ContextSize {
+    /// The size to load the model with.
+    pub tokens: Option<u64>,
+    /// A prompt that does not fit is to be an error.
+    pub forbids_truncation: bool,
 }
 
 /// The reply is to be JSON.

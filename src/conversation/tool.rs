@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::hash::stable_hash;
 use crate::json::{Json, Object, object};
 
 /// The arguments under which a model is asked for a custom tool's free text.
@@ -107,11 +107,10 @@ pub fn function_name<'a>(namespace: Option<&str>, name: &'a str) -> Cow<'a, str>
         return joined.into();
     }
     // The end tells a model most, and the hash keeps apart the names that have the same end.
-    let mut hasher = DefaultHasher::new();
-    joined.hash(&mut hasher);
+
     let allowed: String = joined.chars().map(|c| if is_allowed(c) { c } else { '_' }).collect();
     let end = &allowed[allowed.len().saturating_sub(MAX_NAME - 9)..];
-    format!("{end}_{:08x}", hasher.finish() as u32).into()
+    format!("{end}_{:08x}", stable_hash(&[joined.as_bytes()]) as u32).into()
 }
 
 impl ToolChoice {

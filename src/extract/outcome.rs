@@ -85,6 +85,7 @@ macro_rules! named {
         }
 
         impl $name {
+            #[allow(dead_code, reason = "not every such enum is listed")]
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name used in logs and metrics.

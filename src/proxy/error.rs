@@ -1,14 +1,8 @@
-//! The proxy's own refusals and failures, and their replies in the shape of whichever wire was asked.
+//! The proxy's own refusals and failures.
 
 use std::time::Duration;
 
-use axum::response::{IntoResponse, Response};
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
-
-use super::metrics::Metrics;
 use crate::conversation::{Error, ErrorKind};
-use crate::wire::Wire;
 
 pub fn no_key() -> Error {
     Error::client(401, "this proxy needs one of its access.api_keys, as a Bearer token or in x-api-key")
@@ -35,21 +29,6 @@ pub fn slow_body(limit: Duration) -> Error {
 
 pub fn broken(cause: &(dyn std::error::Error + 'static)) -> Error {
     Error::backend(502, format!("the backend's connection broke mid-reply: {}", root_cause(cause)))
-}
-
-pub fn respond(error: &Error, wire: &dyn Wire, metrics: &Metrics) -> Response {
-    let status = StatusCode::from_u16(error.status).unwrap_or(StatusCode::BAD_GATEWAY);
-    metrics.count_error(status);
-    let speaker = if error.overflow().is_some() { "" } else { "toolcall-proxy: " };
-    let body = wire.write_error(&Error { message: [speaker, &error.message].concat(), ..error.clone() });
-    let mut response = (status, [(CONTENT_TYPE, "application/json")], body).into_response();
-    if status == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    }
-    if error.is_safe_to_retry() {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-    }
-    response
 }
 
 pub fn root_cause<'a>(

@@ -1,31 +1,18 @@
-//! The server: routes, forwarding, the driver of turns, backend probes, access, limits and metrics.
+//! The server: routes, the backend, the driver of turns, access, limits, logs, metrics and the status page.
 
 mod access;
-mod body;
-mod budget;
-mod client;
+mod backend;
 mod driver;
 mod error;
-mod exchange;
-mod forward;
 mod headers;
-mod heavy;
-mod intake;
-mod log;
-mod metrics;
-mod probe;
-mod readiness;
-mod redact;
-mod rewrite;
+mod limits;
 mod routes;
-mod searches;
 mod server;
-mod socket;
-mod stand_in;
 mod state;
 mod status;
+mod telemetry;
 
-pub use client::Client;
+pub use backend::{Backend, Client, ListError};
 pub use routes::{HEALTHY, handle};
 pub use server::{bind, serve, shutdown_signal};
 pub use state::{Proxy, fresh_id, seed};

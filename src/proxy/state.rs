@@ -1,18 +1,17 @@
 //! What all requests share. It holds nothing that cannot be rebuilt, so replicas need no common state.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use prometheus_client::metrics::counter::Counter;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
-use super::budget::Budget;
-use super::client::Client;
-use super::metrics::Metrics;
-use super::probe::Probes;
-use super::readiness::Readiness;
-use super::status::RecentTurns;
-use crate::backend::BackendCache;
+use super::access::Guard;
+use super::backend::Backend;
+use super::limits::memory::Budget;
+use super::telemetry::metrics::Metrics;
+use super::telemetry::recent_turns::RecentTurns;
 use crate::config::Config;
 use crate::conversation::Ids;
 use crate::turn::Seed;
@@ -20,45 +19,35 @@ use crate::web::Web;
 
 pub struct Proxy {
     pub config: Config,
-    pub client: Client,
-    pub probes: Probes,
+    pub backend: Arc<Backend>,
     pub web: Option<Web>,
-    pub(super) metrics: Metrics,
-    pub(super) in_flight: Arc<Semaphore>,
-    pub(super) budget: Budget,
-    pub(super) readiness: Readiness,
     pub recent_turns: RecentTurns,
     /// Whether a client has asked anything of a model, and not only about one.
     pub was_asked: AtomicBool,
+    pub(super) guard: Guard,
+    pub(super) metrics: Metrics,
+    pub(super) in_flight: Arc<Semaphore>,
+    pub(super) budget: Budget,
+    /// Cancelled when every turn in progress is to end.
+    pub(super) shutdown: CancellationToken,
     /// Tells this run of the proxy from any other.
     pub(super) name: String,
-    pub(super) host_name: String,
-    memory: Mutex<BackendCache>,
-}
-
-/// A request's name in the log, and its place among those in flight until its reply has ended.
-pub struct Ticket {
-    pub id: String,
-    pub _permit: OwnedSemaphorePermit,
 }
 
 impl Proxy {
     pub fn new(config: Config) -> Result<Arc<Self>, String> {
         let name = fresh_id();
-        let client = Client::new(&config, &name)?;
         Ok(Arc::new(Self {
-            probes: Probes::new(client.clone()),
-            client,
+            backend: Backend::new(config.upstream.clone(), &config.limits, &name)?.into(),
             web: config.web.as_ref().map(Web::new).transpose()?,
+            recent_turns: RecentTurns::default(),
+            was_asked: AtomicBool::new(false),
+            guard: Guard::new(&config),
             metrics: Metrics::new(),
             in_flight: Semaphore::new(config.limits.in_flight).into(),
             budget: Budget::new(config.limits.memory_bytes),
-            readiness: Readiness::default(),
-            recent_turns: RecentTurns::default(),
-            was_asked: AtomicBool::new(false),
+            shutdown: CancellationToken::new(),
             name,
-            host_name: gethostname::gethostname().to_string_lossy().to_lowercase(),
-            memory: Mutex::default(),
             config,
         }))
     }
@@ -66,15 +55,11 @@ impl Proxy {
     /// Has every turn in progress end now, with what it holds and an error.
     pub fn stop_turns(&self) {
         self.budget.close();
-        self.recent_turns.live().iter().for_each(|exchange| exchange.stop());
+        self.shutdown.cancel();
     }
 
     pub fn dropped_log_lines(&self) -> Counter {
         self.metrics.dropped_log_lines.clone()
-    }
-
-    pub(super) fn memory(&self) -> MutexGuard<'_, BackendCache> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

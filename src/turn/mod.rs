@@ -1,40 +1,32 @@
-//! One client reply: plan a round, judge its calls, and finish or ask again.
+//! One client request and its reply: plan a round, write its request, read its reply, and decide.
 //!
 //! A [`Turn`] is a synchronous state machine. Its driver gives it an [`Input`], does the [`Action`] that
 //! it answers with, and gives it the result. It reads no clock and no global generator, so a whole turn
 //! can be tested as a transcript.
 
-mod again;
-mod answer;
-mod candidates;
-mod choice;
+mod calls;
+mod client_forms;
+mod client_request;
 mod context;
-mod forms;
-mod hold;
-mod inspect;
-mod judge;
-mod ladder;
-mod loops;
+mod decide;
+mod io;
 mod machine;
-mod natives;
-mod outbox;
-mod past_reasoning;
-mod plain;
-mod policy;
-mod record;
-mod recover;
+mod plan;
+mod replay;
+mod report;
 mod request;
+mod response;
 mod round;
-mod state;
-mod transcript;
-mod web;
-mod window;
+mod server_tools;
+mod settings;
 
-pub use context::Seed;
-pub use machine::{Action, Conclusion, Head, Input, Turn};
-pub use policy::{Api, Mode, Retries, Settings, ToolSettings, WebSettings, WithoutTools};
-pub use record::{Outcome, Record, RoundRecord, Tally};
-pub use web::{Found, Task};
+pub use client_request::ClientRequest;
+pub use io::{Action, Activity, Conclusion, Input, PassedError, ResponseHead, Seed, Wait};
+pub use machine::Turn;
+pub use replay::{ReplayedCall, replay};
+pub use report::{Note, NoteKind, Outcome, Report, RoundReport, Truncation};
+pub use server_tools::{Job, JobResult, Task};
+pub use settings::{Api, Mode, Retries, Settings, ToolSettings, WebSettings, WithoutTools};
 
 #[cfg(test)]
 mod tests;

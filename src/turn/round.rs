@@ -1,147 +1,115 @@
-//! One request to the backend, as a value.
+//! A round whose request has been sent, as those who read its reply see it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::context::Context;
-use super::policy::{Api, Mode};
-use super::window::Window;
-use crate::backend::{self, Fallback, Fallbacks, Quirks};
-use crate::conversation::{Dialect, Message, ToolChoiceMode};
-use crate::wire::{BackendWire, Chat, Completions, Generate, Ollama};
+use super::plan::{Goal, RoundPlan};
+use crate::conversation::{Message, Part, Role};
+use crate::extract::{Conversation, Sources};
+use crate::prompt::{self, Escaped};
+use crate::wire::StreamDecoder;
 
-#[derive(Clone)]
-pub struct Round {
-    pub wire: &'static dyn BackendWire,
-    pub tools: ToolsSent,
-    pub goal: Goal,
-    pub fallbacks: Fallbacks,
-    pub window: Option<Window>,
-    /// The web calls and results of earlier rounds.
-    pub searched: Vec<Message<'static>>,
-    /// Failed attempts and what the model is told about them, until it makes a call.
-    pub corrections: Vec<Message<'static>>,
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    pub context: &'a Context,
+    pub plan: &'a RoundPlan,
+    /// The markers that the request shows escaped.
+    pub escaped: &'a Arc<Escaped>,
 }
 
+/// What becomes of a round's text, less what may be a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ToolsSent {
-    Natively,
-    InPrompt,
+pub enum TextBuffering {
+    Stream,
+    /// A copy is kept, to remind the model of it in a later round.
+    StreamAndCopy,
+    /// It waits for the decision, since another round may take this one's place.
+    Withhold,
+    /// The client never gets it: from a retry only calls are taken.
+    Discard,
 }
 
-/// What the model is asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Goal {
-    /// Whatever the client asked for.
-    Answer,
-    /// A better call than its last.
-    Correction,
-    /// A call and nothing else, under its schema unless the backend has refused that.
-    Call { under_schema: bool },
-}
+impl Round<'_> {
+    pub fn is_translated(&self) -> bool {
+        self.plan.is_translated(self.context)
+    }
 
-impl Round {
-    pub fn first(context: &Context) -> Self {
-        let (quirks, api) = (&context.profile.server.quirks, context.policy.api);
-        let lacks_route = context.cached.is_route_served == Some(false)
-            || quirks.unsupported_route == Some(context.wire.path());
-        let wire: &dyn BackendWire = match api {
-            Api::Auto if lacks_route => &Chat,
-            Api::Auto | Api::Same => context.wire,
-            Api::ChatOnly => &Chat,
-            Api::Ollama => &Ollama,
-            Api::Completions => &Completions,
-            Api::Generate => &Generate,
-        };
-        let lacks_tools = context.profile.lacks_tools
-            || context.cached.fallbacks.has(Fallback::Prompt)
-            || context.asked.is_legacy && quirks.takes_only_functions;
-        let in_prompt = match context.policy.tools.mode {
-            _ if wire.is_raw() => true,
-            Mode::Auto => context.asked.involves_tools && lacks_tools,
-            Mode::Prompt => context.asked.involves_tools,
-            Mode::Native => false,
-        };
-        let tools = if in_prompt { ToolsSent::InPrompt } else { ToolsSent::Natively };
-        let fallbacks = if context.may_adapt() && !wire.is_raw() {
-            context.cached.fallbacks
+    pub fn requires_call(&self) -> bool {
+        self.plan.requires_call(self.context)
+    }
+
+    pub fn decoder(&self) -> StreamDecoder {
+        StreamDecoder::new(self.plan.wire, self.context.options.max_tokens, self.context.settings.frame_bytes)
+    }
+
+    pub fn text_buffering(&self) -> TextBuffering {
+        if self.plan.goal != Goal::Normal {
+            TextBuffering::Discard
+        } else if self.requires_call() {
+            TextBuffering::Withhold
+        } else if self.context.retries() > 0 || !self.plan.server_tools.names.is_empty() {
+            TextBuffering::StreamAndCopy
         } else {
-            Fallbacks::default()
-        };
-        Self {
-            wire,
-            tools,
-            goal: Goal::Answer,
-            fallbacks,
-            window: None,
-            searched: Vec::new(),
-            corrections: Vec::new(),
+            TextBuffering::Stream
         }
     }
 
-    /// The same, on the only route that has a say in the window.
-    pub fn with_window(&self, window: Window) -> Self {
-        Self { wire: &Ollama, window: Some(window), ..self.clone() }
+    /// Whether every native call waits for the decision, however right it is.
+    pub fn holds_all_calls(&self) -> bool {
+        self.plan.goal != Goal::Normal || self.requires_call() || !self.escaped.is_empty()
+    }
+}
+
+impl Conversation for Round<'_> {
+    fn may_hold(&self, word: &str) -> bool {
+        !self.plan.server_tools.messages.is_empty() || self.context.mentions(word)
     }
 
-    /// Whether a fallback rewrites the conversation or the tools.
-    pub fn is_plain(&self) -> bool {
-        self.fallbacks.rewrites_messages() || self.fallbacks.has(Fallback::SimpleTools)
-    }
-
-    pub fn is_translated(&self, context: &Context) -> bool {
-        self.wire.name() != context.wire.name()
-    }
-
-    pub fn quirks(&self, context: &Context) -> &'static Quirks {
-        backend::quirks_on(&context.profile, self.wire.path())
-    }
-
-    pub fn dialect(&self, context: &Context) -> Dialect {
-        let dialect = self.quirks(context).dialect;
-        Dialect { thinking: context.profile.thinking.unwrap_or(dialect.thinking), ..dialect }
-    }
-
-    pub fn is_forced(&self) -> bool {
-        matches!(self.goal, Goal::Call { .. })
-    }
-
-    pub fn writes_prompt(&self) -> bool {
-        self.tools == ToolsSent::InPrompt || self.is_forced()
-    }
-
-    /// How the tools are sent, for the log.
-    pub fn mode_name(&self) -> &'static str {
-        match self.writes_prompt() {
-            true if self.wire.is_raw() => "raw",
-            true => "prompt",
-            false => "native",
-        }
-    }
-
-    /// Whether special tools go to the backend as functions.
-    pub fn sends_plain_functions(&self, context: &Context) -> bool {
-        let must = self.is_translated(context)
-            || self.is_plain()
-            || context.may_adapt() && self.quirks(context).takes_only_functions;
-        context.asked.has_special_tools && must
-    }
-
-    /// What `tool_choice` still needs. A search that the proxy ran meets it only if the client has no tool that could.
-    pub fn need(&self, context: &Context) -> ToolChoiceMode {
-        match context.asked.tool_choice.mode {
-            ToolChoiceMode::Required if !self.searched.is_empty() && !context.asked.allows_own_tool => {
-                ToolChoiceMode::Auto
+    fn sources(&self) -> Sources {
+        let mut sources = Sources::default();
+        self.context.with_request(|request| {
+            for message in request.messages.iter().chain(&self.plan.server_tools.messages) {
+                add_results(message, &mut sources.results);
+                // A forced round is told to write a call, so it may well repeat one that the user spelt out.
+                if message.role == Role::User && !self.plan.is_forced() {
+                    sources.user_messages.push(message.text().into_owned());
+                }
             }
-            need => need,
-        }
+        });
+        sources
     }
 
-    /// Whether the turn must see to it that a call is made.
-    pub fn requires_call(&self, context: &Context) -> bool {
-        let can_comply =
-            |only: &Vec<String>| only.iter().any(|name| context.rules.tools.find(name).is_some());
-        self.need(context) == ToolChoiceMode::Required
-            && (context.may_adapt() || self.wire.is_raw())
-            && context.asked.extra_choices == 0
-            && context.has_tools()
-            && context.asked.tool_choice.only.as_ref().is_none_or(can_comply)
+    fn names_tool(&self, name: &str) -> bool {
+        let names = |message: &Message| match message.role {
+            Role::System => has_word(&message.text(), name),
+            _ => message.calls().any(|call| call.name == name),
+        };
+        self.context.with_request(|request| request.messages.iter().any(names))
+            || self.context.profile.system.as_deref().is_some_and(|system| has_word(system, name))
     }
+}
+
+fn add_results(message: &Message, results: &mut Vec<String>) {
+    let mut add = |text: &str| {
+        // The model copies what it was shown.
+        if let Cow::Owned(escaped) = prompt::escape(text) {
+            results.push(escaped);
+        }
+        results.push(text.to_owned());
+    };
+    for part in &message.parts {
+        match part {
+            Part::Result(result) => add(&result.text()),
+            Part::Text(text) if text.is_document => add(&text.decoded()),
+            Part::Search(search) => search.sources().iter().for_each(|source| add(&source.text)),
+            _ => {}
+        }
+    }
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+    text.match_indices(word)
+        .any(|(at, _)| !text[..at].ends_with(is_in_name) && !text[at + word.len()..].starts_with(is_in_name))
 }

@@ -6,51 +6,60 @@
 
 mod chat;
 mod collector;
-mod errors;
 mod fields;
-mod framing;
+mod lost_fields;
 mod messages;
 mod ollama;
 mod protocol;
 mod raw;
-mod reader;
 mod responses;
-mod surrogates;
-mod template;
-mod write;
+mod sample;
+mod stream;
 
 pub use chat::Chat;
 pub use collector::Collector;
-pub use errors::{error_code, error_status, error_text};
 pub use fields::read_tool;
+pub use lost_fields::lost_fields;
 pub use messages::Messages;
-pub use ollama::window::{sets_window, with_window};
 pub use ollama::{Ollama, discovery};
-pub use protocol::{BackendWire, Decoded, Encoder, ReplyInfo, Wire};
+pub use protocol::{BackendWire, ClientWire, Decoded, Encoder, ReplyInfo, WireId};
 pub use raw::{Completions, Generate};
-pub use reader::{Read, StreamDecoder};
 pub use responses::Responses;
+pub use sample::Sample;
+pub use stream::decoder::{Read, StreamDecoder};
 
 use crate::json::Json;
 
-pub static WIRES: [&dyn Wire; 4] = [&Chat, &Ollama, &Messages, &Responses];
+pub static CLIENT_WIRES: &[&dyn ClientWire] = &[&Chat, &Ollama, &Messages, &Responses];
+static BACKEND_WIRES: &[&dyn BackendWire] = &[&Chat, &Ollama, &Messages, &Responses, &Completions, &Generate];
 
-/// The wire whose route this is. The `/v1` routes are also known without that prefix.
-pub fn for_path(path: &str) -> Option<&'static dyn Wire> {
-    WIRES.into_iter().find(|wire| wire.path() == path || wire.path().strip_prefix("/v1") == Some(path))
+/// Every backend serves chat completions.
+pub static COMMON_WIRE: &dyn BackendWire = &Chat;
+
+pub fn backend_wire(id: WireId) -> Option<&'static dyn BackendWire> {
+    BACKEND_WIRES.iter().copied().find(|wire| wire.id() == id)
+}
+
+pub fn backend_wire_at(path: &str) -> Option<&'static dyn BackendWire> {
+    BACKEND_WIRES.iter().copied().find(|wire| wire.path() == path)
+}
+
+/// The client wire whose route this is.
+pub fn for_path(path: &str) -> Option<&'static dyn ClientWire> {
+    CLIENT_WIRES.iter().copied().find(|wire| wire.serves(path))
 }
 
 /// The wire in whose shape an error on this path is expected.
-pub fn for_errors(path: &str) -> &'static dyn Wire {
-    match path.trim_start_matches("/v1") {
-        path if path.starts_with("/api/") => &Ollama,
-        path if path.starts_with("/messages") => &Messages,
-        _ => &Chat,
-    }
+pub fn for_errors(path: &str) -> &'static dyn ClientWire {
+    let path = path.trim_start_matches("/v1");
+    let owns = |wire: &&dyn ClientWire| {
+        wire.capabilities().path_prefix.is_some_and(|prefix| path.starts_with(prefix))
+    };
+    CLIENT_WIRES.iter().copied().find(owns).unwrap_or(&Chat)
 }
 
 /// The wire that a request of unknown origin is written in.
-pub fn for_request(request: Json) -> &'static dyn Wire {
+pub fn for_request(request: Json) -> &'static dyn ClientWire {
     let [messages, functions, system, tools] = request.pick(["messages", "functions", "system", "tools"]);
     match messages.or(functions).present() {
         // This wire reads a list of tools in any spelling.

@@ -2,15 +2,39 @@
 
 use std::sync::Arc;
 
-use super::framing::Framing;
-use super::template::Token;
+use super::sample::Sample;
+use super::stream::framing::Framing;
+use super::stream::template::Token;
 use crate::conversation::{Dialect, Error, Event, Ids, Reply, Request, RequestSummary, Unsupported, Usage};
 use crate::json::{Json, Object};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WireId {
+    Chat,
+    Ollama,
+    Messages,
+    Responses,
+    Completions,
+    Generate,
+}
+
+impl WireId {
+    /// The name in logs and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Ollama => "ollama",
+            Self::Messages => "messages",
+            Self::Responses => "responses",
+            Self::Completions => "completions",
+            Self::Generate => "ollama-raw",
+        }
+    }
+}
+
 /// A protocol that a backend can be asked in.
 pub trait BackendWire: Sync {
-    /// The name in logs and metrics.
-    fn name(&self) -> &'static str;
+    fn id(&self) -> WireId;
 
     fn path(&self) -> &'static str;
 
@@ -26,20 +50,36 @@ pub trait BackendWire: Sync {
         false
     }
 
+    /// Whether servers may end a reply on this route after a few tokens, unless they are given a limit.
+    fn has_small_default_limit(&self) -> bool {
+        false
+    }
+
     /// The size of the prompt as this wire counts it.
     fn input_tokens(&self, usage: Usage) -> Option<u64> {
         usage.input
     }
 }
 
-/// A protocol that a client speaks too.
-pub trait Wire: BackendWire {
+/// A protocol that a client can ask in.
+pub trait ClientWire: Sync {
+    fn id(&self) -> WireId;
+
+    fn capabilities(&self) -> &'static Capabilities;
+
+    /// The same protocol as backends serve it, if they do.
+    fn backend_side(&self) -> Option<&'static dyn BackendWire>;
+
+    /// Whether this is the path of its route. The `/v1` routes are also known without that prefix.
+    fn serves(&self, path: &str) -> bool {
+        let own = self.backend_side().map(|wire| wire.path());
+        own.is_some_and(|own| own == path || own.strip_prefix("/v1") == Some(path))
+    }
+
+    /// Reads everything of a request but its conversation.
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a>;
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a>;
-
-    /// The fields by which a request asks for reasoning.
-    fn reasoning_switches(&self) -> &'static [&'static str];
 
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder>;
 
@@ -54,30 +94,31 @@ pub trait Wire: BackendWire {
         false
     }
 
-    /// What this wire's clients look for in an error, to know that the window is full.
-    fn overflow_words(&self) -> &'static str;
+    /// A streamed request as a client of this wire would send it: its path, and its body.
+    fn sample_request(&self, sample: &Sample) -> (String, serde_json::Value);
 
-    /// Whether a streaming client is to get that error as an event.
-    fn streams_overflow(&self) -> bool {
-        false
-    }
+    /// Reads the reply to that, as a client would.
+    fn reply_decoder(&self) -> Box<dyn Decoder>;
+}
 
-    /// Whether a call's arguments are text here, so that even broken ones can be delivered.
-    fn takes_any_arguments(&self) -> bool;
-
-    fn needs_call_ids(&self) -> bool {
-        true
-    }
-
-    /// Whether a reply repeats parts of the request.
-    fn echoes_request(&self) -> bool {
-        false
-    }
-
-    /// Whether a stream can give a call's arguments in pieces.
-    fn streams_arguments(&self) -> bool {
-        true
-    }
+/// How the client wires differ, as far as a turn must know.
+pub struct Capabilities {
+    pub framing: Framing,
+    /// An error on any path with this prefix, less `/v1`, is expected in this wire's shape.
+    pub path_prefix: Option<&'static str>,
+    /// The fields by which a request asks for reasoning.
+    pub reasoning_switches: &'static [&'static str],
+    /// What its clients look for in an error message, to know that the context window is full.
+    pub overflow_message: &'static str,
+    /// A streaming client is to get that error as an event.
+    pub streams_overflow: bool,
+    /// A call's arguments are text here, so that even broken ones can be delivered.
+    pub takes_any_arguments: bool,
+    /// A stream can give a call's arguments in pieces.
+    pub streams_arguments: bool,
+    pub needs_call_ids: bool,
+    /// A reply repeats parts of the request.
+    pub echoes_request: bool,
 }
 
 pub struct Written {
@@ -86,7 +127,7 @@ pub struct Written {
     pub left_out: Vec<String>,
 }
 
-/// Reads one answer of a backend. What it cannot read gives `None`.
+/// Reads one response of a backend. What it cannot read gives `None`.
 pub trait Decoder: Send {
     fn frame<'a>(&mut self, data: Json<'a>) -> Option<Decoded<'a>>;
 

@@ -2,9 +2,9 @@
 
 use super::chat::common as chat;
 use super::fields::split_sampling;
-use super::framing::Framing;
 use super::ollama::common as ollama;
-use super::protocol::{BackendWire, Decoded, Decoder, Written};
+use super::protocol::{BackendWire, Decoded, Decoder, WireId, Written};
+use super::stream::framing::Framing;
 use crate::conversation::{Delta, Dialect, Event, Request, Unsupported};
 use crate::json::{Json, Object, Raw, array, object};
 
@@ -23,8 +23,8 @@ fn base(request: &Request) -> Result<(Object<'static>, Raw<'static>), Unsupporte
 }
 
 impl BackendWire for Completions {
-    fn name(&self) -> &'static str {
-        "completions"
+    fn id(&self) -> WireId {
+        WireId::Completions
     }
 
     fn path(&self) -> &'static str {
@@ -55,6 +55,10 @@ impl BackendWire for Completions {
     fn is_raw(&self) -> bool {
         true
     }
+
+    fn has_small_default_limit(&self) -> bool {
+        true
+    }
 }
 
 impl Decoder for Completions {
@@ -75,8 +79,8 @@ impl Decoder for Completions {
 }
 
 impl BackendWire for Generate {
-    fn name(&self) -> &'static str {
-        "ollama-raw"
+    fn id(&self) -> WireId {
+        WireId::Generate
     }
 
     fn path(&self) -> &'static str {

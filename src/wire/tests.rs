@@ -1,7 +1,6 @@
 //! Any reply, encoded on any wire with no frames and decoded again, says the same.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::conversation::{Call, CallDelta, CallHeader, Choice, Delta, Event, Finish, Ids, Reply, Usage};
@@ -53,7 +52,7 @@ fn events(choice: &Choice, usage: Usage, size: usize) -> Vec<Event<'static>> {
     deltas.into_iter().map(Event::of).chain(endings).collect()
 }
 
-fn round_trip(wire: &'static dyn Wire, is_streamed: bool, events: &[Event]) -> Reply {
+fn round_trip(wire: &'static dyn ClientWire, is_streamed: bool, events: &[Event]) -> Reply {
     let info = ReplyInfo {
         request: String::from("{}").into(),
         model: "m".into(),
@@ -69,7 +68,7 @@ fn round_trip(wire: &'static dyn Wire, is_streamed: bool, events: &[Event]) -> R
     events.iter().for_each(|event| encoder.write(event, &mut bytes));
 
     let (mut reader, mut reply, mut endings) =
-        (StreamDecoder::new(wire, None, usize::MAX), Reply::default(), 0);
+        (StreamDecoder::for_client(wire, usize::MAX), Reply::default(), 0);
     let mut add = |read: Read| match read {
         Read::Event(event) => {
             endings += usize::from(event.is_last);
@@ -87,22 +86,22 @@ fn round_trip(wire: &'static dyn Wire, is_streamed: bool, events: &[Event]) -> R
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::seeded(300))]
 
     #[test]
     fn a_reply_says_the_same_on_every_wire(choice in first_choice(), counts in any::<[u32; 3]>(), size in 1..20_usize) {
         let [uncached, cached, output] = counts.map(u64::from);
         let usage = Usage { input: Some(uncached + cached), cached: Some(cached), output: Some(output), reasoning: None };
-        for (wire, is_streamed) in WIRES.into_iter().flat_map(|wire| [(wire, true), (wire, false)]) {
+        for (wire, is_streamed) in CLIENT_WIRES.iter().copied().flat_map(|wire| [(wire, true), (wire, false)]) {
             let reply = round_trip(wire, is_streamed, &events(&choice, usage, size));
             let mut read = reply.first_choice().clone();
             read.calls.iter_mut().for_each(|call| call.header.source.clear());
-            prop_assert_eq!(&read, &choice, "{}, streamed: {}", wire.name(), is_streamed);
+            prop_assert_eq!(&read, &choice, "{}, streamed: {}", wire.id().name(), is_streamed);
 
             // Ollama's wire has no count of cached tokens.
             let counted = reply.usage.unwrap();
             prop_assert_eq!((counted.input, counted.output), (usage.input, usage.output));
-            prop_assert_eq!(counted.cached, usage.cached.filter(|_| wire.name() != "ollama"));
+            prop_assert_eq!(counted.cached, usage.cached.filter(|_| wire.id().name() != "ollama"));
         }
     }
 }

@@ -115,7 +115,7 @@ fn a_whole_loop_is_tried_on_each_wire_and_the_window_is_compared() {
     );
     assert_eq!(findings["window"]["tokens"], 4096);
     assert_has(&findings["window"]["fix"], &["-c 32768"]);
-    assert_has(String::from_utf8(output.stderr).unwrap(), &["on /v1/responses ..."]);
+    assert_has(String::from_utf8(output.stderr).unwrap(), &["on the responses wire ..."]);
 }
 
 #[test]

@@ -23,16 +23,17 @@ fn with_late_system(wire: Wire, is_streamed: bool) -> Value {
 }
 
 #[test]
-fn unknown_words_climb_on_every_wire_translated_or_not_and_are_remembered() {
+fn a_fallback_that_two_requests_in_a_row_need_is_remembered_on_every_wire() {
     for (wire, is_streamed) in every_way() {
         for backend_wire in [wire, Chat] {
             let (proxy, backend) = start(&[], only(backend_wire, disliking(r#""role":"system""#)));
-            for _ in 0..2 {
+            for _ in 0..3 {
                 assert_eq!(proxy.ask(wire, &with_late_system(wire, is_streamed)).calls, called(), "{wire:?}");
             }
             let asked = backend.asked(backend_wire.path());
-            assert_eq!((asked.len(), &asked[1]), (3, &asked[2]), "{wire:?}");
-            assert_has(&asked[2], &["[System message]", "Hurry.", "Full.", "moon", r#""tools":"#]);
+            assert_eq!(asked.len(), 5, "{wire:?}");
+            assert_eq!(asked[1], asked[4], "{wire:?}");
+            assert_has(&asked[4], &["[System message]", "Hurry.", "Full.", "moon", r#""tools":"#]);
             assert_has(proxy.logged("plain_messages:1"), &[r#"refusal="the backend answered 400"#]);
         }
     }
@@ -52,7 +53,7 @@ fn a_refused_schema_keeps_the_messages_and_the_keyword() {
 }
 
 #[test]
-fn the_last_rungs_are_reached_on_a_guess_but_not_remembered() {
+fn the_last_fallbacks_are_reached_on_a_guess_but_not_remembered() {
     let (proxy, backend) = start(
         &[],
         only(Chat, |exchange| {

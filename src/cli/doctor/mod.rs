@@ -1,27 +1,27 @@
 //! `doctor`: asks for one call directly and one through the proxy, and says what it saw.
 
+mod own_proxy;
 mod trial;
 mod verdict;
 mod wires;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use http::HeaderMap;
+use own_proxy::OwnProxy;
 use serde::Serialize;
 use trial::Trial;
 use verdict::{Evidence, Verdict};
 use wires::WireTrial;
 
-use super::serve::{client_of, in_background};
-use super::survey::{self, QUICK};
+use super::models::{self, QUICK};
 use super::{launch, print};
-use crate::config::{Access, Config};
+use crate::config::Config;
 use crate::json::object;
-use crate::proxy::{self, Client, Proxy};
+use crate::proxy::{self, Proxy};
 use crate::turn::Mode;
 use crate::web::{Domains, Web};
-use crate::wire::WIRES;
+use crate::wire::CLIENT_WIRES;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -59,13 +59,6 @@ struct WindowCheck {
     fix: Option<String>,
 }
 
-/// A proxy with the user's settings, and a client of it.
-struct OwnProxy {
-    proxy: Arc<Proxy>,
-    client: Client,
-    headers: HeaderMap,
-}
-
 #[derive(Serialize)]
 struct WebCheck {
     search: &'static str,
@@ -89,8 +82,9 @@ pub async fn run(config: Config, options: Options) -> Result<ExitCode, String> {
 
 async fn examine(config: Config, model: Option<String>) -> Result<Findings, String> {
     let proxy = Proxy::new(config.clone())?;
-    let headers = survey::own_headers(&proxy.client);
+    let headers = proxy.backend.own_headers();
     if proxy
+        .backend
         .client
         .fetch("/_proxy/health", HeaderMap::new(), None, QUICK)
         .await
@@ -98,30 +92,30 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     {
         return Err(format!(
             "{} is a toolcall-proxy; give --upstream the backend's own URL",
-            config.upstream
+            config.upstream.url
         ));
     }
-    let listed = survey::models(&proxy.client).await?;
+    let listed = models::names(&proxy.backend).await?;
     let no_model = match listed {
         Some(_) => "the backend lists no models; pull or load one, or name it with --model".to_owned(),
         None => format!(
             "{} has no list of models; check that it is the backend's base URL, or pass --model",
-            config.upstream
+            config.upstream.url
         ),
     };
     let models = listed.unwrap_or_default();
-    let first = || models.iter().find(|name| survey::is_for_chat(name)).cloned();
+    let first = || models.iter().find(|name| models::is_for_chat(name)).cloned();
     let set = || config.settings_for("").tools.model.as_deref().map(str::to_owned);
     let model = model.or_else(set).or_else(first).ok_or(no_model)?;
-    let backend = proxy.probes.profile(&model, &headers).await;
+    let backend = proxy.backend.probes.profile(&model, &headers).await;
 
-    let direct = Trial::run(&proxy.client, &headers, &model, "directly").await;
+    let direct = Trial::run(&proxy.backend.client, &headers, &model, "directly").await;
     let own = OwnProxy::start(config.clone(), &model)?;
     let proxied = Trial::run(&own.client, &own.headers, &model, "through the proxy").await;
     let mut wires = Vec::new();
     // Where the plainest call fails, the others would only fail slowly.
-    for wire in WIRES.into_iter().filter(|_| !proxied.calls.is_empty()) {
-        wires.push(WireTrial::run(&own, wire, &model).await);
+    for wire in if proxied.calls.is_empty() { &[] } else { CLIENT_WIRES } {
+        wires.push(WireTrial::run(&own, *wire, &model).await);
     }
     let mut evidence = Evidence {
         backend: &backend,
@@ -133,7 +127,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         details: Default::default(),
     };
     if direct.is_plain_answer() {
-        evidence.counts_tools = direct.counts_tools(&proxy.client, &headers, &model).await;
+        evidence.counts_tools = direct.counts_tools(&proxy.backend.client, &headers, &model).await;
     }
     if proxied.calls.is_empty()
         && evidence.mode != Mode::Prompt
@@ -157,19 +151,19 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         None => None,
     };
     let agent_tokens = launch::agent_prompt_tokens()?;
-    let window = survey::window(&config, &model, &proxy.probes.profile(&model, &headers).await);
-    let window = window.map(|survey::Window { tokens, fix }| WindowCheck {
+    let window = models::window(&config, &model, &proxy.backend.probes.profile(&model, &headers).await);
+    let window = window.map(|models::Window { tokens, fix }| WindowCheck {
         tokens,
         agent_tokens,
         fix: (tokens < agent_tokens).then_some(fix),
     });
     let backend = backend.server.name;
     let ok = !proxied.calls.is_empty()
-        && failed_wires < WIRES.len()
+        && failed_wires < CLIENT_WIRES.len()
         && web.as_ref().is_none_or(|web| web.error.is_none());
     Ok(Findings {
         ok,
-        upstream: config.upstream.to_string(),
+        upstream: config.upstream.url.to_string(),
         backend,
         models,
         model,
@@ -183,19 +177,6 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         wires,
         window,
     })
-}
-
-impl OwnProxy {
-    fn start(mut config: Config, model: &str) -> Result<Self, String> {
-        config.models.force_model(model);
-        let key = crate::secret::Secret::new(&[proxy::fresh_id(), proxy::fresh_id()].concat())?;
-        let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, key.header("Bearer "))]);
-        // It spends the user's key, so for its short life it has a key of its own.
-        let mut access = Access::default();
-        access.api_keys.push(key);
-        let proxy = Proxy::new(Config { access, web: None, ..config })?;
-        Ok(Self { client: client_of(in_background(proxy.clone())?)?, proxy, headers })
-    }
 }
 
 async fn check_web(web: &Web) -> WebCheck {
@@ -214,7 +195,7 @@ fn describe(findings: &Findings) {
     let Findings { upstream, backend, models, model, summary, remedy, .. } = findings;
     let mut lines = vec![
         format!("Backend:  {backend} at {upstream}"),
-        format!("Models:   {}", survey::listed(models)),
+        format!("Models:   {}", models::listed(models)),
         format!("Model:    {model}"),
         String::new(),
         format!("Directly:           {}", findings.direct),

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 use serde::Serialize;
 
-use crate::backend::{ErrorClass, Fallback, classify};
+use crate::backend::{BackendError, ErrorClass, Fallback, classify};
 use crate::cli::say;
 use crate::conversation::Finish;
 use crate::extract::{Ending, Extraction, Extractor, Tool};
 use crate::json::{Json, Object, array, object};
 use crate::proxy::Client;
-use crate::wire::{BackendWire, Chat, Decoded, error_text};
+use crate::wire::{BackendWire, Chat, Decoded};
 
 pub const NAME: &str = "get_weather";
 pub const DESCRIPTION: &str = "The current weather in a city.";
@@ -65,7 +65,7 @@ impl Trial {
             Some(Decoded::Token(token)) if status == 200 => Some(token.event()),
             _ => None,
         };
-        trial.error = event.is_none().then(|| error_text(raw.as_bytes()));
+        trial.error = event.is_none().then(|| BackendError::parse(status, raw.clone().into()).message);
         trial.input_tokens = event.as_ref().and_then(|event| event.usage?.input);
         if let Some(delta) = event.as_ref().and_then(|event| event.deltas.first()) {
             let headers =

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::trial::Trial;
 use crate::backend::Profile;
-use crate::cli::survey::{self, QUICK};
+use crate::cli::models::{self, QUICK};
 use crate::json::Json;
 use crate::proxy::Proxy;
 use crate::turn::Mode;
@@ -124,14 +124,18 @@ impl Evidence<'_> {
 
 pub async fn details(proxy: &Proxy, headers: &HeaderMap, model: &str, profile: &Profile) -> Details {
     let (mut context, mut repeat_penalty) = (profile.window, profile.repeat_penalty);
-    if profile.server.quirks.cuts_prompts {
-        context = proxy.probes.loaded_window(model.into(), headers).await;
+    if profile.server.quirks.truncates_prompts() {
+        context = proxy.backend.probes.loaded_window(model.into(), headers).await;
         // Where the proxy raises the window itself, the loaded one is no limit.
-        context = context.max(survey::window(&proxy.config, model, profile).map(|window| window.tokens));
+        context = context.max(models::window(&proxy.config, model, profile).map(|window| window.tokens));
     }
     if repeat_penalty.is_none() && profile.is_recognised() {
-        let (_, version) =
-            proxy.client.fetch("/api/version", headers.clone(), None, QUICK).await.unwrap_or_default();
+        let (_, version) = proxy
+            .backend
+            .client
+            .fetch("/api/version", headers.clone(), None, QUICK)
+            .await
+            .unwrap_or_default();
         repeat_penalty = (profile.server.default_penalty)(Json::new(&version).get("version").word());
     }
     Details {

@@ -6,11 +6,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use crate::backend::is_same_model;
-use crate::cli::serve::client_of;
-use crate::cli::{say, survey};
+use crate::cli::embedded::backend_at;
+use crate::cli::{models, say};
 use crate::config::Upstream;
-use crate::json::Json;
-use crate::proxy::Client;
+use crate::proxy::{Backend, ListError};
 
 const USUAL_PORTS: [(&str, u16); 4] =
     [("Ollama", 11434), ("llama-server", 8080), ("LM Studio", 1234), ("vLLM", 8000)];
@@ -31,37 +30,38 @@ pub async fn backend() -> Result<Upstream, String> {
 
 /// `None` unless it answers as a backend does. Two of these ports are any web server's too.
 async fn has_models(upstream: Upstream) -> Option<bool> {
-    let client = client_of(upstream).ok()?;
-    let (status, body) =
-        client.fetch("/v1/models", Default::default(), None, Duration::from_secs(3)).await.ok()?;
-    let [object, data, error] = Json::new(&body).pick(["object", "data", "error"]);
-    let is_closed = matches!(status.as_u16(), 401 | 503) && !error.is_null();
-    let has_model = data.items().any(|model| survey::is_for_chat(model.get("id").word()));
-    (is_closed || status == 200 && (object.is("list") || data.is_array())).then_some(has_model)
+    let backend = backend_at(upstream).ok()?;
+    match tokio::time::timeout(Duration::from_secs(3), backend.models(&Default::default())).await.ok()? {
+        Ok(listed) => Some(listed.iter().any(|model| models::is_for_chat(&model.name))),
+        Err(ListError::Refused { status, is_api_error: true }) if matches!(status.as_u16(), 401 | 503) => {
+            Some(false)
+        }
+        Err(_) => None,
+    }
 }
 
-pub async fn model(client: &Client, named: Option<&str>) -> Result<String, String> {
-    let listed = survey::models(client).await?;
+pub async fn model(backend: &Backend, named: Option<&str>) -> Result<String, String> {
+    let listed = models::names(backend).await?;
     let models = match (named, listed) {
         (Some(name), Some(models)) if !models.iter().any(|model| is_same_model(model, name)) => {
             let others = if models.is_empty() {
                 String::new()
             } else {
-                format!(", or choose from {}", survey::listed(&models))
+                format!(", or choose from {}", models::listed(&models))
             };
             return Err(format!("the backend has no model {name}; pull or load it{others}"));
         }
         (Some(name), _) => return Ok(name.into()),
         (None, None) => return Err("the backend has no list of models; name one with --model".into()),
-        (None, Some(models)) => Vec::from_iter(models.into_iter().filter(|model| survey::is_for_chat(model))),
+        (None, Some(models)) => Vec::from_iter(models.into_iter().filter(|model| models::is_for_chat(model))),
     };
     match &models[..] {
         [] => return Err("the backend has no model; pull or load one, as with `ollama pull qwen3`".into()),
         [only] => return Ok(only.clone()),
         _ => {}
     }
-    let mut loaded = survey::loaded_models(client).await;
-    loaded.retain(|model| survey::is_for_chat(model));
+    let mut loaded = backend.loaded_models().await;
+    loaded.retain(|model| models::is_for_chat(model));
     match &loaded[..] {
         [only] => Ok(only.clone()),
         _ if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => ask(&models),

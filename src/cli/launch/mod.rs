@@ -13,10 +13,10 @@ use std::sync::atomic::Ordering;
 use agents::{Agent, Target};
 use tokio::process::Command;
 
-use super::serve::in_background;
-use super::{logging, say, survey};
-use crate::config::{Config, Upstream};
-use crate::proxy::{self, Client, Proxy};
+use super::embedded::in_background;
+use super::{logging, models, say};
+use crate::config::{BackendConfig, Config, Upstream};
+use crate::proxy::{self, Backend, Proxy};
 
 #[derive(clap::Args)]
 #[command(
@@ -41,9 +41,8 @@ pub struct Options {
 pub fn defaults() -> Config {
     Config {
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
-        upstream: unset_upstream(),
         // A coding agent's prompt alone fills most of the usual limit.
-        max_context: 65536,
+        upstream: BackendConfig { max_context: 65536, ..BackendConfig::at(unset_upstream()) },
         ..Config::default()
     }
 }
@@ -78,18 +77,19 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
         None => format!("there is no program {} to run; check its name and PATH", name.display()),
     })?;
 
-    if config.upstream == unset_upstream() {
-        config.upstream = find::backend().await?;
+    if config.upstream.url == unset_upstream() {
+        config.upstream.url = find::backend().await?;
     }
     let named = config.settings_for("").tools.model;
-    let model = find::model(&Client::new(&config, &proxy::fresh_id())?, named.as_deref()).await;
-    let model = model.map_err(|error| format!("{}: {error}", config.upstream))?;
+    let backend = Backend::new(config.upstream.clone(), &config.limits, &proxy::fresh_id())?;
+    let model = find::model(&backend, named.as_deref()).await;
+    let model = model.map_err(|error| format!("{}: {error}", config.upstream.url))?;
     config.models.force_model(&model);
     (config.listen, config.access.drops_client_keys) = (defaults().listen, true);
     let proxy = Proxy::new(config)?;
-    let profile = proxy.probes.profile(&model, &survey::own_headers(&proxy.client)).await;
-    let given = options.window.map(|tokens| survey::Window { tokens, fix: "raise it, and --window".into() });
-    let window = given.or_else(|| survey::window(&proxy.config, &model, &profile));
+    let profile = proxy.backend.probes.profile(&model, &proxy.backend.own_headers()).await;
+    let given = options.window.map(|tokens| models::Window { tokens, fix: "raise it, and --window".into() });
+    let window = given.or_else(|| models::window(&proxy.config, &model, &profile));
 
     let no_file = |error| format!("cannot write to {}: {error}", std::env::temp_dir().display());
     let mut temporary = tempfile::Builder::new();
@@ -106,7 +106,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     agent.prepare(&mut command, &target, folder.path())?;
     command.args(&options.arguments).envs(without_web_proxy());
 
-    if let Some(survey::Window { tokens, fix }) =
+    if let Some(models::Window { tokens, fix }) =
         window.as_ref().filter(|window| window.tokens < agent.prompt_tokens)
     {
         let (name, needed) = (name.display(), agent.prompt_tokens);
@@ -127,7 +127,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     }
     let size =
         window.map_or("window unknown".into(), |window| format!("window of up to {} tokens", window.tokens));
-    say(format!("Backend: {} at {}", profile.server.name, proxy.config.upstream));
+    say(format!("Backend: {} at {}", profile.server.name, proxy.config.upstream.url));
     say(format!("Model:   {model} ({size})"));
     say(format!("Status:  {url}/_proxy/"));
     say(format!("Log:     {}", log_path.display()));

@@ -1,20 +1,17 @@
 //! The status page, and the JSON that it shows.
 
 mod explain;
-mod history;
 mod view;
 
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
-pub use history::{Finished, RecentTurns};
 use http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
 
-use super::access;
-use super::heavy::offload;
+use super::limits::blocking::run_if_large;
 use super::state::Proxy;
 use crate::conversation::Error;
 
@@ -33,16 +30,17 @@ pub fn file(name: &str) -> Option<Response> {
 
 /// `?after=N` leaves out the turns up to that number, which the page has already.
 pub async fn turns(proxy: &Arc<Proxy>, request: &Parts) -> Result<Response, Error> {
-    if !access::may_see_turns(proxy, request)? {
+    if !proxy.guard.may_see_turns(&request.headers)? {
         return Ok(respond("application/json", view::hidden().to_string()));
     }
     let after = request.uri.query().and_then(|query| query.strip_prefix("after=")?.parse().ok());
     let (recent, live) = (proxy.recent_turns.recent(), proxy.recent_turns.live());
     // Some backends break off a reply to answer another request.
-    let is_up = !live.is_empty() || proxy.readiness.lately(&proxy.client).await;
+    let is_up = !live.is_empty() || proxy.backend.readiness.lately().await;
     let size = recent.iter().filter(|turn| Some(turn.number) > after).map(|turn| turn.size()).sum();
     let proxy = proxy.clone();
-    let json = offload(size, move || view::status(&proxy, is_up, &live, &recent, after).to_string()).await?;
+    let json =
+        run_if_large(size, move || view::status(&proxy, is_up, &live, &recent, after).to_string()).await?;
     Ok(respond("application/json", json))
 }
 

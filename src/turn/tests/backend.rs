@@ -6,7 +6,7 @@ use super::client::TOOL;
 use super::script::{Delivery, End, Fault, Marked, Part, Quality, Round};
 use crate::conversation::{CallDelta, CallHeader, Delta, Error, Event, Finish, Ids};
 use crate::json::Json;
-use crate::wire::{Collector, ReplyInfo, WIRES, Wire};
+use crate::wire::{CLIENT_WIRES, ClientWire, Collector, ReplyInfo};
 
 #[derive(Default)]
 pub struct Answer {
@@ -19,11 +19,15 @@ pub struct Answer {
 
 /// The answer to the request with this number, on the wire with this name.
 pub fn answer(round: &Round, number: usize, wire: &str, is_streamed: bool) -> Answer {
-    let wire = WIRES.into_iter().find(|known| known.name() == wire).unwrap();
+    let wire = CLIENT_WIRES.iter().copied().find(|known| known.id().name() == wire).unwrap();
     let whole = Answer { status: 200, content_type: "application/json", ..Answer::default() };
     match *round {
         Round::Reply(_, end) if is_streamed || matches!(end, End::Stop | End::Length) => Answer {
-            content_type: if is_streamed { wire.framing().content_type() } else { whole.content_type },
+            content_type: if is_streamed {
+                wire.capabilities().framing.content_type()
+            } else {
+                whole.content_type
+            },
             body: reply(round, number, end, wire, is_streamed).into(),
             is_reset: end == End::Reset,
             ..whole
@@ -44,7 +48,13 @@ fn error(fault: Fault) -> Error {
     }
 }
 
-fn reply(round: &Round, number: usize, end: End, wire: &'static dyn Wire, is_streamed: bool) -> Vec<u8> {
+fn reply(
+    round: &Round,
+    number: usize,
+    end: End,
+    wire: &'static dyn ClientWire,
+    is_streamed: bool,
+) -> Vec<u8> {
     let info = ReplyInfo {
         request: String::from("{}").into(),
         model: "m".into(),
@@ -58,8 +68,9 @@ fn reply(round: &Round, number: usize, end: End, wire: &'static dyn Wire, is_str
     let mut encoder = if is_streamed { wire.encoder(info) } else { Box::new(Collector::new(wire, info)) };
     let (mut out, mut calls, mut always_finishes) = (Vec::new(), 0, false);
     let stop = |calls| if calls > 0 { Finish::Calls } else { Finish::Stop };
-    let can_finish_early = is_streamed && wire.name() == "chat";
-    let takes_any_arguments = wire.takes_any_arguments() || is_streamed && wire.streams_arguments();
+    let can_finish_early = is_streamed && wire.id().name() == "chat";
+    let takes_any_arguments =
+        wire.capabilities().takes_any_arguments || is_streamed && wire.capabilities().streams_arguments;
     for marked in &round.marked(number) {
         let deltas = match marked.part {
             Part::Prose | Part::Quoted | Part::TextCall(_) => text(marked),

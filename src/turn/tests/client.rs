@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::conversation::{Finish, Reply};
-use crate::wire::{Chat, Messages, Ollama, Read, Responses, StreamDecoder, Wire};
+use crate::wire::{Chat, ClientWire, Messages, Ollama, Read, Responses, StreamDecoder};
 
 pub const TOOL: &str = "save";
 
@@ -37,7 +37,7 @@ pub enum Ending {
 impl Client {
     pub const ALL: &[Self] = &[Self::Chat, Self::Ollama, Self::Messages, Self::Responses];
 
-    pub fn wire(self) -> &'static dyn Wire {
+    pub fn wire(self) -> &'static dyn ClientWire {
         match self {
             Self::Chat => &Chat,
             Self::Ollama => &Ollama,
@@ -76,7 +76,7 @@ impl Client {
             Read::Comment(_) => {}
             Read::Unreadable(_) | Read::Damaged => panic!("unreadable: {}", String::from_utf8_lossy(bytes)),
         };
-        let mut decoder = StreamDecoder::new(self.wire(), None, usize::MAX);
+        let mut decoder = StreamDecoder::for_client(self.wire(), usize::MAX);
         if is_streamed {
             decoder.feed(bytes, add).unwrap();
             assert_eq!(decoder.held_bytes(), 0, "the reply ends inside a frame");

@@ -7,7 +7,10 @@ use super::client::{Client, Received};
 use crate::backend::{Cached, Profile};
 use crate::config::Config;
 use crate::conversation::Error;
-use crate::turn::{Action, Api, Conclusion, Head, Input, Mode, Retries, Seed, Turn};
+use crate::turn::{
+    Action, Api, ClientRequest, Conclusion, Input, Mode, Note, PassedError, ResponseHead, Retries, Seed, Turn,
+};
+use crate::wire::WireId;
 
 /// More requests than any turn has a reason to send.
 const MAX_REQUESTS: usize = 20;
@@ -33,9 +36,9 @@ pub struct Setup {
 pub struct Played {
     pub requests: Vec<String>,
     pub received: Received,
-    /// The record's counts of calls that stayed text or were dropped, by reason.
+    /// The report's counts of calls that stayed text or were dropped, by reason.
     pub unmade: BTreeMap<&'static str, usize>,
-    /// What the record names as missing from the last request.
+    /// What the report names as missing from the last request.
     pub left_out: Vec<String>,
 }
 
@@ -52,53 +55,53 @@ pub fn play(
     let (mut answer, mut sizes) = (Answer::default(), cuts.iter().copied().cycle());
     let conclusion = loop {
         input = match turn.advance(input, &mut out) {
-            Action::Probe => Input::Profile(Profile::default()),
-            Action::Send { wire, body } => {
+            Action::Probe { .. } => Input::Profile(Profile::default()),
+            Action::Send { wire, body, .. } => {
                 assert!(requests.len() < MAX_REQUESTS, "the turn does not end");
-                answer = backend(requests.len(), wire.name());
+                answer = backend(requests.len(), wire.id().name());
                 requests.push(String::from_utf8(body.to_vec()).unwrap());
                 let content_type = answer.content_type.into();
-                Input::Head(Head { status: answer.status, content_type, ..Head::default() })
+                Input::Head(ResponseHead { status: answer.status, content_type, ..ResponseHead::default() })
             }
-            Action::ReadChunk | Action::Drain if !answer.body.is_empty() => {
+            Action::ReadChunk(_) if !answer.body.is_empty() => {
                 let size = sizes.next().unwrap_or(usize::MAX).min(answer.body.len());
                 Input::Chunk(answer.body.split_to(size))
             }
-            Action::ReadChunk | Action::Drain | Action::ReadBody if answer.is_reset => {
+            Action::ReadChunk(_) | Action::ReadBody if answer.is_reset => {
                 Input::Failed(Error::backend(502, "the connection was reset"))
             }
-            Action::ReadChunk | Action::Drain => Input::End,
+            Action::ReadChunk(_) => Input::End,
             Action::ReadBody => Input::Body(answer.body.to_vec()),
-            Action::Search(_) => panic!("no web tools are set up"),
+            Action::RunJobs(_) => panic!("no web tools are set up"),
             Action::Finish(conclusion) => break conclusion,
         };
     };
     let received = match conclusion {
         Conclusion::Output => setup.client.read(&out, setup.is_streamed),
-        Conclusion::Refusal { status, body, .. } => {
+        Conclusion::BackendError(PassedError { status, body, .. }) => {
             Received::refusal(status, &String::from_utf8_lossy(&body))
         }
         Conclusion::Error(error) => Received::refusal(error.status, &error.message),
         Conclusion::Unread => panic!("no answer is compressed"),
     };
-    let (record, mut unmade) = (turn.take_record(), BTreeMap::new());
-    for (reason, count) in record.rejections.0.into_iter().chain(record.dropped.0) {
-        *unmade.entry(reason).or_default() += count;
+    let (report, mut unmade) = (turn.take_report(), BTreeMap::new());
+    for (note, count) in
+        report.notes().iter().filter(|(note, _)| matches!(note, Note::Rejection(_) | Note::Dropped(_)))
+    {
+        *unmade.entry(note.label()).or_default() += count;
     }
-    Played { requests, received, unmade, left_out: record.left_out }
+    Played { requests, received, unmade, left_out: report.left_out().to_vec() }
 }
 
 fn new_turn(setup: Setup, request: &str) -> Turn {
-    let settings = |model: &str| {
-        let mut settings = Config::default().settings_for(model);
-        settings.api = match setup.upstream {
-            Upstream::Same => Api::Auto,
-            Upstream::Chat => Api::ChatOnly,
-            Upstream::Ollama => Api::Ollama,
-        };
-        settings.tools.mode = if setup.is_prompt_mode { Mode::Prompt } else { Mode::Auto };
-        settings.tools.retries = Retries::Count(setup.retries);
-        (settings, Cached::default())
+    let request = ClientRequest::parse(setup.client.wire(), request.into()).ok().unwrap();
+    let mut settings = Config::default().settings_for(request.model());
+    settings.api = match setup.upstream {
+        Upstream::Same => Api::Auto,
+        Upstream::Chat => Api::Fixed(WireId::Chat),
+        Upstream::Ollama => Api::Fixed(WireId::Ollama),
     };
-    Turn::new(setup.client.wire(), request.into(), Seed { random: 7, time: 1000 }, settings).ok().unwrap()
+    settings.tools.mode = if setup.is_prompt_mode { Mode::Prompt } else { Mode::Auto };
+    settings.tools.retries = Retries::Count(setup.retries);
+    Turn::new(request, settings, Cached::default(), Seed { random: 7, time: 1000 })
 }

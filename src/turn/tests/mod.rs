@@ -12,11 +12,12 @@ mod script;
 use super::*;
 use crate::backend::{Cached, Observation, Profile};
 use crate::config::Config;
-use crate::wire::{Chat, Messages, Wire};
+use crate::wire::{Chat, ClientWire, Messages};
 
-fn turn(wire: &'static dyn Wire, request: &str) -> Turn {
-    let settings = |model: &str| (Config::default().settings_for(model), Cached::default());
-    Turn::new(wire, request.into(), Seed { random: 7, time: 1000 }, settings).ok().unwrap()
+fn turn(wire: &'static dyn ClientWire, request: &str) -> Turn {
+    let request = ClientRequest::parse(wire, request.into()).ok().unwrap();
+    let settings = Config::default().settings_for(request.model());
+    Turn::new(request, settings, Cached::default(), Seed { random: 7, time: 1000 })
 }
 
 /// Plays the inputs, and writes down each action and all output.
@@ -25,11 +26,13 @@ fn transcript(turn: &mut Turn, inputs: Vec<Input>) -> String {
     for input in inputs {
         let mut out = Vec::new();
         let action = match turn.advance(input, &mut out) {
-            Action::Probe => "probe".into(),
-            Action::Send { wire, body } => format!("send {} {}", wire.path(), String::from_utf8_lossy(&body)),
-            Action::ReadChunk | Action::Drain => "read a chunk".into(),
+            Action::Probe { .. } => "probe".into(),
+            Action::Send { wire, body, .. } => {
+                format!("send {} {}", wire.path(), String::from_utf8_lossy(&body))
+            }
+            Action::ReadChunk(_) => "read a chunk".into(),
             Action::ReadBody => "read the body".into(),
-            Action::Search(_) => "search".into(),
+            Action::RunJobs(_) => "search".into(),
             Action::Finish(_) => "finish".into(),
         };
         let output = String::from_utf8(out).unwrap();
@@ -42,7 +45,7 @@ fn transcript(turn: &mut Turn, inputs: Vec<Input>) -> String {
 }
 
 fn head(status: u16, content_type: &str) -> Input {
-    Input::Head(Head { status, content_type: content_type.into(), ..Head::default() })
+    Input::Head(ResponseHead { status, content_type: content_type.into(), ..ResponseHead::default() })
 }
 
 fn chunk(delta: &str, finish: &str) -> Input {
@@ -66,6 +69,9 @@ fn a_messages_turn_on_a_chat_backend() {
         chunk("{}", r#""stop""#),
         Input::End,
     ];
+    let lines = transcript(&mut turn, inputs);
+    let ids = |key: &str| lines.split(key).nth(1).and_then(|rest| rest.split('"').next()).unwrap();
+    let (message_id, call_id) = (ids(r#""message":{"id":""#), ids(r#""tool_use","id":""#));
     let expected = format!(
         r#"probe
 send /v1/messages {request}
@@ -73,18 +79,18 @@ read the body
 send /v1/chat/completions {{"model":"m","messages":[{{"role":"user","content":"Hi"}}],"tools":[{{"type":"function","function":{{"name":"t","parameters":{{}},"description":""}}}}],"stream":true,"stream_options":{{"include_usage":true}}}}
 read a chunk
 read a chunk
-< {{"type":"message_start","message":{{"id":"msg_YbOH6iRXjHU34Dvn1t","type":"message","role":"assistant","model":"m","content":[],"stop_reason":null,"stop_sequence":null,"usage":{{"input_tokens":0,"output_tokens":0}}}}}}
-< {{"type":"content_block_start","index":0,"content_block":{{"type":"tool_use","id":"67lUEc5VN","name":"t","input":{{}}}}}}
-< {{"type":"content_block_delta","index":0,"delta":{{"type":"input_json_delta","partial_json":"{{}}"}}}}
 read a chunk
+< {{"type":"message_start","message":{{"id":"{message_id}","type":"message","role":"assistant","model":"m","content":[],"stop_reason":null,"stop_sequence":null,"usage":{{"input_tokens":0,"output_tokens":0}}}}}}
+< {{"type":"content_block_start","index":0,"content_block":{{"type":"tool_use","id":"{call_id}","name":"t","input":{{}}}}}}
+< {{"type":"content_block_delta","index":0,"delta":{{"type":"input_json_delta","partial_json":"{{}}"}}}}
 < {{"type":"content_block_stop","index":0}}
 < {{"type":"message_delta","delta":{{"stop_reason":"tool_use","stop_sequence":null}},"usage":{{"output_tokens":0}}}}
 < {{"type":"message_stop"}}
 finish
 "#
     );
-    assert_eq!(transcript(&mut turn, inputs), expected);
-    assert_eq!(turn.take_lessons()[0], Observation::RouteMissing("/v1/messages"));
+    assert_eq!(lines, expected);
+    assert_eq!(turn.take_observations()[0], Observation::RouteMissing("/v1/messages"));
 }
 
 #[test]

@@ -108,7 +108,6 @@ proptest! {
     }
 
     #[test]
-    #[ignore = "each hazard breaks a law"]
     fn the_laws_hold_for_any_script(case in cases()) {
         check(case)?;
     }
@@ -118,31 +117,26 @@ proptest! {
     #![proptest_config(crate::seeded(150))]
 
     #[test]
-    #[ignore = "a round is judged at its first finish reason"]
     fn the_laws_hold_after_an_early_finish_reason(case in cases_with(&[Hazard::EarlyFinish])) {
         check(case)?;
     }
 
     #[test]
-    #[ignore = "the retry's prose is shown, and what was held is dropped uncounted"]
     fn the_laws_hold_after_a_parser_error_in_a_stream(case in cases_with(&[Hazard::ParserErrorInStream])) {
         check(case)?;
     }
 
     #[test]
-    #[ignore = "the cut call is delivered unspoilt, and the reply ends well"]
     fn the_laws_hold_for_a_call_after_a_cut_one(case in cases_with(&[Hazard::CallAfterCutCall])) {
         check(case)?;
     }
 
     #[test]
-    #[ignore = "the call is not spoilt before the error"]
     fn the_laws_hold_when_a_stream_breaks_in_a_long_call(case in cases_with(&[Hazard::BreakInLongCall])) {
         check(case)?;
     }
 
     #[test]
-    #[ignore = "a reply that drops the call may end well, or lose its text"]
     fn the_laws_hold_for_an_unreadable_native_call(case in cases_with(&[Hazard::UnreadableNativeCall])) {
         check(case)?;
     }

@@ -84,13 +84,11 @@ proptest! {
     }
 
     #[test]
-    #[ignore = "fallbacks, translation and prompt mode drop nested fields unnamed"]
     fn any_field_arrives_or_is_named(case in cases(Extra::FIELDS)) {
         prop_assert_eq!(lost(&case), []);
     }
 
     #[test]
-    #[ignore = "simple messages drop a system message's image unnamed on Responses"]
     fn any_image_arrives_or_is_named(case in cases(Extra::IMAGES)) {
         prop_assert_eq!(lost(&case), []);
     }

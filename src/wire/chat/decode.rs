@@ -7,7 +7,7 @@ use super::pieces::{Piece, Pieces};
 use crate::conversation::{Delta, Event, MAX_CHOICES};
 use crate::json::Json;
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::template::Token;
+use crate::wire::stream::template::Token;
 
 #[derive(Default)]
 pub struct ChatDecoder {

@@ -6,7 +6,7 @@ use super::common::{self, CALL_KEYS, DONE};
 use crate::conversation::{CallDelta, Delta, Error, Event, MAX_CHOICES, Search, Usage};
 use crate::json::{self, Json, Object, array, object};
 use crate::wire::protocol::{Encoder, ReplyInfo};
-use crate::wire::write;
+use crate::wire::stream::write;
 
 pub struct ChatEncoder {
     info: ReplyInfo,

@@ -4,20 +4,23 @@ pub(super) mod common;
 mod decode;
 mod encode;
 mod pieces;
-pub(super) mod read_request;
 mod reply;
-pub(super) mod write_request;
+pub(super) mod request_in;
+pub(super) mod request_out;
 
-use super::framing::Framing;
-use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use serde_json::Value;
+
+use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, ReplyInfo, WireId, Written};
+use super::sample::{self, Sample};
+use super::stream::framing::Framing;
 use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
 use crate::json::Object;
 
 pub struct Chat;
 
 impl BackendWire for Chat {
-    fn name(&self) -> &'static str {
-        "chat"
+    fn id(&self) -> WireId {
+        WireId::Chat
     }
 
     fn path(&self) -> &'static str {
@@ -29,7 +32,7 @@ impl BackendWire for Chat {
     }
 
     fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
-        Ok(write_request::write(request, dialect))
+        Ok(request_out::write(request, dialect))
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
@@ -37,17 +40,35 @@ impl BackendWire for Chat {
     }
 }
 
-impl Wire for Chat {
+impl ClientWire for Chat {
+    fn id(&self) -> WireId {
+        WireId::Chat
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            framing: Framing::Events,
+            path_prefix: None,
+            reasoning_switches: &["reasoning_effort", "reasoning"],
+            overflow_message: common::OVERFLOW,
+            streams_overflow: false,
+            takes_any_arguments: true,
+            streams_arguments: true,
+            needs_call_ids: true,
+            echoes_request: false,
+        }
+    }
+
+    fn backend_side(&self) -> Option<&'static dyn BackendWire> {
+        Some(&Self)
+    }
+
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
-        read_request::summary(body)
+        request_in::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
-        read_request::read(body)
-    }
-
-    fn reasoning_switches(&self) -> &'static [&'static str] {
-        &["reasoning_effort", "reasoning"]
+        request_in::read(body)
     }
 
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
@@ -62,11 +83,14 @@ impl Wire for Chat {
         common::error(error)
     }
 
-    fn overflow_words(&self) -> &'static str {
-        common::OVERFLOW
+    fn sample_request(&self, sample: &Sample) -> (String, Value) {
+        let mut request = sample.chat_request(|call| call.arguments.clone().into());
+        request["max_tokens"] = sample::MAX_TOKENS.into();
+        request["temperature"] = 0.into();
+        (self.path().into(), request)
     }
 
-    fn takes_any_arguments(&self) -> bool {
-        true
+    fn reply_decoder(&self) -> Box<dyn Decoder> {
+        self.decoder(None)
     }
 }

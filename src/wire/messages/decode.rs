@@ -6,7 +6,7 @@ use super::common::{read_finish, read_usage};
 use crate::conversation::{CallDelta, CallHeader, Delta, Event};
 use crate::json::Json;
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::template::Token;
+use crate::wire::stream::template::Token;
 
 /// How many calls back a piece is still matched to its call.
 const REMEMBERED_CALLS: usize = 256;

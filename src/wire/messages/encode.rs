@@ -10,7 +10,7 @@ use super::{common, search};
 use crate::conversation::{CallDelta, Delta, Error, Event, Finish, Search, Usage};
 use crate::json::{self, Json, Object, object};
 use crate::wire::protocol::{Encoder, ReplyInfo};
-use crate::wire::write::{self, Kept};
+use crate::wire::stream::write::{self, Kept};
 
 pub struct MessagesEncoder {
     info: ReplyInfo,

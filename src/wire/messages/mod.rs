@@ -4,19 +4,23 @@ mod common;
 mod decode;
 mod encode;
 mod reply;
-mod request;
+mod request_in;
+mod request_out;
 mod search;
 
-use super::framing::Framing;
-use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
-use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported, Usage};
+use serde_json::{Value, json};
+
+use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, ReplyInfo, WireId, Written};
+use super::sample::{self, Sample};
+use super::stream::framing::Framing;
+use crate::conversation::{CallHeader, Dialect, Error, Reply, Request, RequestSummary, Unsupported, Usage};
 use crate::json::{Json, Object};
 
 pub struct Messages;
 
 impl BackendWire for Messages {
-    fn name(&self) -> &'static str {
-        "messages"
+    fn id(&self) -> WireId {
+        WireId::Messages
     }
 
     fn path(&self) -> &'static str {
@@ -28,7 +32,7 @@ impl BackendWire for Messages {
     }
 
     fn write_request(&self, request: &Request, _: &Dialect) -> Result<Written, Unsupported> {
-        request::write(request)
+        request_out::write(request)
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
@@ -40,17 +44,35 @@ impl BackendWire for Messages {
     }
 }
 
-impl Wire for Messages {
+impl ClientWire for Messages {
+    fn id(&self) -> WireId {
+        WireId::Messages
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            framing: Framing::Events,
+            path_prefix: Some("/messages"),
+            reasoning_switches: &["thinking"],
+            overflow_message: common::OVERFLOW,
+            streams_overflow: false,
+            takes_any_arguments: false,
+            streams_arguments: true,
+            needs_call_ids: true,
+            echoes_request: false,
+        }
+    }
+
+    fn backend_side(&self) -> Option<&'static dyn BackendWire> {
+        Some(&Self)
+    }
+
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
-        request::summary(body)
+        request_in::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
-        request::read(body)
-    }
-
-    fn reasoning_switches(&self) -> &'static [&'static str] {
-        &["thinking"]
+        request_in::read(body)
     }
 
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
@@ -71,11 +93,22 @@ impl Wire for Messages {
         kind.is_null() && error.get("code").number().is_some()
     }
 
-    fn overflow_words(&self) -> &'static str {
-        common::OVERFLOW
+    fn sample_request(&self, sample: &Sample) -> (String, Value) {
+        let messages = sample.messages(|call, result| {
+            let CallHeader { id, name, .. } = &call.header;
+            let call =
+                json!({"type": "tool_use", "id": id, "name": name, "input": sample::parsed_arguments(call)});
+            let result = json!({"type": "tool_result", "tool_use_id": id, "content": result});
+            [json!({"role": "assistant", "content": [call]}), json!({"role": "user", "content": [result]})]
+        });
+        let request = json!({
+            "model": sample.model, "stream": true, "max_tokens": sample::MAX_TOKENS, "temperature": 0,
+            "messages": messages, "tools": [sample.function("input_schema")],
+        });
+        (self.path().into(), request)
     }
 
-    fn takes_any_arguments(&self) -> bool {
-        false
+    fn reply_decoder(&self) -> Box<dyn Decoder> {
+        self.decoder(None)
     }
 }

@@ -5,7 +5,7 @@ use crate::conversation::{CallDelta, Delta, Event, Finish};
 use crate::json::Json;
 use crate::wire::chat::common::{read_call, read_finish};
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::template::Token;
+use crate::wire::stream::template::Token;
 
 #[derive(Default)]
 pub struct OllamaDecoder {

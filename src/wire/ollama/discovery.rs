@@ -1,8 +1,7 @@
 //! Ollama's routes for finding a model, answered in the place of a backend that lacks them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::common::timestamp;
+use crate::hash::stable_hash;
 use crate::json::{Json, Object, Raw, array, object};
 
 /// Clients refuse an old Ollama. This is the release whose routes the proxy is tested against.
@@ -14,9 +13,8 @@ const ARCHITECTURE: &str = "general";
 pub fn tags<'a>(models: impl Iterator<Item = (&'a str, u64)>) -> String {
     let entry = |(name, created): (&str, u64)| {
         // Ollama's own command line slices the digest, so it must have the usual length.
-        let mut hasher = DefaultHasher::new();
-        name.hash(&mut hasher);
-        let digest = format!("{:016x}", hasher.finish()).repeat(4);
+
+        let digest = format!("{:016x}", stable_hash(&[name.as_bytes()])).repeat(4);
         object! {
             "name": name, "model": name, "modified_at": &*timestamp(created), "size": 0_u64, "digest": &*digest,
             "details": details(),

@@ -5,7 +5,7 @@ use crate::conversation::{Call, Delta, Error, Event, Finish, Reply, Usage};
 use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::chat::common::read_finish;
 use crate::wire::protocol::{Encoder, ReplyInfo};
-use crate::wire::write;
+use crate::wire::stream::write;
 
 pub struct OllamaEncoder {
     /// The fields that every line of our own starts with.

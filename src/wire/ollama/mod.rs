@@ -4,19 +4,22 @@ pub(super) mod common;
 mod decode;
 pub mod discovery;
 mod encode;
-mod request;
-pub mod window;
+mod request_in;
+mod request_out;
 
-use super::framing::Framing;
-use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
+use serde_json::{Value, json};
+
+use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, ReplyInfo, WireId, Written};
+use super::sample::{self, Sample};
+use super::stream::framing::Framing;
 use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
 use crate::json::Object;
 
 pub struct Ollama;
 
 impl BackendWire for Ollama {
-    fn name(&self) -> &'static str {
-        "ollama"
+    fn id(&self) -> WireId {
+        WireId::Ollama
     }
 
     fn path(&self) -> &'static str {
@@ -28,7 +31,7 @@ impl BackendWire for Ollama {
     }
 
     fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
-        request::write(request, dialect)
+        request_out::write(request, dialect)
     }
 
     fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {
@@ -36,17 +39,35 @@ impl BackendWire for Ollama {
     }
 }
 
-impl Wire for Ollama {
+impl ClientWire for Ollama {
+    fn id(&self) -> WireId {
+        WireId::Ollama
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            framing: Framing::Lines,
+            path_prefix: Some("/api/"),
+            reasoning_switches: &["think"],
+            overflow_message: common::OVERFLOW,
+            streams_overflow: false,
+            takes_any_arguments: false,
+            streams_arguments: false,
+            needs_call_ids: false,
+            echoes_request: false,
+        }
+    }
+
+    fn backend_side(&self) -> Option<&'static dyn BackendWire> {
+        Some(&Self)
+    }
+
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
-        request::summary(body)
+        request_in::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
-        request::read(body)
-    }
-
-    fn reasoning_switches(&self) -> &'static [&'static str] {
-        &["think"]
+        request_in::read(body)
     }
 
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
@@ -61,19 +82,13 @@ impl Wire for Ollama {
         common::error(error)
     }
 
-    fn overflow_words(&self) -> &'static str {
-        common::OVERFLOW
+    fn sample_request(&self, sample: &Sample) -> (String, Value) {
+        let mut request = sample.chat_request(sample::parsed_arguments);
+        request["options"] = json!({"num_predict": sample::MAX_TOKENS, "temperature": 0});
+        (self.path().into(), request)
     }
 
-    fn takes_any_arguments(&self) -> bool {
-        false
-    }
-
-    fn needs_call_ids(&self) -> bool {
-        false
-    }
-
-    fn streams_arguments(&self) -> bool {
-        false
+    fn reply_decoder(&self) -> Box<dyn Decoder> {
+        self.decoder(None)
     }
 }

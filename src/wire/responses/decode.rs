@@ -5,7 +5,7 @@ use super::items;
 use crate::conversation::{CallDelta, CallHeader, Delta, Event, Finish, ToolKind};
 use crate::json::Json;
 use crate::wire::protocol::{Decoded, Decoder};
-use crate::wire::template::Token;
+use crate::wire::stream::template::Token;
 
 /// How many calls back a piece is still matched to its call.
 const REMEMBERED_CALLS: usize = 256;

@@ -13,7 +13,7 @@ use crate::conversation::{CallDelta, CallHeader, Delta, Error, Event, Finish, Se
 use crate::json::{Json, Object, object};
 use crate::wire::chat;
 use crate::wire::protocol::{Encoder, ReplyInfo};
-use crate::wire::write::Kept;
+use crate::wire::stream::write::Kept;
 
 pub struct ResponsesEncoder {
     info: ReplyInfo,
@@ -61,7 +61,7 @@ impl Encoder for ResponsesEncoder {
         self.add_text(&delta.text, (step == "output_text.delta").then_some(event), out);
         delta.calls.iter().for_each(|call| self.add_call(call, event, step, out));
         if step == "output_item.done" && self.is_open_call(event.data().get("item")) {
-            self.close_call(Some(event), "completed", out);
+            self.close_call(Some(event), out);
         }
         self.finish = delta.finish.or(self.finish);
         self.usage = event.usage.map(|usage| usage.or(self.usage.unwrap_or_default())).or(self.usage);
@@ -356,7 +356,7 @@ impl ResponsesEncoder {
     }
 
     /// `done` is the backend's event for the call's end.
-    fn close_call(&mut self, done: Option<&Event>, status: &str, out: &mut Vec<u8>) {
+    fn close_call(&mut self, done: Option<&Event>, out: &mut Vec<u8>) {
         let Some(Open::Call(call)) = self.open.take_if(|open| matches!(open, Open::Call(_))) else { return };
         let OpenCall { index, id, header, arguments, arguments_done } = *call;
         let words = items::call_words(header.kind);
@@ -366,6 +366,9 @@ impl ResponsesEncoder {
             let data = if data.is_intact() { data } else { data.with_text("name", &header.name) };
             self.output.sequence.send_as(&format!("{events}.done"), data, arguments_done.frame(), out);
         }
+        let is_whole =
+            header.kind == ToolKind::Custom || arguments.is_empty() || crate::json::is_valid(&arguments);
+        let status = if is_whole { "completed" } else { "incomplete" };
         let item = match done {
             Some(event) => items::call(event.data().get("item"), &id, &header, &arguments),
             None => items::call(Json::new(&header.source), &id, &header, &arguments).with("status", status),
@@ -381,7 +384,7 @@ impl ResponsesEncoder {
 
     fn close(&mut self, out: &mut Vec<u8>) {
         self.close_text(out);
-        self.close_call(None, "completed", out);
+        self.close_call(None, out);
         let waiting = take(&mut self.waiting);
         match self.open.take() {
             Some(Open::Message(message)) => {
@@ -409,15 +412,13 @@ impl ResponsesEncoder {
         if self.waiting.item_added.is_some() && self.finish != Some(Finish::Calls) {
             self.open_text(out);
         }
-        let is_cut = matches!(&self.open, Some(Open::Call(call)) if !crate::json::is_valid(&call.arguments));
+
         let has_stopped = matches!(self.finish, Some(Finish::Stop | Finish::Calls));
         // Codex runs an item once it is done, whatever its status, and free text cannot be spoilt.
         self.open.take_if(|open| {
             !has_stopped && matches!(open, Open::Call(call) if call.header.kind == ToolKind::Custom)
         });
-        if is_cut && !has_stopped {
-            self.close_call(None, "incomplete", out);
-        }
+
         self.close(out);
         self.relay.abandon(&mut self.output, out);
         let source = event.data().get("response");

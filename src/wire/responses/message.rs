@@ -4,7 +4,7 @@ use super::items;
 use super::sequence::Sequence;
 use crate::conversation::{Event, Search};
 use crate::json::{self, Json, Object, array, object};
-use crate::wire::write::{self, Kept};
+use crate::wire::stream::write::{self, Kept};
 
 /// The backend's events around a message's text. Each waits until the client's text has caught up.
 #[derive(Default)]

@@ -8,20 +8,24 @@ mod message;
 mod output;
 mod relay;
 mod reply;
-mod request;
+mod request_in;
+mod request_out;
 mod sequence;
 
+use serde_json::{Value, json};
+
 use super::chat;
-use super::framing::Framing;
-use super::protocol::{BackendWire, Decoder, Encoder, ReplyInfo, Wire, Written};
-use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
+use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, ReplyInfo, WireId, Written};
+use super::sample::{self, Sample};
+use super::stream::framing::Framing;
+use crate::conversation::{CallHeader, Dialect, Error, Reply, Request, RequestSummary, Unsupported};
 use crate::json::Object;
 
 pub struct Responses;
 
 impl BackendWire for Responses {
-    fn name(&self) -> &'static str {
-        "responses"
+    fn id(&self) -> WireId {
+        WireId::Responses
     }
 
     fn path(&self) -> &'static str {
@@ -33,7 +37,7 @@ impl BackendWire for Responses {
     }
 
     fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
-        request::write(request, dialect)
+        request_out::write(request, dialect)
     }
 
     fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {
@@ -41,17 +45,36 @@ impl BackendWire for Responses {
     }
 }
 
-impl Wire for Responses {
+impl ClientWire for Responses {
+    fn id(&self) -> WireId {
+        WireId::Responses
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            framing: Framing::Events,
+            path_prefix: None,
+            reasoning_switches: &["reasoning"],
+            overflow_message: chat::common::OVERFLOW,
+            // Codex compacts only on a `response.failed` event.
+            streams_overflow: true,
+            takes_any_arguments: true,
+            streams_arguments: true,
+            needs_call_ids: true,
+            echoes_request: true,
+        }
+    }
+
+    fn backend_side(&self) -> Option<&'static dyn BackendWire> {
+        Some(&Self)
+    }
+
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {
-        request::summary(body)
+        request_in::summary(body)
     }
 
     fn read_request<'a>(&self, body: &'a Object) -> Request<'a> {
-        request::read(body)
-    }
-
-    fn reasoning_switches(&self) -> &'static [&'static str] {
-        &["reasoning"]
+        request_in::read(body)
     }
 
     fn encoder(&self, info: ReplyInfo) -> Box<dyn Encoder> {
@@ -66,20 +89,24 @@ impl Wire for Responses {
         chat::common::error(error)
     }
 
-    fn echoes_request(&self) -> bool {
-        true
+    fn sample_request(&self, sample: &Sample) -> (String, Value) {
+        let input = sample.messages(|call, result| {
+            let CallHeader { id, name, .. } = &call.header;
+            [
+                json!({"type": "function_call", "call_id": id, "name": name, "arguments": call.arguments}),
+                json!({"type": "function_call_output", "call_id": id, "output": result}),
+            ]
+        });
+        let mut tool = sample.function("parameters");
+        tool["type"] = "function".into();
+        let request = json!({
+            "model": sample.model, "stream": true, "max_output_tokens": sample::MAX_TOKENS, "temperature": 0,
+            "input": input, "tools": [tool],
+        });
+        (self.path().into(), request)
     }
 
-    fn overflow_words(&self) -> &'static str {
-        chat::common::OVERFLOW
-    }
-
-    /// Codex compacts only on a `response.failed` event.
-    fn streams_overflow(&self) -> bool {
-        true
-    }
-
-    fn takes_any_arguments(&self) -> bool {
-        true
+    fn reply_decoder(&self) -> Box<dyn Decoder> {
+        self.decoder(None)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::conversation::Frame;
 use crate::json::Object;
-use crate::wire::write;
+use crate::wire::stream::write;
 
 #[derive(Default)]
 pub struct Sequence {

@@ -1,0 +1,189 @@
+//! `limits.memory_bytes`: one budget for what all requests and replies hold.
+//!
+//! The budget is split into pools to prevent deadlock: a reply never waits for memory that a request holds.
+//! A request takes its
+//! whole room at once, so those that are half read cannot lock each other out. A reply grows, so one reply at
+//! a time may overdraw its pool, and that one can always finish.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// What a connection may hold without asking. It is about the size of its own buffers.
+pub const FREE_BYTES: usize = 32 << 10;
+/// A request is kept as it came, and once more as it is sent.
+const REQUEST_COPIES: usize = 2;
+/// A reply's text is held, read into calls, and written again.
+const REPLY_COPIES: usize = 3;
+const MAX_SMALL: usize = 1 << 20;
+/// The bytes that one permit stands for.
+const UNIT: usize = 1024;
+
+pub struct Budget {
+    /// Small requests have room of their own, so that large ones cannot keep them waiting.
+    small: Pool,
+    /// For the starts of requests whose size is unknown.
+    starts: Pool,
+    large: Pool,
+    replies: Pool,
+    overdraft: Arc<Semaphore>,
+    waiting: AtomicUsize,
+}
+
+/// Its waiters are served first come, first served.
+struct Pool {
+    permits: Arc<Semaphore>,
+    size: u32,
+}
+
+/// Room in the budget, which is given back when this is dropped.
+#[derive(Default)]
+pub struct Reservation {
+    permit: Option<OwnedSemaphorePermit>,
+    overdraft: Option<OwnedSemaphorePermit>,
+}
+
+impl Pool {
+    fn new(bytes: usize) -> Self {
+        let size = (bytes / UNIT).clamp(1, 1 << 28);
+        Self { permits: Semaphore::new(size).into(), size: size as u32 }
+    }
+
+    /// What is too large for the pool takes all of it, and so runs alone.
+    fn cost(&self, bytes: usize) -> u32 {
+        u32::try_from(bytes.div_ceil(UNIT)).map_or(self.size, |cost| cost.min(self.size))
+    }
+
+    fn try_take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().try_acquire_many_owned(self.cost(bytes)).ok()
+    }
+
+    async fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().acquire_many_owned(self.cost(bytes)).await.ok()
+    }
+}
+
+impl Budget {
+    pub fn new(bytes: usize) -> Self {
+        let [small, starts, large, replies] =
+            [2, 1, 9, 4].map(|sixteenths| Pool::new(bytes / 16 * sixteenths));
+        Self {
+            small,
+            starts,
+            large,
+            replies,
+            overdraft: Semaphore::new(1).into(),
+            waiting: AtomicUsize::new(0),
+        }
+    }
+
+    /// The size of the largest request that counts as small.
+    pub fn small_bytes(&self) -> usize {
+        MAX_SMALL.min(self.small.size as usize * UNIT / REQUEST_COPIES / 4)
+    }
+
+    /// Ends every request's wait, with no room given.
+    pub fn close(&self) {
+        [&self.small, &self.starts, &self.large].iter().for_each(|pool| pool.permits.close());
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.large.permits.is_closed()
+    }
+
+    pub fn has_waiters(&self) -> bool {
+        self.waiting.load(Ordering::Relaxed) > 0
+    }
+
+    /// Room for a whole request. A small one may use the large ones' pool while none of them waits.
+    pub async fn request(&self, bytes: usize) -> Reservation {
+        let cost = bytes.saturating_mul(REQUEST_COPIES);
+        let pool = if bytes <= self.small_bytes() { &self.small } else { &self.large };
+        match pool.try_take(cost).or_else(|| self.large.try_take(cost)) {
+            Some(permit) => Reservation { permit: Some(permit), overdraft: None },
+            None => self.wait(pool, cost).await,
+        }
+    }
+
+    /// Room for the start of a request whose size is unknown. Its holder may go on to wait for the large
+    /// pool, so it must have no part of that.
+    pub async fn start_of_request(&self) -> Reservation {
+        self.wait(&self.starts, self.small_bytes() * REQUEST_COPIES).await
+    }
+
+    async fn wait(&self, pool: &Pool, cost: usize) -> Reservation {
+        struct Waiter<'a>(&'a AtomicUsize);
+        impl Drop for Waiter<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let _waiter = Waiter(&self.waiting);
+        Reservation { permit: pool.take(cost).await, overdraft: None }
+    }
+
+    /// Waits until a reply's `room` has room for it to hold `bytes`.
+    pub async fn grow_reply(&self, room: &mut Reservation, bytes: usize) {
+        let taken = room.permit.as_ref().map_or(0, |permit| permit.num_permits() * UNIT);
+        let missing = bytes.saturating_sub(FREE_BYTES).saturating_mul(REPLY_COPIES).saturating_sub(taken);
+        if missing == 0 || room.overdraft.is_some() {
+            return;
+        }
+        tokio::select! {
+            biased;
+            Some(more) = self.replies.take(missing) => match &mut room.permit {
+                Some(permit) => permit.merge(more),
+                None => room.permit = Some(more),
+            },
+            overdraft = self.overdraft.clone().acquire_owned() => room.overdraft = overdraft.ok(),
+        }
+    }
+}
+
+impl Reservation {
+    /// Gives back what a request of this size does not need.
+    pub fn shrink_to_request(&mut self, bytes: usize) {
+        if let Some(permit) = &mut self.permit {
+            drop(permit.split(permit.num_permits().saturating_sub((bytes * REQUEST_COPIES).div_ceil(UNIT))));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn large_requests_wait_in_order_and_small_ones_pass_them() {
+        let budget = Budget::new(64 * MIB);
+        let first = budget.request(15 * MIB).now_or_never().unwrap();
+        let (mut second, mut third) = (pin!(budget.request(500 * MIB)), pin!(budget.request(2 * MIB)));
+        assert!(second.as_mut().now_or_never().is_none() && third.as_mut().now_or_never().is_none());
+        assert!(budget.has_waiters() && budget.request(MIB / 2).now_or_never().is_some());
+
+        drop(first);
+        let second = second.now_or_never().unwrap();
+        assert!(third.as_mut().now_or_never().is_none());
+        drop(second);
+        assert!(third.now_or_never().is_some() && !budget.has_waiters());
+    }
+
+    #[test]
+    fn one_of_the_replies_that_fill_their_lane_can_always_go_on() {
+        let budget = Budget::new(24 * MIB);
+        let (mut one, mut other) = (Reservation::default(), Reservation::default());
+        let grows = |room: &mut Reservation, bytes| budget.grow_reply(room, bytes).now_or_never().is_some();
+        assert!(grows(&mut one, MIB) && grows(&mut other, MIB));
+        assert!(grows(&mut one, 50 * MIB) && !grows(&mut other, 2 * MIB));
+        drop(one);
+        assert!(grows(&mut other, 2 * MIB));
+    }
+}

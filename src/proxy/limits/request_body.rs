@@ -1,0 +1,82 @@
+//! Reads a request whole, within the limits and the budget.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Request;
+use http::header::EXPECT;
+use http::request::Parts;
+use tokio::time::timeout;
+
+use super::blocking::run_if_large;
+use super::body::{BodyCollector, BodyError, discard};
+use super::memory::{Budget, FREE_BYTES, Reservation};
+use crate::config::Limits;
+use crate::conversation::Error;
+use crate::json;
+use crate::proxy::error;
+
+/// While others wait for its room, a request must bring this many bytes in this time.
+const LEAST_PACE: (usize, Duration) = (16 << 10, Duration::from_secs(5));
+
+pub async fn read_request(
+    limits: &Limits,
+    budget: &Budget,
+    request: Request,
+) -> Result<(Parts, Vec<u8>, Reservation), Error> {
+    let (parts, incoming) = request.into_parts();
+    let mut body = BodyCollector::new(incoming, limits.request_bytes, limits.body_timeout);
+    let room = match collect(budget, limits.request_bytes, &mut body).await {
+        Ok(room) => room,
+        Err(error) => {
+            if matches!(error, BodyError::TooLarge) && !parts.headers.contains_key(EXPECT) {
+                tokio::spawn(discard(body.source));
+            }
+            return Err(error.of_client(limits.request_bytes, limits.body_timeout));
+        }
+    };
+    if budget.is_closed() {
+        return Err(error::stopping());
+    }
+    let bytes = body.bytes;
+    let bytes = run_if_large(bytes.len(), || (!json::has_too_many_values(&bytes)).then_some(bytes)).await?;
+    let too_many =
+        || Error::client(413, format!("the request holds more than {} JSON values", json::MAX_VALUES));
+    Ok((parts, bytes.ok_or_else(too_many)?, room))
+}
+
+async fn collect(
+    budget: &Budget,
+    limit: usize,
+    body: &mut BodyCollector<Body>,
+) -> Result<Reservation, BodyError> {
+    // A client that only declares a size gets no room for it.
+    body.read_until(FREE_BYTES).await?;
+    let mut start = None;
+    if body.size().is_none() {
+        start = Some(budget.start_of_request().await);
+        keep_pace(budget, body, budget.small_bytes()).await?;
+    }
+    let mut room = match start {
+        Some(start) if body.is_complete() => start,
+        _ => budget.request(body.size().unwrap_or(limit)).await,
+    };
+    body.reserve();
+    keep_pace(budget, body, usize::MAX).await?;
+    room.shrink_to_request(body.bytes.len());
+    Ok(room)
+}
+
+/// Reads on to `goal` bytes. A client that dawdles may keep its room only as long as no one else needs it.
+async fn keep_pace(budget: &Budget, body: &mut BodyCollector<Body>, goal: usize) -> Result<(), BodyError> {
+    let (least, period) = LEAST_PACE;
+    loop {
+        let before = body.bytes.len();
+        if let Ok(outcome) = timeout(period, body.read_until(goal)).await {
+            return outcome;
+        }
+        if body.bytes.len() - before < least && budget.has_waiters() {
+            return Err(BodyError::Crowded);
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The proxy's own routes, under `/_proxy/`.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::response::{IntoResponse, Redirect, Response};
+use http::header::CONTENT_TYPE;
+
+use crate::conversation::{Error, ErrorKind};
+use crate::proxy::access::Admission;
+use crate::proxy::state::Proxy;
+use crate::proxy::{error, status};
+
+pub const HEALTHY: &str = r#"{"status":"ok"}"#;
+
+pub async fn serve(proxy: &Arc<Proxy>, request: Request, admission: Admission) -> Result<Response, Error> {
+    let json = |text| ([(CONTENT_TYPE, "application/json")], text).into_response();
+    let (parts, _) = request.into_parts();
+    let Some(name) = parts.uri.path().strip_prefix("/_proxy/") else {
+        return Ok(Redirect::temporary("_proxy/").into_response());
+    };
+    if let Some(file) = status::file(name) {
+        return Ok(file);
+    }
+    match name {
+        "health" => Ok(json(HEALTHY)),
+        "ready" if proxy.backend.readiness.now().await => Ok(json(r#"{"status":"ready"}"#)),
+        "ready" => Err(Error::backend(503, "the backend is unreachable or still starting")
+            .of_kind(ErrorKind::Unavailable)),
+        _ if admission != Admission::Full => Err(error::no_key()),
+        "metrics" => Ok(proxy.metrics.respond()),
+        "turns" => status::turns(proxy, &parts).await,
+        _ => Err(Error::client(
+            404,
+            "the proxy's own routes are /_proxy/ and, under it, turns, health, ready and metrics",
+        )),
+    }
+}

@@ -1,0 +1,101 @@
+//! A request's way in: the guards, the proxy's own routes, and then a turn or forwarding.
+
+mod admin;
+mod completions;
+mod emulated;
+mod error_reply;
+mod passthrough;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+pub use admin::HEALTHY;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use http::header::{CONTENT_LENGTH, ORIGIN};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use super::access::{Admission, cors};
+use super::error;
+use super::limits::InFlight;
+use super::state::{Proxy, fresh_id};
+use crate::conversation::Error;
+use crate::wire;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// One handler sees every path, so that no spelling of one can get round the guards.
+pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
+    let (id, wire) = (request_id(request.headers()), wire::for_errors(request.uri().path()));
+    // Pages that may call the proxy still may not see what others have asked of it.
+    let origin = request.headers().get(ORIGIN).filter(|_| request.uri().path() != "/_proxy/turns").cloned();
+    let mut response = route(&proxy, request, &id).await.unwrap_or_else(|error| {
+        tracing::warn!(
+            id,
+            status = error.status,
+            side = error.side.name(),
+            error = error.for_log(proxy.config.log.content),
+            "request failed"
+        );
+        error_reply::respond(&error, wire, &proxy.metrics)
+    });
+    cors::share_with(origin, &proxy.config.access, response.headers_mut());
+    if let Ok(id) = HeaderValue::try_from(id) {
+        response.headers_mut().entry(REQUEST_ID).or_insert(id);
+    }
+    response
+}
+
+async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Response, Error> {
+    proxy.backend.client.refuse_loop(request.headers())?;
+    let admission = proxy.guard.admit(&mut request)?;
+    if request.uri().path().starts_with("/_proxy/") || request.uri().path() == "/_proxy" {
+        return Box::pin(admin::serve(proxy, request, admission)).await;
+    }
+    if request.method() == Method::POST && request.uri().path() != "/api/show" {
+        proxy.was_asked.store(true, Ordering::Relaxed);
+    }
+    let permit = proxy
+        .in_flight
+        .clone()
+        .try_acquire_owned()
+        .map_err(|_| error::busy(proxy.config.limits.in_flight))?;
+    let in_flight = InFlight { id: id.to_owned(), _permit: permit };
+    match (admission, wire::for_path(request.uri().path())) {
+        (Admission::ListedPreflight, _) => Ok(cors::grant_preflight(request.headers())),
+        (Admission::KeylessPreflight, _) => Box::pin(relay_preflight(proxy, request, in_flight)).await,
+        (Admission::Keyless, _) => Err(error::no_key()),
+        (Admission::Full, Some(wire)) if request.method() == Method::POST => {
+            completions::serve(proxy, wire, request, in_flight).await
+        }
+        (Admission::Full, _) => {
+            if let Some(route) = emulated::Route::of(proxy, &request) {
+                return Box::pin(emulated::serve(proxy, route, request, in_flight)).await;
+            }
+            let (mut parts, body) = request.into_parts();
+            proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
+            Box::pin(passthrough::forward(proxy, parts.uri.path(), &parts, body, in_flight)).await
+        }
+    }
+}
+
+/// Asks the backend, and passes on only its verdict, since this caller has shown no key.
+async fn relay_preflight(proxy: &Proxy, request: Request, in_flight: InFlight) -> Result<Response, Error> {
+    let (mut parts, _) = request.into_parts();
+    parts.headers.remove(CONTENT_LENGTH);
+    let response = passthrough::forward(proxy, parts.uri.path(), &parts, Body::empty(), in_flight).await?;
+    Ok(cors::verdict_of(&response))
+}
+
+/// The client's own id, if it is plain enough for a log line.
+fn request_id(headers: &HeaderMap) -> String {
+    let is_plain = |id: &&str| {
+        (1..=64).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+    };
+    headers
+        .get(REQUEST_ID)
+        .and_then(|id| id.to_str().ok())
+        .filter(is_plain)
+        .map_or_else(fresh_id, str::to_owned)
+}

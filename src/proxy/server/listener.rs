@@ -1,0 +1,84 @@
+//! Accepts connections, and lets open ones finish at the end.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use futures_util::FutureExt;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::shutdown::shutdown_signal;
+use super::write_timeout::Socket;
+use crate::config::Limits;
+use crate::proxy::limits::body::PIECE;
+
+pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows the same option would let two servers share a port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    listen().map_err(|error: io::Error| match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            format!("cannot listen on {address}: the port is in use; choose another with --listen")
+        }
+        _ => format!("cannot listen on {address}: {error}"),
+    })
+}
+
+/// Serves until `stop`, and then for as long as requests are open, within the limit. Past that it calls
+/// `end_replies`, and gives their endings a moment to go out.
+pub async fn serve<F: Future<Output = Response> + Send + 'static>(
+    listener: TcpListener,
+    handler: impl Fn(Request) -> F + Clone + Send + 'static,
+    limits: Limits,
+    stop: impl Future<Output = ()>,
+    end_replies: impl FnOnce(),
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout).max_buf_size(PIECE);
+    let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut stop => break,
+        };
+        match accepted {
+            Ok((socket, _)) => {
+                let socket = Socket::new(socket, limits.write_timeout);
+                let handler = handler.clone();
+                // Boxed, so that a connection does not keep the room for a request while it streams or idles.
+                let answer = move |request: Request<_>| {
+                    handler(request.map(Body::new)).map(Ok::<_, Infallible>).boxed()
+                };
+                let connection = http.serve_connection(TokioIo::new(socket), service_fn(answer));
+                tokio::spawn(connections.watch(connection));
+            }
+            Err(error) => {
+                tracing::warn!(%error, "a connection could not be accepted");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    tracing::info!("stopping once open requests have finished");
+    let mut closed = pin!(connections.shutdown());
+    tokio::select! {
+        () = &mut closed => return,
+        () = shutdown_signal() => tracing::warn!("stopping now, on a second signal"),
+        () = tokio::time::sleep(limits.shutdown_timeout) => tracing::warn!("stopping now, at limits.shutdown_timeout"),
+    }
+    end_replies();
+    _ = tokio::time::timeout(Duration::from_secs(1), closed).await;
+}

@@ -1,0 +1,20 @@
+//! The signals that stop the proxy.
+
+/// Resolves at Ctrl-C or SIGTERM. On Unix, listening starts at the call and not at the first poll.
+pub fn shutdown_signal() -> impl Future<Output = ()> {
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        signal(SignalKind::terminate())
+            .and_then(|terminate| Ok((terminate, signal(SignalKind::interrupt())?)))
+    };
+    async move {
+        #[cfg(unix)]
+        if let Ok((mut terminate, mut interrupt)) = signals {
+            return tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+        }
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

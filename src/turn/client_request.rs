@@ -1,0 +1,109 @@
+//! A client's request, read as far as is needed to route it and to plan its turn.
+
+use std::sync::Arc;
+
+use super::client_forms::ClientForms;
+use crate::conversation::{Part, Request, RequestSummary, SearchRequest, Tool, ToolChoice};
+use crate::extract;
+use crate::json::{Json, Object};
+use crate::wire::ClientWire;
+
+pub struct ClientRequest {
+    pub(super) wire: &'static dyn ClientWire,
+    pub(super) body: Arc<String>,
+    pub(super) options: RequestOptions,
+    pub(super) tools: Vec<extract::Tool>,
+    pub(super) forms: ClientForms,
+}
+
+/// What a request asks for, beside its conversation and its tools.
+pub struct RequestOptions {
+    pub model: String,
+    pub is_streamed: bool,
+    pub tool_choice: ToolChoice,
+    /// The choice allows a tool that the client runs itself.
+    pub allows_own_tool: bool,
+    pub wants_one_call: bool,
+    pub extra_choices: u64,
+    pub max_tokens: Option<u64>,
+    pub context_tokens: Option<u64>,
+    pub sets_context: bool,
+    pub is_legacy: bool,
+    pub wants_usage: bool,
+    pub wants_reasoning: Option<bool>,
+    pub wants_json: bool,
+    pub search: Option<SearchRequest>,
+    pub stored_history: Option<&'static str>,
+    pub has_billing_line: bool,
+    /// It has tools, or past calls, other than plain functions.
+    pub has_special_tools: bool,
+    /// It has tools or past calls, so that it matters whether the backend takes them.
+    pub involves_tools: bool,
+}
+
+impl ClientRequest {
+    /// Gives the body back if it is no JSON object.
+    pub fn parse(wire: &'static dyn ClientWire, body: Vec<u8>) -> Result<Self, Vec<u8>> {
+        let body = Arc::new(String::from_utf8(body).map_err(|error| error.into_bytes())?);
+        let request = Object::parse(Json::new(&body)).map(|fields| {
+            let summary = wire.summary(&fields);
+            let involves_tools = !summary.tools.is_empty() || has_past_calls(&wire.read_request(&fields));
+            Self {
+                wire,
+                body: body.clone(),
+                tools: summary.tools.iter().map(|tool| for_extractor(tool, &body)).collect(),
+                forms: ClientForms::new(&summary.tools),
+                options: RequestOptions::new(summary, involves_tools),
+            }
+        });
+        request.ok_or_else(|| Arc::unwrap_or_clone(body).into_bytes())
+    }
+
+    /// The model that the client names.
+    pub fn model(&self) -> &str {
+        &self.options.model
+    }
+}
+
+impl RequestOptions {
+    fn new(summary: RequestSummary, involves_tools: bool) -> Self {
+        let choice = summary.tool_choice;
+        Self {
+            model: summary.model.into_owned(),
+            is_streamed: summary.is_streamed,
+            allows_own_tool: !choice.lists_too_many() && choice.allows_any(&summary.tools),
+            tool_choice: choice,
+            wants_one_call: summary.wants_one_call,
+            extra_choices: summary.extra_choices,
+            max_tokens: summary.max_tokens,
+            context_tokens: summary.context_tokens,
+            sets_context: summary.sets_context,
+            is_legacy: summary.is_legacy,
+            wants_usage: summary.wants_usage,
+            wants_reasoning: summary.wants_reasoning,
+            wants_json: summary.format.is_some(),
+            search: summary.search,
+            stored_history: summary.stored_history,
+            has_billing_line: summary.has_billing_line,
+            has_special_tools: summary.has_special_calls || summary.tools.iter().any(Tool::is_special),
+            involves_tools,
+        }
+    }
+}
+
+fn has_past_calls(request: &Request) -> bool {
+    let mut parts = request.messages.iter().flat_map(|message| &message.parts);
+    parts.any(|part| matches!(part, Part::Call(_) | Part::Result(_) | Part::Search(_)))
+}
+
+/// The tool as the extractor knows it. Its schema stays in `body`, if it stands there.
+pub fn for_extractor(tool: &Tool, body: &Arc<String>) -> extract::Tool {
+    let mut aliases = Vec::new();
+    if let Some(namespace) = &tool.namespace {
+        aliases.push(tool.name.to_string());
+        if namespace.len() <= 256 {
+            aliases.extend([".", "__", ""].map(|gap| [namespace, gap, &tool.name].concat()));
+        }
+    }
+    extract::Tool::within(body, &tool.function_name(), aliases, tool.fields.raw(), tool.schema_finder())
+}

@@ -1,0 +1,43 @@
+//! What happens after a round: deliver, retry, run the proxy's own tools, probe or fail.
+//!
+//! Deciding is a pure function. It sends nothing and writes to no report, so each rule is a row in `tests.rs`.
+
+mod after_error;
+mod after_reply;
+mod attempts;
+mod client_error;
+pub mod context_size;
+mod decision;
+mod ending;
+mod fallbacks;
+mod finish_reason;
+mod parser_error;
+mod retry;
+
+pub use attempts::Attempts;
+pub use decision::{ClientError, Decision, Delivery, Effects, Next, ToolRun};
+
+use super::response::{RoundOutcome, Sent};
+use super::round::Round;
+
+pub fn decide(round: Round, sent: Sent, attempts: Attempts, outcome: RoundOutcome) -> Decision {
+    let mut effects = Effects::new(attempts);
+    let next = match outcome {
+        RoundOutcome::Replied(choices) => {
+            effects.attempts.first_error = None;
+            let next = after_reply::decide(round, sent, &mut effects, choices);
+            if matches!(next, Next::Deliver(_)) {
+                effects.observations.push(effects.attempts.fallbacks.observation());
+            }
+            next
+        }
+        RoundOutcome::Refused(response) => after_error::decide(round, sent, &mut effects, response),
+        RoundOutcome::Broke(error, leftover) => {
+            ending::after_failure(round, sent, &mut effects, error, leftover)
+        }
+    };
+    Decision { next, effects }
+}
+
+#[cfg(test)]
+mod tests;

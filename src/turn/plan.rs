@@ -1,0 +1,190 @@
+//! How one request to the backend is to be made. A plan is replaced, never edited.
+
+use super::context::Context;
+use super::settings::{Api, Mode};
+use crate::backend::{self, Fallback, Fallbacks, Quirks};
+use crate::conversation::{ContextSize, Dialect, Message, Tool, ToolChoiceMode};
+use crate::wire::{self, BackendWire, COMMON_WIRE};
+
+#[derive(Clone)]
+pub struct RoundPlan {
+    pub wire: &'static dyn BackendWire,
+    pub tools: ToolsSent,
+    pub goal: Goal,
+    pub fallbacks: Fallbacks,
+    pub context_size: Option<ContextSize>,
+    pub server_tools: ServerToolPlan,
+    /// Failed attempts and what the model is told about them, until it makes a call.
+    pub corrections: Vec<Message<'static>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolsSent {
+    Natively,
+    InPrompt,
+}
+
+/// What the model is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// Whatever the client asked for.
+    Normal,
+    /// A better call than its last.
+    Correction,
+    /// A call and nothing else, under its schema unless the backend has refused that.
+    Call { under_schema: bool },
+}
+
+/// The part that the proxy's own tools have in a round.
+#[derive(Clone, Default)]
+pub struct ServerToolPlan {
+    /// Those that the model is shown.
+    pub offered: Vec<Tool<'static>>,
+    /// Every name that is the proxy's to answer, and whether a call to it can still be run.
+    pub names: Vec<(&'static str, bool)>,
+    /// The calls and results of earlier rounds.
+    pub messages: Vec<Message<'static>>,
+}
+
+impl ServerToolPlan {
+    pub fn serves(&self, name: &str) -> bool {
+        self.names.iter().any(|(own, _)| *own == name)
+    }
+
+    pub fn can_run(&self, name: &str) -> bool {
+        self.names.iter().any(|(own, can_run)| *own == name && *can_run)
+    }
+}
+
+impl RoundPlan {
+    pub fn first(context: &Context, server_tools: ServerToolPlan) -> Self {
+        let wire = first_wire(context);
+        let takes_fallbacks = !context.is_passthrough() && !wire.is_raw();
+        Self {
+            wire,
+            tools: ToolsSent::at_first(context, wire),
+            goal: Goal::Normal,
+            fallbacks: if takes_fallbacks { context.cached.fallbacks } else { Fallbacks::default() },
+            context_size: None,
+            server_tools,
+            corrections: Vec::new(),
+        }
+    }
+
+    /// Whether anything in this request depends on which server the backend is.
+    pub fn depends_on_server(&self, context: &Context) -> bool {
+        let options = &context.options;
+        if context.is_passthrough() {
+            false
+        } else if self.wire.is_raw() {
+            // Only the limit on the reply does.
+            options.max_tokens.is_none() && self.wire.has_small_default_limit()
+        } else {
+            options.involves_tools
+                || self.is_translated(context)
+                || options.stored_history.is_some()
+                || options.has_billing_line
+                || options.wants_reasoning == Some(true)
+                || context.cached.window.is_some()
+                || context.has_reasoning_content()
+        }
+    }
+
+    /// Whether a fallback rewrites the conversation or the tools.
+    pub fn is_simplified(&self) -> bool {
+        self.fallbacks.rewrites_messages() || self.fallbacks.has(Fallback::SimpleTools)
+    }
+
+    pub fn is_translated(&self, context: &Context) -> bool {
+        self.wire.id() != context.wire.id()
+    }
+
+    pub fn quirks(&self, context: &Context) -> &'static Quirks {
+        backend::quirks_on(&context.profile, self.wire.path())
+    }
+
+    pub fn dialect(&self, context: &Context) -> Dialect {
+        let dialect = self.quirks(context).dialect;
+        Dialect { thinking: context.profile.thinking.unwrap_or(dialect.thinking), ..dialect }
+    }
+
+    pub fn is_forced(&self) -> bool {
+        matches!(self.goal, Goal::Call { .. })
+    }
+
+    pub fn writes_prompt(&self) -> bool {
+        self.tools == ToolsSent::InPrompt || self.is_forced()
+    }
+
+    /// The same request in prompt mode, if it is not in that already and the settings allow the change.
+    pub fn in_prompt_mode(&self, context: &Context) -> Option<Self> {
+        let is_possible = context.settings.tools.mode == Mode::Auto && !self.writes_prompt();
+        is_possible.then(|| Self { tools: ToolsSent::InPrompt, ..self.clone() })
+    }
+
+    /// How the tools are sent, for the log.
+    pub fn mode_name(&self) -> &'static str {
+        match self.writes_prompt() {
+            true if self.wire.is_raw() => "raw",
+            true => "prompt",
+            false => "native",
+        }
+    }
+
+    /// Whether namespaced and custom tools go to the backend as functions.
+    pub fn sends_only_functions(&self, context: &Context) -> bool {
+        let must = self.is_translated(context)
+            || self.is_simplified()
+            || !context.is_passthrough() && self.quirks(context).takes_only_functions;
+        context.options.has_special_tools && must
+    }
+
+    /// What `tool_choice` still asks. A tool that the proxy ran meets it only if the client has none that could.
+    pub fn tool_choice_mode(&self, context: &Context) -> ToolChoiceMode {
+        let is_met = !self.server_tools.messages.is_empty() && !context.options.allows_own_tool;
+        match context.options.tool_choice.mode {
+            ToolChoiceMode::Required if is_met => ToolChoiceMode::Auto,
+            mode => mode,
+        }
+    }
+
+    /// Whether the turn must see to it that a call is made.
+    pub fn requires_call(&self, context: &Context) -> bool {
+        let can_comply =
+            |only: &Vec<String>| only.iter().any(|name| context.rules.tools.find(name).is_some());
+        self.tool_choice_mode(context) == ToolChoiceMode::Required
+            && (!context.is_passthrough() || self.wire.is_raw())
+            && context.options.extra_choices == 0
+            && context.has_tools()
+            && context.options.tool_choice.only.as_ref().is_none_or(can_comply)
+    }
+}
+
+impl ToolsSent {
+    pub fn at_first(context: &Context, wire: &dyn BackendWire) -> Self {
+        let lacks_tools = context.profile.lacks_tools
+            || context.cached.fallbacks.has(Fallback::Prompt)
+            || context.options.is_legacy && context.profile.server.quirks.takes_only_functions;
+        let in_prompt = match context.settings.tools.mode {
+            _ if wire.is_raw() => true,
+            Mode::Auto => context.options.involves_tools && lacks_tools,
+            Mode::Prompt => context.options.involves_tools,
+            Mode::Native => false,
+        };
+        if in_prompt { Self::InPrompt } else { Self::Natively }
+    }
+}
+
+fn first_wire(context: &Context) -> &'static dyn BackendWire {
+    let own = context.wire.backend_side();
+    let is_served = |wire: &&dyn BackendWire| {
+        context.cached.is_route_served != Some(false)
+            && context.profile.server.quirks.unsupported_route != Some(wire.path())
+    };
+    let chosen = match context.settings.api {
+        Api::Auto => own.filter(is_served),
+        Api::Same => own,
+        Api::Fixed(id) => wire::backend_wire(id),
+    };
+    chosen.unwrap_or(COMMON_WIRE)
+}
