@@ -6,6 +6,7 @@
 
 mod chat;
 mod collector;
+mod decoder;
 mod fields;
 mod lost_fields;
 mod messages;
@@ -18,6 +19,7 @@ mod stream;
 
 pub use chat::Chat;
 pub use collector::Collector;
+pub use decoder::{Read, StreamDecoder};
 pub use fields::read_tool;
 pub use lost_fields::lost_fields;
 pub use messages::Messages;
@@ -26,7 +28,6 @@ pub use protocol::{BackendWire, ClientWire, Decoded, Encoder, ReplyInfo, WireId}
 pub use raw::{Completions, Generate};
 pub use responses::Responses;
 pub use sample::Sample;
-pub use stream::decoder::{Read, StreamDecoder};
 
 use crate::json::Json;
 

@@ -1,6 +1,5 @@
-//! What all streams share: cutting bytes into frames, decoding frames into events, and writing frames.
+//! What all streams share: cutting bytes into frames, repairing them, and writing frames.
 
-pub mod decoder;
 pub mod framing;
 pub mod surrogates;
 pub mod template;

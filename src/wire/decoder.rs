@@ -1,11 +1,11 @@
 //! From a backend's bytes to events.
 
-use super::framing::{Framer, Framing, TooLarge};
-use super::surrogates::Surrogates;
-use super::template::FrameTemplate;
+use super::protocol::{BackendWire, ClientWire, Decoded, Decoder};
+use super::stream::framing::{Framer, Framing, TooLarge};
+use super::stream::surrogates::Surrogates;
+use super::stream::template::FrameTemplate;
 use crate::conversation::{Event, Frame};
 use crate::json::Json;
-use crate::wire::protocol::{BackendWire, ClientWire, Decoded, Decoder};
 
 /// What a frame turned out to be.
 #[expect(clippy::large_enum_variant, reason = "boxing would allocate for every event")]
