@@ -179,6 +179,13 @@ impl Delta<'_> {
     }
 }
 
+impl Finish {
+    /// Whether something other than the model or a token limit ended the reply.
+    pub fn is_forced_stop(self) -> bool {
+        matches!(self, Self::Filtered | Self::Aborted)
+    }
+}
+
 impl Call {
     pub fn into_delta(self, index: usize) -> CallDelta<'static> {
         CallDelta { index, header: Some(self.header), arguments: self.arguments.into() }

@@ -43,7 +43,7 @@ pub enum Action {
 pub enum Wait {
     /// The model is still writing, so only the idle timeout applies.
     ForReply,
-    /// The reply is complete. Once this time has passed, the driver gives [`Input::End`].
+    /// The reply is complete. Once this time has passed, the driver gives [`Input::WaitOver`].
     ForEnd(Duration),
     AsBefore,
 }
@@ -55,6 +55,8 @@ pub enum Input {
     Head(ResponseHead),
     Chunk(Bytes),
     End,
+    /// The time that [`Wait::ForEnd`] allowed has passed.
+    WaitOver,
     Body(Vec<u8>),
     /// In the order of their jobs.
     JobResults(Vec<JobResult>),

@@ -11,7 +11,7 @@ use super::context::Context;
 use super::decide::{self, Attempts, ClientError, Decision, Delivery, Effects, Next, ToolRun, context_size};
 use super::io::{Action, Activity, Conclusion, Input, ResponseHead, Seed, Wait};
 use super::plan::{Goal, RoundPlan, ToolsSent};
-use super::report::{Outcome, Report, RetryReason, RoundReport, Truncation};
+use super::report::{Outcome, Report, RetryReason, RoundReport, Truncation, Warning};
 use super::response::{
     ChoiceEnding, ErrorResponse, Leftover, ResponseWriter, RoundOutcome, RoundReader, RoundStream, Sink, Tail,
 };
@@ -108,6 +108,14 @@ impl Turn {
             (Phase::Sending, Input::Head(head)) => self.read_head(&head, out),
             (Phase::ReadingBody { status }, Input::Body(body)) => self.read_body(status, body, out),
             (Phase::Streaming(stream), Input::End) => self.end_stream(stream, None, out),
+            (Phase::Streaming(stream), Input::WaitOver) if stream.is_inside_frame() => {
+                self.phase = Phase::Streaming(stream);
+                Action::ReadChunk(Wait::ForReply)
+            }
+            (Phase::Streaming(stream), Input::WaitOver) => {
+                self.report.note(Warning::NoTerminator);
+                self.end_stream(stream, None, out)
+            }
             (Phase::Streaming(stream), Input::Failed(error)) => self.end_stream(stream, Some(error), out),
             (Phase::RunningTools, Input::JobResults(results)) => self.add_tool_results(results, out),
             (Phase::Draining(stream), Input::Chunk(bytes)) => self.drain(stream, Some(&bytes), out),

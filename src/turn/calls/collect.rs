@@ -99,7 +99,7 @@ fn add_held(
         calls.is_cut |= is_cut;
         if native.is_abridged {
             notes.add(Dropped::TooLarge);
-        } else if matches!(finish, Some(Finish::Filtered | Finish::Aborted)) {
+        } else if finish.is_some_and(Finish::is_forced_stop) {
             notes.add(Dropped::BrokenStream);
         } else if is_cut {
             notes.add(Dropped::CutOff);

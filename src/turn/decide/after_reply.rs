@@ -21,10 +21,17 @@ const TOO_LARGE: &str = "the backend's calls are larger than limits.held_bytes, 
 const ABORTED: &str = "the backend gave up on its reply";
 
 pub fn decide(round: Round, sent: Sent, effects: &mut Effects, choices: Vec<ChoiceReply>) -> Next {
-    let mut deliveries = Vec::new();
+    let mut deliveries = Vec::<Delivery>::new();
     for reply in choices {
         match decide_choice(round, sent, effects, reply) {
             Next::Deliver(delivery) => deliveries.extend(delivery),
+            Next::Fail(error, mut leftover) => {
+                for delivery in deliveries {
+                    leftover.notes.add_times(Dropped::BrokenStream, delivery.calls.len());
+                    leftover.texts.push((delivery.index, delivery.text));
+                }
+                return Next::Fail(error, leftover);
+            }
             next => return next,
         }
     }

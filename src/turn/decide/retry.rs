@@ -27,7 +27,7 @@ pub fn for_missing_call(
     attempts: &Attempts,
     reply: &ChoiceReply,
 ) -> Option<(RetryReason, RoundPlan)> {
-    let was_stopped = matches!(reply.finish, Some(Finish::Filtered | Finish::Aborted));
+    let was_stopped = reply.finish.is_some_and(Finish::is_forced_stop);
     if was_stopped || !attempts.may_retry_reply(round.context) || !round.context.may_call() {
         return None;
     }

@@ -97,6 +97,7 @@ labelled! {
         Overflow "overflow" "The prompt is larger than the context window, so the client was told to shorten it" "upstream.max_context",
         WindowNotLoaded "window_not_loaded" "The backend could not load the model with a larger context window" "upstream.max_context",
         CallFromError "call_from_error" "The backend's parser failed, and the call was read from its error" "",
+        NoTerminator "no_terminator" "The backend gave a finish reason and left its stream open, so the proxy ended the reply" "",
         CallMissing "call_missing" "The reply ends as a call and has none; the backend's parser may have dropped it" "tools.mode",
     }
 }

@@ -21,8 +21,8 @@ use crate::wire::Read;
 
 /// How long a terminator is waited for after a finish reason. Token counts may come between them.
 const AFTER_FINISH: Duration = Duration::from_secs(3);
-/// A finish reason that comes with a call may be one of several, and the next call must first be written.
-const AFTER_FINISH_WITH_CALL: Duration = Duration::from_secs(30);
+/// The same after a reason that may be one of several, when the next call must first be written.
+const AFTER_DOUBTFUL_FINISH: Duration = Duration::from_secs(120);
 
 const CUT_SHORT: &str = "the backend's stream ended before the reply did; its model runner may have crashed";
 const LOST_PIECE: &str = "a piece of the backend's call could not be read";
@@ -45,6 +45,10 @@ pub struct RoundReader {
     tail: Tail,
     status: Status,
     wait: Wait,
+    /// Output has followed a finish reason.
+    has_early_finish: bool,
+    /// The latest finish reason may be early too: one was, or it came with a call.
+    may_go_on: bool,
     has_events: bool,
     /// The model has written something.
     has_output: bool,
@@ -81,6 +85,8 @@ impl RoundReader {
             tail: Tail::default(),
             status: Status::Reading,
             wait: Wait::AsBefore,
+            has_early_finish: false,
+            may_go_on: false,
             has_events: false,
             has_output: false,
             is_reasoning: false,
@@ -189,7 +195,13 @@ impl RoundReader {
             self.lose_piece();
         }
         if self.is_over() {
-            return self.pass(event.frame.as_ref().map_or(&[], |frame| &frame.bytes), sink);
+            // A reply ends once, and nothing in it goes unvalidated. Token counts and the like may follow.
+            let says_more = event.is_last
+                || event.deltas.iter().any(|delta| delta.has_output() || delta.finish.is_some());
+            if let Some(frame) = event.frame.filter(|_| !says_more) {
+                self.pass(&frame.bytes, sink);
+            }
+            return;
         }
         if !self.keeps_frames {
             event.frame = None;
@@ -250,6 +262,9 @@ impl RoundReader {
             self.has_output = true;
             self.is_reasoning = !delta.reasoning.is_empty();
             if take(&mut choice.is_finished) {
+                // The reason was early, so it says nothing of how the reply ends, unless that it was stopped.
+                choice.finish.take_if(|finish| !finish.is_forced_stop());
+                self.has_early_finish = true;
                 self.wait = Wait::ForReply;
             }
         }
@@ -297,12 +312,13 @@ impl RoundReader {
         let choice = &mut self.choices[delta.choice];
         let is_repeat = std::mem::replace(&mut choice.is_finished, true);
         // Of two reasons in a row the first stands, unless the second says that the reply is not whole.
-        if !is_repeat || !matches!(finish, Finish::Stop | Finish::Calls) {
+        let is_stopped = choice.finish.is_some_and(Finish::is_forced_stop);
+        if !is_stopped && (!is_repeat || !matches!(finish, Finish::Stop | Finish::Calls)) {
             choice.finish = Some(finish);
         }
+        self.may_go_on = self.has_early_finish || !delta.calls.is_empty();
         if !is_repeat && self.is_finished(round) {
-            self.wait =
-                Wait::ForEnd(if delta.calls.is_empty() { AFTER_FINISH } else { AFTER_FINISH_WITH_CALL });
+            self.wait = Wait::ForEnd(if self.may_go_on { AFTER_DOUBTFUL_FINISH } else { AFTER_FINISH });
         }
     }
 
@@ -316,12 +332,16 @@ impl RoundReader {
     /// Returns `None` if it was not in the wire's form, and has passed as it came.
     pub fn end(&mut self, rest: &[u8], error: Option<Error>, sink: &mut Sink) -> Option<RoundOutcome> {
         let is_unreadable = !self.has_events && (self.has_passed_bytes || !rest.trim_ascii().is_empty());
+        let is_cut =
+            self.may_go_on && !rest.trim_ascii().is_empty() || self.has_early_finish && error.is_some();
         let error = match (std::mem::replace(&mut self.status, Status::Ended), error) {
             (Status::Ended, _) => {
                 self.pass(rest, sink);
                 return Some(self.replied(sink));
             }
-            (Status::Reading, _) if self.is_finished(sink.round) => return Some(self.replied(sink)),
+            (Status::Reading, _) if self.is_finished(sink.round) && !is_cut => {
+                return Some(self.replied(sink));
+            }
             (Status::Refused(body), _) => return Some(self.refused(body, sink)),
             (Status::Broke(error), _) | (Status::Reading, Some(error)) => error,
             (Status::Reading, None) if is_unreadable && self.keeps_frames && self.number == 0 => {

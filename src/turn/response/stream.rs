@@ -39,6 +39,10 @@ impl RoundStream {
         self.reader.read(Read::Comment(&rest), sink);
     }
 
+    pub fn is_inside_frame(&self) -> bool {
+        self.decoder.held_bytes() > 0
+    }
+
     pub fn held_bytes(&self) -> usize {
         self.decoder.held_bytes() + self.reader.held_bytes()
     }

@@ -105,3 +105,20 @@ fn a_repeated_finish_reason_gives_one_ending() {
     let lines = transcript(&mut turn(&Chat, r#"{"stream":true,"messages":[]}"#), inputs);
     assert!(lines.matches(r#""stop""#).count() == 1 && lines.ends_with("< [DONE]\nfinish\n"), "{lines}");
 }
+
+#[test]
+fn an_early_finish_reason_vouches_for_nothing_that_follows_it() {
+    let request = r#"{"stream":true,"messages":[],"tools":[{"name":"t","parameters":{}}]}"#;
+    let call = r#"{"content":"<tool_call>{\"name\":\"t\",\"arguments\":{}}</tool_call>"}"#;
+    let begun = r#"{"tool_calls":[{"index":0,"id":"a","function":{"name":"t","arguments":""}}]}"#;
+    for (early, delta, last) in [(r#""stop""#, begun, "null"), (r#""content_filter""#, call, r#""stop""#)] {
+        let start = [Input::Start, Input::Profile(Profile::default()), head(200, "text/event-stream")];
+        let rest = [
+            chunk(r#"{"content":"a\n"}"#, early),
+            chunk(delta, last),
+            Input::Chunk("data: [DONE]\n\n".into()),
+        ];
+        let lines = transcript(&mut turn(&Chat, request), start.into_iter().chain(rest).collect());
+        assert!(!lines.contains("tool_calls") && lines.contains("[DONE]"), "{lines}");
+    }
+}
