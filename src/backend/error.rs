@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::error_class::ErrorClass;
 use super::fallback::Fallback;
+use super::reply_limit::{self, Room};
 use super::servers::SERVERS;
 use super::{overflow, templates};
 use crate::conversation::{Code, Error};
@@ -22,6 +23,15 @@ const FILTERS: [&str; 5] =
 const ABSENCES: [&str; 6] =
     ["not found", "not_found", "does not exist", "not loaded", "invalid model", "unknown model"];
 
+const MISSING_ROUTES: [&str; 6] = ["404", "url", "route", "endpoint", "path", "cannot post"];
+const IMAGES: [&str; 5] = ["image", "vision", "multimodal", "multi-modal", "mmproj"];
+/// Beside one of those, these say that the model takes no image at all.
+const UNSUPPORTED: [&str; 6] =
+    ["not support", "n't support", "not a multi", "not multi", "text-only", "that support"];
+/// And these that it is only this image, or its place, that will not do.
+const IMAGE_DETAILS: [&str; 9] =
+    ["format", "mime", "size", "large", "decode", "url", "role", "tool", "system"];
+
 /// A backend's error, in any of the shapes that servers give one.
 #[derive(Clone, Debug)]
 pub struct BackendError {
@@ -39,6 +49,21 @@ impl BackendError {
     /// Reads a response that is not a reply. One with a status of success may state its own.
     pub fn parse(status: u16, body: Vec<u8>) -> Self {
         Self::read(body, |stated| if status < 300 { stated.unwrap_or(status) } else { status })
+    }
+
+    /// The same for the route that every backend has. A 404 that does not say "not found" is then a refusal, as mlx-lm's are.
+    pub fn parse_on_common_route(status: u16, body: Vec<u8>) -> Self {
+        let mut error = Self::parse(status, body);
+        let message = error.message.to_ascii_lowercase();
+        let says_absent = ABSENCES.iter().chain(&MISSING_ROUTES).any(|words| message.contains(words));
+        if status == 404
+            && !says_absent
+            && message.contains(' ')
+            && error.body.trim_ascii_start().starts_with(b"{")
+        {
+            error.class = classify(400, &error.body);
+        }
+        error
     }
 
     /// Reads an error event of a stream, whose route evidently exists.
@@ -72,6 +97,24 @@ impl BackendError {
         let code = self.code.clone().map(Code::Given);
         let own_words = format!("the backend answered {}: {}", self.status, self.class.description());
         Error { code, ..Error::backend(self.status, self.message.clone()) }.logged_as(own_words)
+    }
+
+    /// `None` unless it blames the `limit` that was asked for the reply.
+    pub fn room_for_reply(&self, limit: u64, known_window: Option<u64>) -> Option<Room> {
+        reply_limit::read(&self.searched_text(), limit, known_window)
+    }
+
+    pub fn mentions_any(&self, words: &[&str]) -> bool {
+        let text = self.searched_text();
+        words.iter().any(|word| text.contains(word))
+    }
+
+    pub fn is_about_images(&self) -> bool {
+        self.mentions_any(&IMAGES)
+    }
+
+    fn searched_text(&self) -> String {
+        searched_text(ErrorBody::of(&String::from_utf8_lossy(&self.body)))
     }
 
     /// The model's whole reply, where a parser's error holds it.
@@ -132,9 +175,11 @@ fn class_of(status: u16, body: &str, report: ErrorBody) -> ErrorClass {
     let has_any = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let mut known = SERVERS.iter().flat_map(|server| server.errors).chain(templates::ERRORS);
     let known = known.find(|(words, _)| message.contains(words)).map(|(_, class)| *class);
+    let takes_no_images = has_any(&IMAGES) && has_any(&UNSUPPORTED) && !has_any(&IMAGE_DETAILS);
     match (status, known, overflow::read(&message, report.0)) {
         (200 | 404, Some(ErrorClass::MissingRoute), _) => ErrorClass::MissingRoute,
         (404, ..) if message.contains("support tool use") => ErrorClass::Needs(Fallback::Prompt),
+        (400 | 404 | 422 | 500, None, _) if takes_no_images => ErrorClass::Needs(Fallback::NoImages),
         (400 | 422 | 500, Some(class), _) if class != ErrorClass::MissingRoute => class,
         (200 | 400 | 413 | 422 | 500, _, Some(overflow)) => ErrorClass::Overflow(overflow),
         (404 | 405 | 501, ..) if !is_about_a_resource(body, &message) => ErrorClass::MissingRoute,
@@ -192,7 +237,7 @@ mod tests {
         ] {
             assert_eq!(
                 classified(400, message),
-                ErrorClass::Overflow(Overflow { tokens, window }),
+                ErrorClass::Overflow(Overflow { tokens, window, cure: None }),
                 "{message}"
             );
         }

@@ -30,6 +30,7 @@ impl ErrorClass {
                 "it does not take this sequence of messages"
             }
             Self::Needs(Fallback::SimpleTools) => "it does not take these tool schemas",
+            Self::Needs(Fallback::NoImages) => "the model does not take images",
             Self::Needs(Fallback::Prompt) => "it does not take tools",
             Self::Needs(Fallback::NoSystem) => "it does not take a system message",
             Self::ReplySchema => "it does not take a schema",

@@ -1,4 +1,4 @@
-//! The ways in which a refused request can be made plainer.
+//! The ways in which a refused request can be made simpler.
 
 /// In the order in which they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,6 +8,7 @@ pub enum Fallback {
     /// because a model that sees many such turns starts to write them.
     Alternating,
     SimpleTools,
+    NoImages,
     Prompt,
     NoSystem,
 }
@@ -17,8 +18,14 @@ pub enum Fallback {
 pub struct Fallbacks(u8);
 
 impl Fallback {
-    pub const ALL: [Self; 5] =
-        [Self::SimpleMessages, Self::Alternating, Self::SimpleTools, Self::Prompt, Self::NoSystem];
+    pub const ALL: [Self; 6] = [
+        Self::SimpleMessages,
+        Self::Alternating,
+        Self::SimpleTools,
+        Self::NoImages,
+        Self::Prompt,
+        Self::NoSystem,
+    ];
 
     /// The name in logs and metrics.
     pub fn name(self) -> &'static str {
@@ -26,6 +33,7 @@ impl Fallback {
             Self::SimpleMessages => "plain_messages",
             Self::Alternating => "alternating_roles",
             Self::SimpleTools => "plain_tools",
+            Self::NoImages => "no_images",
             Self::Prompt => "prompt_mode",
             Self::NoSystem => "no_system_role",
         }
@@ -33,7 +41,7 @@ impl Fallback {
 
     /// Whether it changes what the model reads so much that a guess is not enough to keep it.
     pub fn changes_prompt(self) -> bool {
-        matches!(self, Self::Prompt | Self::NoSystem)
+        matches!(self, Self::NoImages | Self::Prompt | Self::NoSystem)
     }
 }
 

@@ -9,6 +9,7 @@ mod fallback;
 mod models;
 mod overflow;
 mod quirks;
+mod reply_limit;
 mod server;
 mod servers;
 mod templates;
@@ -22,6 +23,7 @@ pub use models::{
     model_in,
 };
 pub use quirks::Quirks;
+pub use reply_limit::{MIN_ROOM, Room};
 pub use server::{Detection, Loaded, Probe, ProbeResponse, Profile};
 pub use servers::ollama::{loaded, looks_truncated};
 pub use servers::{SERVERS, quirks_on};

@@ -44,6 +44,7 @@ const SURE: &[&str] = &[
     "context length is only",
     "range of input length",
     "cannot truncate prompt",
+    "current length is",
     // An older vLLM gives the reply what the prompt has left.
     "max_tokens must be at least 1, got -",
     "`inputs` tokens +",
@@ -63,15 +64,17 @@ pub fn read(message: &str, error: Json) -> Option<Overflow> {
         return None;
     }
     let [tokens, window] = error.pick(["n_prompt_tokens", "n_ctx"]).map(Json::number);
-    let counts: Vec<_> = numbers(message).collect();
+    let mut counts: Vec<_> = numbers(message).collect();
+    counts.sort_unstable();
+    counts.dedup();
     let smaller = if let [one, other] = counts[..] { Some(one.min(other)) } else { None };
     let window = window.or_else(|| named_window(message)).or(smaller);
     let largest = counts.into_iter().max().filter(|tokens| window.is_some_and(|window| *tokens > window));
-    Some(Overflow { tokens: tokens.or(largest), window })
+    Some(Overflow { tokens: tokens.or(largest), window, cure: None })
 }
 
 /// The number that closely follows a name for the window.
-fn named_window(message: &str) -> Option<u64> {
+pub fn named_window(message: &str) -> Option<u64> {
     let names =
         ["context length", "context size", "context window", "model length", "max_model_len", "token limit"];
     names.into_iter().find_map(|name| {
@@ -81,8 +84,13 @@ fn named_window(message: &str) -> Option<u64> {
     })
 }
 
-/// The numbers that are large enough to count tokens. They may have commas in them.
-fn numbers(text: &str) -> impl Iterator<Item = u64> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ',');
-    words.filter_map(|word| word.replace(',', "").parse().ok()).filter(|number| *number >= 64)
+/// The numbers that may count tokens: large enough, and not said to count something else. They may have commas in them.
+pub fn numbers(text: &str) -> impl Iterator<Item = u64> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ',').filter(|word| !word.is_empty());
+    let units = words.clone().skip(1).chain([""]);
+    let counts = words.zip(units).filter(|(_, unit)| !unit.starts_with("char") && !unit.starts_with("byte"));
+    counts
+        .filter_map(|(word, _)| word.replace(',', "").parse::<u32>().ok())
+        .map(u64::from)
+        .filter(|number| *number >= 64)
 }

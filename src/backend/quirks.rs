@@ -17,6 +17,9 @@ pub struct Quirks {
     pub ignores_stored_history: bool,
     /// Its parser gives an empty reply for a call that it cannot read.
     pub swallows_calls: bool,
+    /// Set if its parser fails in words of any kind, so that an unknown error after output is the parser's. These
+    /// words show the same of a 500 that comes in place of the reply.
+    pub parser_errors: Option<&'static [&'static str]>,
     /// Its parser reads calls even in the reply to a request without tools.
     pub always_parses: bool,
     /// It truncates a long prompt without an error, unless it is told not to on this route.
@@ -42,6 +45,7 @@ impl Quirks {
 
         ignores_stored_history: false,
         swallows_calls: false,
+        parser_errors: None,
         always_parses: false,
         context_route: None,
         renames_reasoning: false,

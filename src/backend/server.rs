@@ -19,6 +19,8 @@ pub struct Server {
     pub own_routes: Option<&'static str>,
     /// The `Server` header of one that closes a connection after a stream without saying so.
     pub closes_after_stream: Option<&'static str>,
+    /// A route that gives its context window, if its fingerprint does not, and how to read that for a model.
+    pub window_probe: Option<(&'static str, ReadWindow)>,
     /// The setting that gives it a window large enough for an agent.
     pub window_setting: &'static str,
     /// Its repeat penalty where none is set, by its version.
@@ -33,6 +35,7 @@ pub enum Probe {
     Models,
 }
 
+pub type ReadWindow = fn(Json, &str) -> Option<u64>;
 pub type Fingerprint = fn(&ProbeResponse) -> Option<Detection>;
 
 /// A probe's successful answer.
@@ -91,6 +94,7 @@ impl Server {
         errors: &[],
         own_routes: None,
         closes_after_stream: None,
+        window_probe: None,
         window_setting: "see the server's manual",
         default_penalty: |_| None,
     };

@@ -11,6 +11,9 @@ pub const ERRORS: &[(&str, ErrorClass)] = &[
     ("must alternate", ErrorClass::Needs(Fallback::Alternating)),
     ("after role 'tool'", ErrorClass::Needs(Fallback::Alternating)),
     ("tool call ids should be", ErrorClass::Needs(Fallback::SimpleMessages)),
+    // gpt-oss.
+    ("both content and thinking", ErrorClass::Needs(Fallback::SimpleMessages)),
+    ("index $prop.type", ErrorClass::Needs(Fallback::SimpleTools)),
     // Gemma 1 and 2.
     ("system role not supported", ErrorClass::Needs(Fallback::NoSystem)),
 ];

@@ -26,6 +26,8 @@ pub enum Code {
 pub struct Overflow {
     pub tokens: Option<u64>,
     pub window: Option<u64>,
+    /// How to get a larger window, if no shorter history would fit either.
+    pub cure: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +108,13 @@ impl Error {
 
     pub fn is_safe_to_retry(&self) -> bool {
         self.kind == ErrorKind::Unavailable
+    }
+}
+
+impl Overflow {
+    /// What follows the error's message where there is a [`cure`](Self::cure).
+    pub fn advice(cure: &str) -> String {
+        format!(" (a shorter history would not fit either; raise the context window: {cure})")
     }
 }
 

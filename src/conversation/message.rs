@@ -46,8 +46,16 @@ pub struct Text<'a> {
     json: Cow<'a, str>,
     /// The block that it stands in, or null.
     pub source: Json<'a>,
+    pub kind: TextKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextKind {
+    Words,
     /// It was attached, and is not the speaker's own words.
-    pub is_document: bool,
+    Document,
+    /// The name of a deferred tool that a search has found.
+    ToolReference,
 }
 
 #[derive(Clone, Debug)]
@@ -151,13 +159,13 @@ impl Part<'_> {
 
 impl<'a> Text<'a> {
     pub fn new(text: &str) -> Self {
-        Self { json: Raw::from(text).0, source: Json::NULL, is_document: false }
+        Self { json: Raw::from(text).0, source: Json::NULL, kind: TextKind::Words }
     }
 
     /// A string's text, or any other value's JSON as text.
     pub fn read(value: Json<'a>, source: Json<'a>) -> Self {
         let json = if value.is_string() { value.raw().into() } else { Raw::from(&*value.text_or_raw()).0 };
-        Self { json, source, is_document: false }
+        Self { json, source, kind: TextKind::Words }
     }
 
     pub fn json(&self) -> Json<'_> {

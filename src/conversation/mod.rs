@@ -14,10 +14,12 @@ mod request;
 mod search;
 mod tool;
 
-pub use error::{Code, Error, ErrorKind, Overflow};
+pub use error::{Code, Error, ErrorKind, Overflow, Side};
 pub use event::{Call, CallDelta, CallHeader, Delta, Event, Finish, Frame, MAX_CHOICES, Usage};
 pub use ids::Ids;
-pub use message::{Image, Message, Opaque, Part, PastCall, Role, Text, ToolResult, match_results, text_of};
+pub use message::{
+    Image, Message, Opaque, Part, PastCall, Role, Text, TextKind, ToolResult, match_results, text_of,
+};
 pub use portable::pair_results;
 pub use reply::{Choice, Reply};
 pub use request::{

@@ -52,7 +52,7 @@ impl<'a> Request<'a> {
     pub fn use_plain_functions(&mut self) {
         if self.summary.tools.iter().any(|tool| tool.is_special()) || self.summary.has_special_calls {
             self.summary.tools.iter_mut().for_each(|tool| tool.source = Json::NULL);
-            self.is_choice_edited |= self.summary.tool_choice.only.is_some();
+            self.edits.tool_choice |= self.summary.tool_choice.only.is_some();
         }
         self.drop_tool_lists();
         for message in &mut self.messages {

@@ -6,6 +6,7 @@ use super::message::{Message, Part};
 use super::search::SearchRequest;
 use super::tool::{Tool, ToolChoice};
 use crate::json::{Json, Object};
+use crate::text::estimate_tokens;
 
 /// What is read of every request. It leaves the conversation unread, since most requests pass unchanged.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,10 @@ pub struct RequestSummary<'a> {
     pub wants_reasoning: Option<bool>,
     /// The conversation has calls to tools other than plain functions.
     pub has_special_calls: bool,
+    /// Some tools are to be shown only once a search has found them, or the conversation refers to such.
+    pub has_deferred_tools: bool,
+    /// The client runs that search itself, so it may know tools that it has not declared.
+    pub searches_tools: bool,
     /// A name that two different tools would share as functions.
     pub shared_name: Option<String>,
     /// The field that points at a conversation which the backend is to have stored.
@@ -53,8 +58,7 @@ pub struct Request<'a> {
     pub extras: Vec<Extra<'a>>,
     /// The request as the client wrote it. Where there is one, a writer changes only what follows.
     pub source: Option<&'a Object<'a>>,
-    /// The summary's choice is no longer the client's.
-    pub is_choice_edited: bool,
+    pub edits: Edits,
     /// A schema of the proxy's own, which replaces the client's format.
     pub constraint: Option<Json<'a>>,
     /// The conversation as one text, for a backend that only completes text.
@@ -62,11 +66,24 @@ pub struct Request<'a> {
     pub context_size: Option<ContextSize>,
 }
 
+/// What the summary now says otherwise than the source, so that a writer must set it or take it out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Edits {
+    pub tool_choice: bool,
+    pub max_tokens: bool,
+    /// These three are only ever taken out.
+    pub stream: bool,
+    pub format: bool,
+    pub effort: bool,
+}
+
 /// What the proxy says about the context window, on a route that has a say in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ContextSize {
     /// The size to load the model with.
     pub tokens: Option<u64>,
+    /// That size is larger than the backend would choose.
+    pub is_raised: bool,
     /// A prompt that does not fit is to be an error.
     pub forbids_truncation: bool,
 }
@@ -199,18 +216,18 @@ impl<'a> Request<'a> {
 
     /// The choice that a writer must set, since the source does not have it.
     pub fn new_choice(&self) -> Option<&ToolChoice> {
-        (self.source.is_none() || self.is_choice_edited).then_some(&self.summary.tool_choice)
+        (self.source.is_none() || self.edits.tool_choice).then_some(&self.summary.tool_choice)
     }
 
     /// A count that errs on the high side, since a low one makes an agent compact too late.
     pub fn estimated_tokens(&self) -> usize {
         fn of_parts(parts: &[Part]) -> usize {
             let tokens = |part: &Part| match part {
-                Part::Text(text) | Part::Reasoning(text) => of_bytes(text.decoded().len()),
-                Part::Call(call) => 8 + of_bytes(call.name.len() + call.arguments.len()),
+                Part::Text(text) | Part::Reasoning(text) => estimate_tokens(&text.decoded()),
+                Part::Call(call) => 8 + estimate_tokens(&call.name) + estimate_tokens(&call.arguments),
                 Part::Result(result) => 8 + of_parts(&result.content),
                 Part::Search(search) => {
-                    search.sources().iter().map(|source| of_bytes(source.text.len())).sum()
+                    search.sources().iter().map(|source| estimate_tokens(&source.text)).sum()
                 }
                 Part::Opaque(opaque) if !opaque.is_essential => 0,
                 // About what a screenshot costs, whatever the size of its file.
@@ -218,10 +235,7 @@ impl<'a> Request<'a> {
             };
             parts.iter().map(tokens).sum()
         }
-        fn of_bytes(bytes: usize) -> usize {
-            (bytes * 2).div_ceil(7)
-        }
-        let tools = self.summary.tools.iter().map(|tool| of_bytes(tool.fields.raw().len()));
+        let tools = self.summary.tools.iter().map(|tool| tool.estimated_tokens());
         self.messages.iter().map(|message| 4 + of_parts(&message.parts)).chain(tools).sum()
     }
 }

@@ -63,6 +63,14 @@ impl<'a> Tool<'a> {
         self.namespace.is_some() || matches!(self.kind, ToolKind::Custom | ToolKind::ToolSearch)
     }
 
+    pub fn is_deferred(&self) -> bool {
+        self.fields.get("defer_loading").is_true()
+    }
+
+    pub fn estimated_tokens(&self) -> usize {
+        crate::text::estimate_tokens(self.fields.raw())
+    }
+
     /// The schema of the arguments that the model is to write.
     pub fn parameters(&self) -> Json<'a> {
         Json::new(self.schema_finder()(self.fields.raw()))

@@ -31,6 +31,8 @@ pub const PARSER_FAILED: &str = "Your reply could not be read, so no function wa
 pub const IN_OPEN_QUOTATION: &str = "Your reply ends with a function call inside a code block or a string that is \
     never closed, so it was not run. If you meant it to be run, write only that call, outside any quotation. If it \
     was an example, say so.";
+pub const EMPTY_REPLY: &str = "Your reply had no answer in it, and no function was run. If you meant to call one, \
+    write that call, complete, in exactly the format that you were shown. If not, give your answer now.";
 pub const ANSWER_NOW: &str = "No more searching is possible. Answer now, from the results that you have.";
 
 /// The words that can be set for a model.
@@ -78,4 +80,9 @@ pub fn not_run(faults: &str) -> String {
 /// Past reasoning as most models write it.
 pub fn inline_reasoning(reasoning: &str) -> String {
     format!("<think>\n{}\n</think>\n", reasoning.trim())
+}
+
+/// A reference to a deferred tool, for a backend that knows no such thing.
+pub fn tool_loaded(name: &str) -> String {
+    format!("The function {name} can now be called.")
 }

@@ -6,7 +6,7 @@ use super::client_forms::ClientForms;
 use super::client_request::{ClientRequest, RequestOptions, for_extractor};
 use super::settings::{Mode, Retries, Settings, WithoutTools};
 use crate::backend::{Cached, Profile};
-use crate::conversation::{Call, Request, Tool, ToolChoiceMode, function_name};
+use crate::conversation::{Call, ContextSize, Request, Tool, ToolChoiceMode, function_name};
 use crate::extract::{self, Demand, Options, Rules, Split, Tools};
 use crate::json::{Json, Object};
 use crate::wire::ClientWire;
@@ -80,6 +80,26 @@ impl Context {
     pub fn with_request<T>(&self, read: impl FnOnce(Request) -> T) -> T {
         let fields = Object::of(Json::new(&self.body));
         read(self.wire.read_request(&fields))
+    }
+
+    /// The context window for a request of this `size`, as far as that is known.
+    pub fn window(&self, size: Option<ContextSize>) -> Option<u64> {
+        let asked = size.and_then(|size| size.tokens).or(self.options.context_tokens);
+        asked.or(self.profile.loaded.window()).or(self.profile.window)
+    }
+
+    pub fn estimated_tokens(&self) -> u64 {
+        self.with_request(|request| request.estimated_tokens() as u64)
+    }
+
+    /// Whether the request may have an image, which takes far more tokens than its URL has bytes.
+    pub fn may_have_image(&self) -> bool {
+        self.mentions(r#""image"#)
+    }
+
+    /// Whether a call to this name is the proxy's to find fault with, if no tool has it.
+    pub fn knows_all_tools(&self) -> bool {
+        self.has_tools() && !self.options.searches_tools
     }
 
     /// A quick look at the request's JSON, which spares reading its conversation.

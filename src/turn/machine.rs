@@ -10,10 +10,11 @@ use super::client_request::ClientRequest;
 use super::context::Context;
 use super::decide::{self, Attempts, ClientError, Decision, Delivery, Effects, Next, ToolRun, context_size};
 use super::io::{Action, Activity, Conclusion, Input, ResponseHead, Seed, Wait};
-use super::plan::{Goal, RoundPlan, ToolsSent};
+use super::plan::{RoundPlan, ToolsSent};
 use super::report::{Outcome, Report, RetryReason, RoundReport, Truncation, Warning};
 use super::response::{
-    ChoiceEnding, ErrorResponse, Leftover, ResponseWriter, RoundOutcome, RoundReader, RoundStream, Sink, Tail,
+    ChoiceEnding, ErrorResponse, Interruption, Leftover, ResponseWriter, RoundOutcome, RoundReader,
+    RoundStream, Sink, Tail,
 };
 use super::round::Round;
 use super::server_tools::{JobResult, ServerTools};
@@ -24,7 +25,7 @@ use crate::conversation::{Delta, Error, Event, Ids};
 use crate::json::Json;
 use crate::prompt::Escaped;
 use crate::text::truncate;
-use crate::wire::Read;
+use crate::wire::{COMMON_WIRE, Read};
 
 /// A connection serves again only if its response is read to the end, which follows the last event at once.
 const DRAIN: Duration = Duration::from_millis(500);
@@ -177,11 +178,10 @@ impl Turn {
 
     /// The report of a turn that is over.
     pub fn take_report(&mut self) -> Report {
-        let (context, size) = (&self.context, self.plan.context_size);
+        let context = &self.context;
         let mut report = take(&mut self.report);
-        report.window = context_size::current(context, size);
-        if self.plan.quirks(context).truncates_prompts() && !size.is_some_and(|size| size.forbids_truncation)
-        {
+        report.window = self.plan.window(context);
+        if self.plan.may_be_truncated(context) {
             report.truncation = Truncation::Possible { may_probe: !context.is_passthrough() };
         }
         report.delivered = self.writer.take_transcript();
@@ -272,9 +272,7 @@ impl Turn {
             return Action::Finish(Conclusion::Unread);
         }
         let framing = self.plan.wire.framing();
-        if is_success
-            && framing.is_stream(&head.content_type, head.has_length, self.context.options.is_streamed)
-        {
+        if is_success && framing.is_stream(&head.content_type, head.has_length, self.plan.is_streamed) {
             self.phase = Phase::Streaming(self.accept_stream());
             return Action::ReadChunk(Wait::ForReply);
         }
@@ -357,14 +355,17 @@ impl Turn {
                 _ => {}
             }
         }
-        let error = BackendError::parse(status, body);
+        let error = match self.plan.wire.id() == COMMON_WIRE.id() {
+            true => BackendError::parse_on_common_route(status, body),
+            false => BackendError::parse(status, body),
+        };
         let response =
             ErrorResponse { error, wire: self.plan.wire, number: self.responses - 1, interruption: None };
         self.end_round(Some(RoundOutcome::Refused(response.into())), Tail::default(), out)
     }
 
     fn break_round(&mut self, error: Error, out: &mut Vec<u8>) -> Action {
-        self.decide(RoundOutcome::Broke(error, Leftover::default()), Tail::default(), out)
+        self.decide(RoundOutcome::Broke(error, Interruption::default()), Tail::default(), out)
     }
 
     /// With no `outcome`, the response was not in the wire's form and has passed as it came.
@@ -414,7 +415,7 @@ impl Turn {
         }
     }
 
-    fn deliver(&mut self, deliveries: Vec<Delivery>, tail: Tail, out: &mut Vec<u8>) -> Action {
+    fn deliver(&mut self, deliveries: Vec<Delivery>, mut tail: Tail, out: &mut Vec<u8>) -> Action {
         self.writer.begin(&self.context, self.is_rewritten);
         let sink = self.sink(out);
         let mut endings = Vec::new();
@@ -426,6 +427,12 @@ impl Turn {
                 calls: calls::deliver(sink.round, calls, sink.report),
                 finish,
             });
+        }
+        if self.writer.total_usage().input.unwrap_or(0) == 0 && self.round().owes_token_counts() {
+            let usage = self.writer.estimate_usage(self.context.estimated_tokens(), &mut tail);
+            self.report.input_tokens = usage.input;
+            self.report.output_tokens = usage.output;
+            self.report.has_estimated_tokens = true;
         }
         self.writer.finish(tail, endings, out);
         let has_calls = self.writer.sent().has_calls;
@@ -454,8 +461,7 @@ impl Turn {
         self.writer.send(Event::of(Delta { searches: results.for_client, ..Delta::default() }), out);
         let server_tools =
             self.tools.plan([self.plan.server_tools.messages.clone(), results.messages].concat());
-        let plan =
-            RoundPlan { goal: Goal::Normal, corrections: Vec::new(), server_tools, ..self.plan.clone() };
+        let plan = self.plan.after_tools(&self.context, server_tools);
         self.start_round(results.reason, context_size::guarded(&self.context, &self.attempts, plan), out)
     }
 

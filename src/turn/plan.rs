@@ -3,8 +3,11 @@
 use super::context::Context;
 use super::settings::{Api, Mode};
 use crate::backend::{self, Fallback, Fallbacks, Quirks};
-use crate::conversation::{ContextSize, Dialect, Message, Tool, ToolChoiceMode};
+use crate::conversation::{ContextSize, Dialect, Message, Role, Tool, ToolChoiceMode};
 use crate::wire::{self, BackendWire, COMMON_WIRE};
+
+/// A request of this many bytes fits any context window that a server would load.
+const SMALL_REQUEST: usize = 1024;
 
 #[derive(Clone)]
 pub struct RoundPlan {
@@ -13,6 +16,10 @@ pub struct RoundPlan {
     pub goal: Goal,
     pub fallbacks: Fallbacks,
     pub context_size: Option<ContextSize>,
+    pub reply_limit: ReplyLimit,
+    pub is_streamed: bool,
+    /// The response format is left out, so that the model can call a tool.
+    pub defers_format: bool,
     pub server_tools: ServerToolPlan,
     /// Failed attempts and what the model is told about them, until it makes a call.
     pub corrections: Vec<Message<'static>>,
@@ -22,6 +29,13 @@ pub struct RoundPlan {
 pub enum ToolsSent {
     Natively,
     InPrompt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyLimit {
+    AsAsked,
+    Lowered(u64),
+    LeftOut,
 }
 
 /// What the model is asked for.
@@ -66,9 +80,26 @@ impl RoundPlan {
             goal: Goal::Normal,
             fallbacks: if takes_fallbacks { context.cached.fallbacks } else { Fallbacks::default() },
             context_size: None,
+            reply_limit: ReplyLimit::AsAsked,
+            is_streamed: context.options.is_streamed,
+            defers_format: format_forbids_calls(context),
             server_tools,
             corrections: Vec::new(),
         }
+    }
+
+    /// The same request with what the model wrote, and what the proxy says to that.
+    pub fn corrected(&self, goal: Goal, text: &str, advice: &str) -> Self {
+        // Some templates refuse an empty message, and others two user messages in a row.
+        let text = if text.trim().is_empty() { "..." } else { text };
+        let exchange = [Message::from_text(Role::Assistant, text), Message::from_text(Role::User, advice)];
+        Self { goal, corrections: [&self.corrections[..], &exchange].concat(), ..self.clone() }
+    }
+
+    /// The round in which the model reads the results of the proxy's own tools.
+    pub fn after_tools(&self, context: &Context, server_tools: ServerToolPlan) -> Self {
+        let defers_format = format_forbids_calls(context);
+        Self { goal: Goal::Normal, corrections: Vec::new(), defers_format, server_tools, ..self.clone() }
     }
 
     /// Whether anything in this request depends on which server the backend is.
@@ -86,6 +117,8 @@ impl RoundPlan {
                 || options.has_billing_line
                 || options.wants_reasoning == Some(true)
                 || context.cached.window.is_some()
+                || context.body.len() > SMALL_REQUEST
+                || context.may_have_image()
                 || context.has_reasoning_content()
         }
     }
@@ -120,6 +153,30 @@ impl RoundPlan {
     pub fn in_prompt_mode(&self, context: &Context) -> Option<Self> {
         let is_possible = context.settings.tools.mode == Mode::Auto && !self.writes_prompt();
         is_possible.then(|| Self { tools: ToolsSent::InPrompt, ..self.clone() })
+    }
+
+    /// The same, if prompt mode turns the backend's own parser off.
+    pub fn without_backend_parser(&self, context: &Context) -> Option<Self> {
+        if context.profile.always_parses() { None } else { self.in_prompt_mode(context) }
+    }
+
+    /// The context window that the request is read in, as far as that is known.
+    pub fn window(&self, context: &Context) -> Option<u64> {
+        context.window(self.context_size)
+    }
+
+    /// Whether the backend would drop the start of a long prompt in silence.
+    pub fn may_be_truncated(&self, context: &Context) -> bool {
+        self.quirks(context).truncates_prompts()
+            && !self.context_size.is_some_and(|size| size.forbids_truncation)
+    }
+
+    pub fn max_tokens(&self, context: &Context) -> Option<u64> {
+        match self.reply_limit {
+            ReplyLimit::AsAsked => context.options.max_tokens,
+            ReplyLimit::Lowered(tokens) => Some(tokens),
+            ReplyLimit::LeftOut => None,
+        }
     }
 
     /// How the tools are sent, for the log.
@@ -173,6 +230,16 @@ impl ToolsSent {
         };
         if in_prompt { Self::InPrompt } else { Self::Natively }
     }
+}
+
+/// A local server holds the whole reply to the format's grammar, which leaves the model no way to call.
+fn format_forbids_calls(context: &Context) -> bool {
+    context.options.wants_json
+        && context.has_tools()
+        && context.may_call()
+        && context.options.extra_choices == 0
+        && context.profile.server.quirks.is_self_hosted
+        && context.retries() > 0
 }
 
 fn first_wire(context: &Context) -> &'static dyn BackendWire {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::plan::{Goal, RoundPlan};
-use crate::conversation::{Message, Part, Role};
+use crate::conversation::{Message, Part, Role, TextKind};
 use crate::extract::{Conversation, Sources};
 use crate::prompt::{self, Escaped};
 use crate::wire::StreamDecoder;
@@ -40,19 +40,32 @@ impl Round<'_> {
     }
 
     pub fn decoder(&self) -> StreamDecoder {
-        StreamDecoder::new(self.plan.wire, self.context.options.max_tokens, self.context.settings.frame_bytes)
+        StreamDecoder::new(
+            self.plan.wire,
+            self.plan.max_tokens(self.context),
+            self.context.settings.frame_bytes,
+        )
     }
 
     pub fn text_buffering(&self) -> TextBuffering {
         if self.plan.goal != Goal::Normal {
             TextBuffering::Discard
-        } else if self.requires_call() {
+        } else if self.requires_call() || self.plan.defers_format {
             TextBuffering::Withhold
         } else if self.context.retries() > 0 || !self.plan.server_tools.names.is_empty() {
             TextBuffering::StreamAndCopy
         } else {
             TextBuffering::Stream
         }
+    }
+
+    /// Whether the reply must have token counts, by which an agent knows when to compact its history.
+    pub fn owes_token_counts(&self) -> bool {
+        let (context, options) = (self.context, &self.context.options);
+        let is_on_request = options.is_streamed && context.wire.capabilities().counts_on_request;
+        // An unknown server's good reply passes as it came, unless the client has asked for counts.
+        let may_edit = self.is_translated() || context.profile.is_recognised();
+        !context.is_passthrough() && if is_on_request { options.wants_usage } else { may_edit }
     }
 
     /// Whether every native call waits for the decision, however right it is.
@@ -101,7 +114,7 @@ fn add_results(message: &Message, results: &mut Vec<String>) {
     for part in &message.parts {
         match part {
             Part::Result(result) => add(&result.text()),
-            Part::Text(text) if text.is_document => add(&text.decoded()),
+            Part::Text(text) if text.kind == TextKind::Document => add(&text.decoded()),
             Part::Search(search) => search.sources().iter().for_each(|source| add(&source.text)),
             _ => {}
         }

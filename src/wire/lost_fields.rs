@@ -63,6 +63,7 @@ const READ: &[&str] = &[
     "mode",
     "allowed_tools",
     "disable_parallel_tool_use",
+    "defer_loading",
 ];
 const MAX_DEPTH: usize = 8;
 /// More kinds of field than any client sends.

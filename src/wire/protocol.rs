@@ -50,6 +50,11 @@ pub trait BackendWire: Sync {
         false
     }
 
+    /// Whether a request must have a limit on its reply.
+    fn needs_limit(&self) -> bool {
+        false
+    }
+
     /// Whether servers may end a reply on this route after a few tokens, unless they are given a limit.
     fn has_small_default_limit(&self) -> bool {
         false
@@ -117,6 +122,8 @@ pub struct Capabilities {
     /// A stream can give a call's arguments in pieces.
     pub streams_arguments: bool,
     pub needs_call_ids: bool,
+    /// A stream has token counts only if its request asks for them.
+    pub counts_on_request: bool,
     /// A reply repeats parts of the request.
     pub echoes_request: bool,
 }

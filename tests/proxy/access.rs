@@ -197,15 +197,13 @@ fn metrics_count_what_happened_under_fixed_labels() {
 
 #[test]
 fn a_key_that_the_backend_quotes_reaches_neither_client_nor_log() {
-    let quoting = |exchange: &mut Exchange| match (exchange.path(), exchange.round) {
-        ("/api/chat", 0) => exchange.say(""),
-        _ => exchange
-            .json(401, json!({"error": format!("bad key {}", exchange.request.header("authorization"))})),
+    let quoting = |exchange: &mut Exchange| {
+        exchange.json(401, json!({"error": format!("bad key {}", exchange.request.header("authorization"))}));
     };
     let (proxy, _backend) = start(&["upstream_api_key=sesame", "log_content=true"], quoting);
     let replies = [
         proxy.ask_with((Ollama, true), json!({})).raw,
-        proxy.ask_with((Ollama, true), json!({})).raw,
+        proxy.ask_with((Ollama, false), json!({})).raw,
         proxy.send("GET /v1/models", &[], "").text(),
     ];
     assert!(replies.iter().all(|reply| reply.contains("bad key Bearer [key]")), "{replies:?}");

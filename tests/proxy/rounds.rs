@@ -66,17 +66,17 @@ fn other_empty_replies_pass() {
 }
 
 #[test]
-fn a_replay_that_fails_is_an_error_in_the_wire_s_shape() {
+fn an_empty_reply_stands_with_a_warning_if_its_retry_fails() {
     for way in every_way() {
         let answer = move |exchange: &mut Exchange| match (exchange.round, way.0) {
             (0, _) => exchange.say(""),
             (_, Ollama) => exchange.json(500, r#"{"error":"out of memory"}"#),
             _ => exchange.json(500, r#"{"error":{"code":500,"message":"out of memory"}}"#),
         };
-        assert_has(
-            start(&[], ollama(true, answer)).0.ask_with(way, json!({})).error.unwrap(),
-            &["out of memory"],
-        );
+        let (proxy, _backend) = start(&[], ollama(true, answer));
+        let reply = proxy.ask_with(way, json!({}));
+        assert_eq!((&*reply.text, reply.error), ("", None));
+        assert_has(proxy.logged("empty_reply:1"), &["WARN", "round_error="]);
     }
 }
 

@@ -42,7 +42,11 @@ fn ollamas_window_is_raised_on_an_overflow_and_then_kept() {
         assert_eq!(backend.asked(wire.path()), [short]);
         assert_eq!(proxy.ask(wire, &asking(wire, 5000, is_streamed)).calls, called(), "{wire:?}");
         proxy.ask(wire, &wire.request("A title, please.", &[], is_streamed));
-        assert!(windows(&backend).ends_with(&[None, Some(8192), Some(8192)]), "{:?}", windows(&backend));
+        assert!(
+            windows(&backend).ends_with(&[Some(4096), Some(8192), Some(8192)]),
+            "{:?}",
+            windows(&backend)
+        );
         assert_eq!(proxy.logged("window_raised").matches("upstream.max_context").count(), 1);
     }
 }
@@ -90,7 +94,7 @@ fn an_overflow_comes_in_the_words_of_the_clients_wire() {
                     (200, &["response.failed", r#""code":"context_length_exceeded""#][..])
                 }
                 Chat | Responses => (400, &[r#""code":"context_length_exceeded""#][..]),
-                Messages => (400, &[r#""prompt is too long: 9000 tokens > 8192 maximum""#][..]),
+                Messages => (400, &[r#""prompt is too long: 9000 tokens > 8192 maximum"#][..]),
                 Ollama => (400, &["the input length exceeds the context length"][..]),
             };
             assert_has(reply.text(), words);
@@ -105,5 +109,5 @@ fn a_window_that_does_not_load_is_halved_and_not_tried_again() {
     assert_eq!(proxy.ask(Ollama, &asking(Ollama, 14_000, false)).calls, called());
     let too_long = merged(asking(Ollama, 20_000, false), json!({"model": "m:latest"}));
     assert_eq!(proxy.post(Ollama, &too_long).status(), 400);
-    assert_eq!(windows(&backend), [None, Some(32768), Some(16384), Some(16384)]);
+    assert_eq!(windows(&backend), [Some(4096), Some(32768), Some(16384), Some(16384)]);
 }

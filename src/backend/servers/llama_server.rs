@@ -14,11 +14,15 @@ pub static SERVER: Server = Server {
     quirks: Quirks {
         dialect: Dialect { thinking: ThinkingControl::Template, ignores_summaries: true, ..Dialect::LOCAL },
         ignores_choice_none: true,
+        parser_errors: Some(&[]),
         ..Quirks::SELF_HOSTED
     },
     errors: &[
         ("failed to parse input at pos", ErrorClass::Parser),
         ("output that does not match the expected", ErrorClass::Parser),
+        ("invalid diff:", ErrorClass::Parser),
+        ("prefill is incompatible", ErrorClass::Needs(Fallback::SimpleMessages)),
+        ("of tool must be 'function'", ErrorClass::Needs(Fallback::SimpleTools)),
         ("param requires --jinja", ErrorClass::Needs(Fallback::Prompt)),
         ("failed to parse tool call arguments", ErrorClass::Needs(Fallback::SimpleMessages)),
         ("schema conversion failed", ErrorClass::Needs(Fallback::SimpleTools)),

@@ -20,12 +20,24 @@ pub static SERVER: Server = Server {
         ignores_choice_none: true,
         ignores_stored_history: true,
         swallows_calls: true,
+        // Its parsers pass on the errors of Go's own libraries.
+        parser_errors: Some(&[
+            "invalid character",
+            "unexpected end of json",
+            "expected element",
+            "function name",
+            "tool call",
+            "tool '",
+            "arg_key",
+            "eof",
+        ]),
         context_route: Some("/api/chat"),
         ..Quirks::SELF_HOSTED
     },
     errors: &[
         ("does not support tools", ErrorClass::Needs(Fallback::Prompt)),
         ("invalid message content type", ErrorClass::Needs(Fallback::SimpleMessages)),
+        ("returned invalid tool call", ErrorClass::Parser),
         ("invalid tool call arguments", ErrorClass::Needs(Fallback::SimpleMessages)),
         ("error parsing tool call", ErrorClass::Parser),
         ("xml syntax error", ErrorClass::Parser),
@@ -37,6 +49,9 @@ pub static SERVER: Server = Server {
         ("unable to allocate", ErrorClass::ModelLoadFailed),
         ("memory layout cannot be allocated", ErrorClass::ModelLoadFailed),
         ("process has terminated", ErrorClass::ModelLoadFailed),
+        ("while running the model", ErrorClass::Final),
+        ("runner has unexpectedly stopped", ErrorClass::Final),
+        ("context canceled", ErrorClass::Final),
     ],
     own_routes: Some("/api/"),
     window_setting: "OLLAMA_CONTEXT_LENGTH=32768",
@@ -52,8 +67,9 @@ fn detect(response: &ProbeResponse) -> Option<Detection> {
     let has = |name| capabilities.items().any(|capability| capability.is(name));
     let (parameters, info) = (parameters.text(), response.body.get("model_info"));
     let parameter = |name: &str| parameters.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let is_gpt_oss = matches!(details.get("family").word(), "gptoss" | "gpt-oss");
     let thinking = match has("thinking") {
-        true if details.get("family").is("gptoss") => ThinkingControl::Levels,
+        true if is_gpt_oss => ThinkingControl::Levels,
         true => ThinkingControl::Switch,
         false => ThinkingControl::None,
     };
@@ -64,8 +80,7 @@ fn detect(response: &ProbeResponse) -> Option<Detection> {
         model_length: info
             .get(&format!("{}.context_length", info.get("general.architecture").word()))
             .number(),
-        has_own_parser: modelfile.text().lines().any(|line| line.starts_with("PARSER "))
-            || details.get("family").is("gptoss"),
+        has_own_parser: modelfile.text().lines().any(|line| line.starts_with("PARSER ")) || is_gpt_oss,
         thinking: Some(thinking),
         has_vision: has("vision"),
         is_remote: !remote_host.word().is_empty()

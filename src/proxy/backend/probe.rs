@@ -169,6 +169,11 @@ impl Prober {
                 if profile.server.quirks.truncates_prompts() && !profile.is_remote {
                     profile.loaded = self.loaded(model).await;
                 }
+                if let Some((route, read)) = profile.server.window_probe
+                    && let Ok(Some(body)) = self.ask(route, None, TIMEOUT).await
+                {
+                    profile.window = read(Json::new(&body), model).or(profile.window);
+                }
                 return Ok(profile);
             }
         }

@@ -10,6 +10,9 @@ pub fn warn_if_truncated(link: &Link, report: &Report, request_bytes: usize) {
     else {
         return;
     };
+    if report.has_estimated_tokens {
+        return;
+    }
     let (id, model) = (link.request.id.clone(), report.model.clone());
     let check = move |window: u64| {
         if backend::looks_truncated(request_bytes, tokens, window) {

@@ -65,6 +65,7 @@ pub fn turn(backend: &Backend, id: &str, report: &Report, elapsed: Duration) {
                 round_error = report.round_error.as_deref().map(redact),
                 input_tokens = report.input_tokens,
                 output_tokens = report.output_tokens,
+                estimated_tokens = report.has_estimated_tokens.then_some(true),
                 ms = u64::try_from(elapsed.as_millis()).ok(),
                 "turn"
             )

@@ -61,7 +61,7 @@ fn is_valid_so_far(context: &Context, call: &Call) -> bool {
     let is_right = match context.tool_of(call) {
         Some(tool) if call.header.namespace.is_none() && tool.name() != call.header.name => false,
         Some(tool) => call.header.kind == ToolKind::Custom || !extract::starts_wrongly(&call.arguments, tool),
-        None => !context.has_tools(),
+        None => !context.knows_all_tools(),
     };
     is_right && !is_used_id(context, &call.header.id)
 }

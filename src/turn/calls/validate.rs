@@ -1,8 +1,10 @@
 //! Repairs one call, written as text or parsed by the backend, and finds what is still wrong with it.
 
+use serde_json::Value;
+
 use crate::conversation::{Call, CallHeader, ToolKind};
 use crate::extract::{self, Reason, Repair, Repairs, Validity, Violation};
-use crate::json::{self, Json};
+use crate::json::{self, Json, Raw};
 use crate::text::truncate;
 use crate::turn::context::Context;
 use crate::turn::report::{NATIVE, Note, Notes, UNDECLARED};
@@ -10,6 +12,8 @@ use crate::turn::report::{NATIVE, Note, Notes, UNDECLARED};
 /// The most names that a correction lists, and the most that it chooses them from.
 const MAX_LISTED: usize = 40;
 const MAX_COMPARED: usize = 1024;
+
+const CONTROL_TOKEN: &str = "control_token";
 
 /// A call that may be made.
 #[derive(Debug)]
@@ -36,6 +40,13 @@ impl CheckedCall {
                 }
                 Err(reason) => checked.unreadable = Some(reason),
             }
+        }
+        if checked.is_valid() && has_wrapped_value(context, &checked.call.arguments) {
+            let violation = Violation::new(
+                CONTROL_TOKEN,
+                "a value stands between control tokens, which are no part of it",
+            );
+            checked.validity = Validity::Invalid(vec![violation]);
         }
         checked.check_tool(context)
     }
@@ -101,7 +112,7 @@ impl CheckedCall {
     /// The faults that no schema shows.
     fn check_tool(mut self, context: &Context) -> Self {
         let is_json = self.call.header.kind != ToolKind::Custom && self.unreadable.is_none();
-        if context.tool_of(&self.call).is_none() && context.has_tools() {
+        if context.tool_of(&self.call).is_none() && context.knows_all_tools() {
             self.validity = Validity::Invalid(vec![undeclared(context, &self.call)]);
         } else if is_json && takes_text(context, &self.call) {
             // Free text has no room for a second argument, and a lone string is the text under any key.
@@ -129,6 +140,11 @@ impl CheckedCall {
         self.validity.violations().iter().any(|violation| violation.keyword == UNDECLARED)
     }
 
+    /// Whether the backend's parser has left a model's own quote marks in a value.
+    pub fn has_control_token(&self) -> bool {
+        self.validity.violations().iter().any(|violation| violation.keyword == CONTROL_TOKEN)
+    }
+
     /// What is wrong with it, if anything.
     pub fn faults(&self) -> String {
         let unreadable = self.unreadable.map(|_| "the arguments are not a JSON object");
@@ -153,6 +169,27 @@ impl CheckedCall {
         }
         self.call
     }
+}
+
+/// Whether a string starts and ends with the same control token, which the conversation does not speak of.
+fn has_wrapped_value(context: &Context, arguments: &str) -> bool {
+    fn any_string(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
+        match value {
+            Value::String(text) => test(text),
+            Value::Array(items) => items.iter().any(|item| any_string(item, test)),
+            Value::Object(members) => members.values().any(|member| any_string(member, test)),
+            _ => false,
+        }
+    }
+    let is_wrapped = |text: &str| {
+        let token = truncate(text, 32).find('>').map_or("", |end| &text[..=end]);
+        let is_control = token.starts_with("<|") && token.ends_with("|>") || token == "<escape>";
+        is_control
+            && text[token.len()..].ends_with(token)
+            && !context.mentions(Json::new(&Raw::from(token).0).word())
+    };
+    let may_have = ["\"<|", "\"<escape>", "\"\\u003c"].iter().any(|start| arguments.contains(start));
+    may_have && json::tree(arguments).is_some_and(|arguments| any_string(&arguments, &is_wrapped))
 }
 
 fn takes_text(context: &Context, call: &Call) -> bool {

@@ -2,11 +2,12 @@
 
 use super::attempts::Attempts;
 use super::decision::{Effects, Next};
-use super::{context_size, ending, fallbacks, parser_error};
+use super::{context_size, empty_turn, ending, fallbacks, parser_error, reply_limit};
 use crate::backend::{ErrorClass, Fallback, Loaded};
+use crate::conversation::Error;
 use crate::turn::plan::{Goal, RoundPlan};
 use crate::turn::report::RetryReason;
-use crate::turn::response::{ErrorResponse, Sent};
+use crate::turn::response::{ErrorResponse, Interruption, Sent};
 use crate::turn::round::Round;
 use crate::turn::settings::Api;
 use crate::wire::COMMON_WIRE;
@@ -16,6 +17,8 @@ type Rule = fn(Round, &mut Effects, &ErrorResponse) -> Option<RoundPlan>;
 /// For an error that comes before any output. The first rule that applies wins.
 const RULES: &[(RetryReason, Rule)] = &[
     (RetryReason::LargerWindow, context_size::after_overflow),
+    (RetryReason::AllowTruncation, context_size::allow_truncation),
+    (RetryReason::LowerLimit, reply_limit::lowered),
     (RetryReason::MissingRoute, missing_route),
     (RetryReason::Forced, refused_schema),
     (RetryReason::Refused, fallbacks::next),
@@ -25,7 +28,7 @@ pub fn decide(round: Round, sent: Sent, effects: &mut Effects, response: Box<Err
     if needs_probe(round, &mut effects.attempts, &response) {
         return Next::Probe(response);
     }
-    if response.error.class == ErrorClass::Parser && !round.context.is_passthrough() {
+    if parser_error::is_parsers(round, &response) && !round.context.is_passthrough() {
         return parser_error::decide(round, sent, effects, response);
     }
     if context_size::could_not_load(round, &effects.attempts, &response) {
@@ -43,16 +46,33 @@ pub fn decide(round: Round, sent: Sent, effects: &mut Effects, response: Box<Err
         && let Some((reason, plan)) =
             RULES.iter().find_map(|(reason, rule)| Some((*reason, rule(round, effects, &response)?)))
     {
-        if reason == RetryReason::Refused {
+        if matches!(reason, RetryReason::Refused | RetryReason::LowerLimit) {
             effects.recovered_from = Some(response.error.to_error());
         }
-        if !matches!(response.error.class, ErrorClass::Overflow(_)) {
+        if reason != RetryReason::LowerLimit && !matches!(response.error.class, ErrorClass::Overflow(_)) {
             effects.attempts.first_error.get_or_insert(response);
         }
         return Next::retry(reason, plan);
     }
     let first = effects.attempts.first_error.take_if(|_| adds_nothing(&response));
     ending::after_backend_error(round, sent, effects, *first.unwrap_or(response))
+}
+
+/// The request could not be sent, or the response could not be read to its end.
+pub fn decide_on_break(
+    round: Round,
+    sent: Sent,
+    effects: &mut Effects,
+    error: Error,
+    interruption: Interruption,
+) -> Next {
+    match empty_turn::dropped_connection(round, &effects.attempts, &error, &interruption) {
+        Some(plan) => {
+            effects.recovered_from = Some(error);
+            Next::retry(RetryReason::Disconnected, plan)
+        }
+        None => ending::after_failure(round, sent, effects, error, interruption.leftover),
+    }
 }
 
 /// Which fallbacks are worth trying depends on the server, and how far to raise the context window on its size.

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::attempts::{SavedReply, Standing};
 use super::decision::{Delivery, Effects, Next, ToolRun};
 use super::ending::{self, BROKEN_CALL};
-use super::{finish_reason, retry};
+use super::{empty_turn, finish_reason, response_format, retry};
 use crate::conversation::{Error, Finish};
 use crate::extract::Attempt;
 use crate::turn::calls::CheckedCall;
@@ -70,6 +70,16 @@ fn decide_choice(round: Round, sent: Sent, effects: &mut Effects, mut reply: Cho
         save(round, effects, reply, 0, &plan);
         return Next::retry(reason, plan);
     }
+    let has_first_calls =
+        matches!(&effects.attempts.standing, Some(Standing::Reply(first)) if !first.calls.is_empty());
+    if !has_first_calls
+        && effects.attempts.has_rounds_left()
+        && let Some(plan) = response_format::with_format(round, &reply)
+    {
+        effects.attempts.standing = None;
+        effects.notes.add(Dropped::Replaced);
+        return Next::retry(RetryReason::WithFormat, plan);
+    }
     if let Some(standing) = effects.attempts.standing.take() {
         return ending::with_standing(round, sent, effects, standing);
     }
@@ -79,6 +89,9 @@ fn decide_choice(round: Round, sent: Sent, effects: &mut Effects, mut reply: Cho
     }
     if lacks_announced_call && reply.is_empty() && round.is_translated() {
         return fail(round, sent, effects, reply, NO_CALL);
+    }
+    if empty_turn::is_empty(round, &reply) {
+        effects.notes.add(Warning::EmptyReply);
     }
     let finish = finish_reason::without_calls(&reply, round.is_translated());
     Next::Deliver(vec![Delivery {
@@ -165,19 +178,23 @@ fn first_round_stands(round: Round, effects: &Effects) -> bool {
     match &effects.attempts.standing {
         Some(Standing::Reply(first)) => !first.calls.is_empty() || !round.plan.is_forced(),
         Some(Standing::Error { .. }) => !round.plan.is_forced(),
-        None => false,
+        Some(Standing::Empty(_)) | None => false,
     }
 }
 
 /// Keeps the reply before the first correction, which stands if no correction brings a valid call.
 fn save(round: Round, effects: &mut Effects, reply: ChoiceReply, call_count: usize, next: &RoundPlan) {
-    if effects.attempts.standing.is_some() || next.goal == Goal::Normal {
+    if effects.attempts.standing.is_some() {
         return effects.notes.add_times(Dropped::Replaced, reply.calls.pending.len());
     }
     let finish = match reply.calls.pending.len() {
         0 => finish_reason::without_calls(&reply, round.is_translated()),
         kept => finish_reason::with_calls(&reply, kept < call_count, round.is_translated()),
     };
+    if next.goal == Goal::Normal {
+        effects.attempts.standing = Some(Standing::Empty(finish));
+        return;
+    }
     let prose = match reply.attempt {
         Some(Attempt::Unreadable { prose, .. }) if call_count == 0 => prose,
         // The model answered in words, which the call that it is now made to write replaces.
@@ -192,6 +209,7 @@ fn save(round: Round, effects: &mut Effects, reply: ChoiceReply, call_count: usi
 fn replace_standing(effects: &mut Effects, call_count: usize) -> Option<String> {
     let first = match effects.attempts.standing.take()? {
         Standing::Reply(first) => first,
+        Standing::Empty(_) => return None,
         Standing::Error { prose, .. } => SavedReply { prose, ..SavedReply::default() },
     };
     effects.notes.add_times(Dropped::Replaced, first.calls.len().max(1));

@@ -29,6 +29,8 @@ pub struct Attempts {
 /// How the round before the first correction ended.
 pub enum Standing {
     Reply(SavedReply),
+    /// It had nothing in it, so any reply is better, and only an error is worse.
+    Empty(Option<Finish>),
     /// `prose` is the text that was held when it came, less any attempt at a call.
     Error {
         response: Box<ErrorResponse>,
@@ -51,6 +53,8 @@ pub struct SavedReply {
 #[derive(Default)]
 pub struct FallbacksTried {
     pub guesses: usize,
+    /// Some error has spoken of images.
+    pub suspects_images: bool,
     /// Those that a known error named.
     pub named: Fallbacks,
     /// The latest step, if it was a guess that may be remembered.
@@ -104,7 +108,7 @@ impl Attempts {
 
     /// The backend has loaded the model with the context window that this plan asks for.
     pub fn on_loaded(&mut self, plan: &RoundPlan) -> Option<Observation> {
-        let tokens = plan.context_size?.tokens?;
+        let tokens = plan.context_size.filter(|size| size.is_raised)?.tokens?;
         (self.loaded_window.replace(tokens) != Some(tokens)).then_some(Observation::Window(Some(tokens)))
     }
 }

@@ -1,9 +1,8 @@
 //! A backend's error, in the form that the client is to get it.
 
-use super::context_size;
 use super::decision::{ClientError, Effects, Next};
 use crate::backend::{BackendError, ErrorClass};
-use crate::conversation::{Code, Error, ErrorKind, Overflow};
+use crate::conversation::{Code, Error, ErrorKind, Overflow, Role};
 use crate::json::Json;
 use crate::turn::io::PassedError;
 use crate::turn::report::Warning;
@@ -40,16 +39,32 @@ fn for_client(round: Round, response: &ErrorResponse) -> (Error, bool) {
     let error = response.error.to_error();
     match response.error.class {
         // An agent compacts its history only on its own wire's message.
-        ErrorClass::Overflow(Overflow { tokens, window })
+        ErrorClass::Overflow(Overflow { tokens, window, .. })
             if !is_own_form || !round.context.is_passthrough() =>
         {
-            let window = window.or_else(|| context_size::current(round.context, round.plan.context_size));
+            let window = window.or(round.plan.window(round.context));
+            let cure = window.and_then(|window| cure(round, window));
             let has_message = error.status == 400 && body.contains(client.capabilities().overflow_message);
-            let code = Some(Code::Overflow(Overflow { tokens, window }));
-            (Error { status: 400, code, ..error }, is_own_form && has_message)
+            let message = error.message.clone() + &cure.map(Overflow::advice).unwrap_or_default();
+            let code = Some(Code::Overflow(Overflow { tokens, window, cure }));
+            (Error { status: 400, code, message, ..error }, is_own_form && has_message && cure.is_none())
         }
         _ => (error, is_own_form),
     }
+}
+
+/// The setting that raises the context window, if compacting the history cannot make the request fit.
+fn cure(round: Round, window: u64) -> Option<&'static str> {
+    let context = round.context;
+    let is_incurable = context.with_request(|mut request| {
+        let has_history = request.messages.iter().any(|message| message.role == Role::Assistant);
+        request.messages.retain(|message| message.role == Role::System);
+        !has_history || request.estimated_tokens() as u64 > window
+    });
+    let is_ours_to_raise = round.plan.context_size.is_some() && Some(window) != context.profile.model_length;
+    let setting =
+        if is_ours_to_raise { "upstream.max_context" } else { context.profile.server.window_setting };
+    (is_incurable && context.profile.server.quirks.is_self_hosted).then_some(setting)
 }
 
 fn in_place_of_reply(

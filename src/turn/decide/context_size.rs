@@ -16,6 +16,8 @@ use crate::turn::round::Round;
 use crate::turn::settings::Api;
 use crate::wire::{self, BackendWire};
 
+/// Three quarters of the smallest default context window.
+const SURELY_FITS: u64 = 3 << 10;
 /// The tokens that are kept free for a reply: at least, and at most.
 const MIN_REPLY_ROOM: u64 = 1024;
 const MAX_REPLY_ROOM: u64 = 4096;
@@ -27,16 +29,19 @@ pub fn guarded(context: &Context, attempts: &Attempts, plan: RoundPlan) -> Round
         return plan;
     }
     let loaded = context.profile.loaded.window();
-    let tokens = attempts.loaded_window.filter(|raised| Some(*raised) >= loaded);
+    let raised = attempts.loaded_window.filter(|raised| Some(*raised) >= loaded);
     let results = plan.server_tools.messages.iter().flat_map(|message| message.results());
-    let bytes = context.body.len() + results.map(|result| result.text().len()).sum::<usize>();
-    let may_not_fit = tokens.or(loaded).is_none_or(|window| bytes as u64 / 3 + MIN_REPLY_ROOM > window);
-    let forbids_truncation = context.options.involves_tools && may_not_fit;
-    if tokens.is_none() && !forbids_truncation {
+    // A byte may be a token, as it is in a table of figures.
+    let most = (context.body.len() + results.map(|result| result.text().len()).sum::<usize>()) as u64;
+    let surely_fits =
+        loaded.is_some_and(|loaded| most <= SURELY_FITS.min(loaded / 4 * 3)) && !context.may_have_image();
+    if surely_fits && raised.is_none() {
         return plan;
     }
-    let guarded =
-        RoundPlan { wire, context_size: Some(ContextSize { tokens, forbids_truncation }), ..plan.clone() };
+    // Without the size that is loaded, the server would load the model again with its default.
+    let size =
+        ContextSize { tokens: raised.or(loaded), is_raised: raised.is_some(), forbids_truncation: true };
+    let guarded = RoundPlan { wire, context_size: Some(size), ..plan.clone() };
     // What that route cannot carry goes as it is.
     if request::write(context, &guarded).is_ok() { guarded } else { plan }
 }
@@ -58,12 +63,6 @@ fn context_wire(context: &Context) -> Option<&'static dyn BackendWire> {
     is_ours_to_set.then_some(wire)
 }
 
-/// The context window that a request of this `size` is read in, as far as that is known.
-pub fn current(context: &Context, size: Option<ContextSize>) -> Option<u64> {
-    let raised = size.and_then(|size| size.tokens);
-    raised.or(context.options.context_tokens).or(context.profile.loaded.window()).or(context.profile.window)
-}
-
 /// A larger context window, unless it is as large as it may be.
 pub fn after_overflow(round: Round, effects: &mut Effects, response: &ErrorResponse) -> Option<RoundPlan> {
     let ErrorClass::Overflow(_) = response.error.class else { return None };
@@ -71,34 +70,51 @@ pub fn after_overflow(round: Round, effects: &mut Effects, response: &ErrorRespo
     raised(round, &effects.attempts, round.plan.context_size?)
 }
 
+/// A chat without tools that is past the largest window goes on as it would directly, less its oldest messages.
+pub fn allow_truncation(round: Round, effects: &mut Effects, response: &ErrorResponse) -> Option<RoundPlan> {
+    let size = round.plan.context_size.filter(|size| size.forbids_truncation)?;
+    if !matches!(response.error.class, ErrorClass::Overflow(_)) || round.context.has_tools() {
+        return None;
+    }
+    effects.notes.add(Warning::PromptTruncated);
+    Some(RoundPlan {
+        context_size: Some(ContextSize { forbids_truncation: false, ..size }),
+        ..round.plan.clone()
+    })
+}
+
 fn raised(round: Round, attempts: &Attempts, too_small: ContextSize) -> Option<RoundPlan> {
     let context = round.context;
     let limits = [context.profile.model_length, attempts.window_ceiling].into_iter().flatten();
     let cap = limits.fold(context.settings.max_context, u64::min);
-    let current = current(context, Some(too_small)).unwrap_or(0);
+    let current = context.window(Some(too_small)).unwrap_or(0);
     let estimate = context.with_request(|mut request| {
         request.messages.extend(round.plan.server_tools.messages.iter().cloned());
         request.estimated_tokens() as u64
     });
     // The estimate errs high, but not by this much, so a reload would be in vain.
-    if current >= cap || estimate / 3 > cap {
+    if current >= cap || estimate / 3 > cap && context.has_tools() {
         return None;
     }
     let room = context.options.max_tokens.unwrap_or(0).clamp(MIN_REPLY_ROOM, MAX_REPLY_ROOM);
     let tokens = (estimate + room).max(current + 1).next_power_of_two().min(cap);
     Some(RoundPlan {
-        context_size: Some(ContextSize { tokens: Some(tokens), ..too_small }),
+        context_size: Some(ContextSize { tokens: Some(tokens), is_raised: true, ..too_small }),
         ..round.plan.clone()
     })
 }
 
 /// Whether the backend could not load the model with the context window that the plan asks for.
 pub fn could_not_load(round: Round, attempts: &Attempts, response: &ErrorResponse) -> bool {
-    let Some(ContextSize { tokens: Some(tokens), .. }) = round.plan.context_size else { return false };
+    let Some(ContextSize { tokens: Some(tokens), is_raised, .. }) = round.plan.context_size else {
+        return false;
+    };
     let error = &response.error;
-    let is_untried = attempts.loaded_window != Some(tokens);
+    let is_untried = is_raised && attempts.loaded_window != Some(tokens);
     let is_unexplained = error.status >= 500 && matches!(error.class, ErrorClass::Other | ErrorClass::Final);
-    response.is_early() && (error.class == ErrorClass::ModelLoadFailed || is_untried && is_unexplained)
+    response.is_early()
+        && attempts.has_rounds_left()
+        && (error.class == ErrorClass::ModelLoadFailed || is_untried && is_unexplained)
 }
 
 /// A smaller context window to try, or else the overflow that the client is to be told of.
@@ -112,23 +128,27 @@ pub fn after_load_failure(
     effects.recovered_from = Some(response.error.to_error());
     effects.attempts.window_ceiling = Some(ceiling);
     effects.observations.push(Observation::Ceiling(ceiling));
-    let forbids_truncation = round.plan.context_size.is_some_and(|size| size.forbids_truncation);
+
     if effects.attempts.last() != Some(RetryReason::LargerWindow) {
         // What an earlier turn loaded no longer fits in memory, and this prompt may not need it.
         effects.attempts.loaded_window = None;
         effects.observations.push(Observation::Window(None));
-        let forbids_truncation = forbids_truncation || round.context.options.involves_tools;
-        let context_size = Some(ContextSize { tokens: None, forbids_truncation });
+        let context_size = Some(ContextSize { tokens: None, is_raised: false, forbids_truncation: true });
         return Ok((RetryReason::WindowReset, RoundPlan { context_size, ..round.plan.clone() }));
     }
     // The prompt is known not to fit the last window that did load, but one between them may do.
-    let too_small = ContextSize { tokens: effects.attempts.loaded_window, forbids_truncation };
-    match raised(round, &effects.attempts, too_small) {
-        Some(plan) => Ok((RetryReason::LargerWindow, plan)),
-        None => {
-            let window = current(round.context, Some(too_small));
-            response.error.class = ErrorClass::Overflow(Overflow { tokens: None, window });
-            Err(response)
-        }
+    let last_raised = effects.attempts.loaded_window;
+    let tokens = last_raised.or(round.context.profile.loaded.window());
+    let too_small = ContextSize { tokens, is_raised: last_raised.is_some(), forbids_truncation: true };
+    if let Some(plan) = raised(round, &effects.attempts, too_small) {
+        return Ok((RetryReason::LargerWindow, plan));
     }
+    if !round.context.has_tools() {
+        effects.notes.add(Warning::PromptTruncated);
+        let context_size = Some(ContextSize { forbids_truncation: false, ..too_small });
+        return Ok((RetryReason::AllowTruncation, RoundPlan { context_size, ..round.plan.clone() }));
+    }
+    let window = round.context.window(Some(too_small));
+    response.error.class = ErrorClass::Overflow(Overflow { window, ..Overflow::default() });
+    Err(response)
 }

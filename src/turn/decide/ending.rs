@@ -5,7 +5,7 @@ use super::client_error;
 use super::decision::{ClientError, Delivery, Effects, Next};
 use crate::conversation::{Error, Finish};
 use crate::turn::calls::CheckedCall;
-use crate::turn::report::Dropped;
+use crate::turn::report::{Dropped, Warning};
 use crate::turn::response::{ErrorResponse, Leftover, Sent};
 use crate::turn::round::Round;
 
@@ -19,7 +19,7 @@ pub fn after_failure(
     error: Error,
     leftover: Leftover,
 ) -> Next {
-    match effects.attempts.standing.take() {
+    match take_standing(sent, effects, leftover.is_empty()) {
         Some(standing) => {
             effects.round_error = Some(error);
             with_standing(round, sent, effects, standing)
@@ -30,7 +30,7 @@ pub fn after_failure(
 
 /// The backend has answered with an error.
 pub fn after_backend_error(round: Round, sent: Sent, effects: &mut Effects, response: ErrorResponse) -> Next {
-    match effects.attempts.standing.take() {
+    match take_standing(sent, effects, response.is_early()) {
         Some(standing) => {
             effects.round_error = Some(response.error.to_error());
             with_standing(round, sent, effects, standing)
@@ -39,10 +39,24 @@ pub fn after_backend_error(round: Round, sent: Sent, effects: &mut Effects, resp
     }
 }
 
+/// An empty first round is no ending for a reply that has since begun to say something.
+fn take_standing(sent: Sent, effects: &mut Effects, has_no_output: bool) -> Option<Standing> {
+    let is_still_empty = has_no_output && !sent.has_calls && sent.text.trim().is_empty();
+    effects
+        .attempts
+        .standing
+        .take()
+        .filter(|standing| is_still_empty || !matches!(standing, Standing::Empty(_)))
+}
+
 /// The client gets what it would have had without any correction.
 pub fn with_standing(round: Round, sent: Sent, effects: &mut Effects, standing: Standing) -> Next {
     let SavedReply { text, mut calls, call_count, finish, .. } = match standing {
         Standing::Reply(first) => first,
+        Standing::Empty(finish) => {
+            effects.notes.add(Warning::EmptyReply);
+            SavedReply { finish, ..SavedReply::default() }
+        }
         Standing::Error { response, .. } => return client_error::pass_on(round, sent, effects, *response),
     };
     if calls.is_empty() && call_count > 0 && !round.requires_call() {

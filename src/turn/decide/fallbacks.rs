@@ -25,6 +25,8 @@ pub fn next(round: Round, effects: &mut Effects, response: &ErrorResponse) -> Op
         _ => return None,
     };
     tried.guessed = Fallbacks::default();
+    tried.suspects_images |= response.error.is_about_images();
+    let suspects_images = tried.suspects_images;
     if let Some(fallback) = named
         && let Some(plan) = with_fallback(context, round.plan, fallback)
     {
@@ -43,9 +45,7 @@ pub fn next(round: Round, effects: &mut Effects, response: &ErrorResponse) -> Op
     let mut plan =
         RoundPlan { fallbacks: round.plan.fallbacks.union(context.cached.fallbacks), ..round.plan.clone() };
     let mut steps = Vec::new();
-    for fallback in
-        Fallback::ALL.into_iter().filter(|fallback| is_worth_a_guess(context, *fallback, response))
-    {
+    for fallback in guesses(context, response, suspects_images) {
         // The last guess takes all that is left.
         if (steps.is_empty() || tried.guesses == MAX_GUESSES)
             && let Some(simpler) = with_fallback(context, &plan, fallback)
@@ -69,14 +69,21 @@ fn without_remembered(round: Round) -> Option<RoundPlan> {
     (applies && differ(round.context, round.plan, &own)).then_some(own)
 }
 
-fn is_worth_a_guess(context: &Context, fallback: Fallback, response: &ErrorResponse) -> bool {
+/// The fallbacks that are worth a guess, in order.
+fn guesses(context: &Context, response: &ErrorResponse, suspects_images: bool) -> Vec<Fallback> {
     // A hosted service's 500 is more often an outage, and a request that then works would have anyway.
     let may_be_outage = response.error.status == 500 && !context.profile.is_recognised();
-    match fallback {
-        _ if may_be_outage && fallback.changes_prompt() => false,
-        Fallback::Prompt => !context.profile.always_parses(),
-        _ => true,
+    let is_worth_trying = |fallback: &Fallback| match fallback {
+        Fallback::NoImages => suspects_images,
+        Fallback::Prompt => !may_be_outage && !context.profile.always_parses(),
+        _ => !(may_be_outage && fallback.changes_prompt()),
+    };
+    let mut guesses: Vec<_> = Fallback::ALL.into_iter().filter(is_worth_trying).collect();
+    // Simple messages may move an image to where it is taken. Nothing else has to do with images.
+    if response.error.is_about_images() {
+        guesses.sort_by_key(|fallback| !matches!(fallback, Fallback::SimpleMessages | Fallback::NoImages));
     }
+    guesses
 }
 
 /// `plan` with one more fallback, unless that changes nothing.

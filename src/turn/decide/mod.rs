@@ -8,13 +8,17 @@ mod attempts;
 mod client_error;
 pub mod context_size;
 mod decision;
+mod empty_turn;
 mod ending;
 mod fallbacks;
 mod finish_reason;
 mod parser_error;
+mod reply_limit;
+mod response_format;
 mod retry;
 
 pub use attempts::Attempts;
+use attempts::Standing;
 pub use decision::{ClientError, Decision, Delivery, Effects, Next, ToolRun};
 
 use super::response::{RoundOutcome, Sent};
@@ -25,6 +29,7 @@ pub fn decide(round: Round, sent: Sent, attempts: Attempts, outcome: RoundOutcom
     let next = match outcome {
         RoundOutcome::Replied(choices) => {
             effects.attempts.first_error = None;
+            effects.attempts.standing.take_if(|standing| matches!(standing, Standing::Empty(_)));
             let next = after_reply::decide(round, sent, &mut effects, choices);
             if matches!(next, Next::Deliver(_)) {
                 effects.observations.push(effects.attempts.fallbacks.observation());
@@ -32,8 +37,8 @@ pub fn decide(round: Round, sent: Sent, attempts: Attempts, outcome: RoundOutcom
             next
         }
         RoundOutcome::Refused(response) => after_error::decide(round, sent, &mut effects, response),
-        RoundOutcome::Broke(error, leftover) => {
-            ending::after_failure(round, sent, &mut effects, error, leftover)
+        RoundOutcome::Broke(error, interruption) => {
+            after_error::decide_on_break(round, sent, &mut effects, error, interruption)
         }
     };
     Decision { next, effects }

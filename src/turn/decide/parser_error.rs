@@ -4,7 +4,8 @@ use std::mem::take;
 
 use super::attempts::Standing;
 use super::decision::{Effects, Next};
-use super::{after_reply, ending, retry};
+use super::{after_reply, ending};
+use crate::backend::ErrorClass;
 use crate::conversation::Finish;
 use crate::extract::{Attempt, Ending};
 use crate::prompt;
@@ -13,6 +14,19 @@ use crate::turn::plan::{Goal, RoundPlan};
 use crate::turn::report::{RetryReason, Warning};
 use crate::turn::response::{ChoiceReply, ChoiceText, ErrorResponse, FinishedText, Sent};
 use crate::turn::round::Round;
+
+/// Some servers' parsers fail in words of any kind, so there an error is theirs unless it is known to be another.
+pub fn is_parsers(round: Round, response: &ErrorResponse) -> bool {
+    let (context, error) = (round.context, &response.error);
+    let is_unexplained =
+        error.status == 500 && matches!(error.class, ErrorClass::Other | ErrorClass::Needs(_));
+    match round.plan.quirks(context).parser_errors {
+        _ if error.class == ErrorClass::Parser => true,
+        Some(_) if !is_unexplained || !context.has_tools() => false,
+        Some(known) => !response.is_early() || error.class == ErrorClass::Other && error.mentions_any(known),
+        None => false,
+    }
+}
 
 pub fn decide(round: Round, sent: Sent, effects: &mut Effects, response: Box<ErrorResponse>) -> Next {
     let context = round.context;
@@ -34,6 +48,7 @@ pub fn decide(round: Round, sent: Sent, effects: &mut Effects, response: Box<Err
         effects.attempts.first_error = Some(response);
     } else {
         let prose = held_prose(round, &response);
+        effects.attempts.standing.take_if(|standing| matches!(standing, Standing::Empty(_)));
         effects.attempts.standing.get_or_insert(Standing::Error { response, prose });
     }
     Next::retry(RetryReason::ParserError, plan)
@@ -51,14 +66,12 @@ fn held_prose(round: Round, response: &ErrorResponse) -> String {
 
 /// Prompt mode turns most backends' parsers off. Where it does not, the model is told to take more care.
 fn second_try(round: Round, sent_text: &str, has_leftover: bool) -> RoundPlan {
-    let unparsed =
-        if round.context.profile.always_parses() { None } else { round.plan.in_prompt_mode(round.context) };
+    let unparsed = round.plan.without_backend_parser(round.context);
     match unparsed {
         // Nothing of the first round would be lost, so this one is as good as the first.
         Some(plan) if sent_text.trim().is_empty() && !has_leftover => plan,
         Some(plan) if sent_text.trim().is_empty() => RoundPlan { goal: Goal::Correction, ..plan },
-        _ => retry::corrected(
-            unparsed.as_ref().unwrap_or(round.plan),
+        _ => unparsed.as_ref().unwrap_or(round.plan).corrected(
             Goal::Correction,
             sent_text,
             prompt::PARSER_FAILED,

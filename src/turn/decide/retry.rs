@@ -1,7 +1,7 @@
 //! The reasons to ask again after a reply. Each is a function that gives the next plan, if it applies.
 
 use super::attempts::Attempts;
-use super::finish_reason;
+use super::{empty_turn, finish_reason};
 use crate::conversation::{Finish, Message, Part, PastCall, Role};
 use crate::extract::Attempt;
 use crate::prompt;
@@ -20,6 +20,8 @@ const WITHOUT_A_CALL: &[(RetryReason, Rule)] = &[
     (RetryReason::BadCall, unreadable_call),
     (RetryReason::Forced, required_call),
     (RetryReason::Swallowed, swallowed_call),
+    (RetryReason::Empty, empty_turn::no_output),
+    (RetryReason::Empty, empty_turn::stripped_call),
 ];
 
 pub fn for_missing_call(
@@ -39,6 +41,12 @@ pub fn for_invalid_calls(round: Round, attempts: &Attempts, reply: &ChoiceReply)
     let calls = &reply.calls;
     if calls.is_empty() || calls.has_valid_call() || !may_correct(round, attempts, reply) {
         return None;
+    }
+    // That is the fault of the backend's parser, which a correction would not reach.
+    if calls.pending.iter().any(|checked| checked.has_control_token())
+        && let Some(plan) = round.plan.without_backend_parser(round.context)
+    {
+        return Some(RoundPlan { goal: Goal::Correction, ..plan });
     }
     let mut message = Message::from_text(Role::Assistant, reply.full_text.trim());
     let mut results = Vec::new();
@@ -73,13 +81,13 @@ fn unreadable_call(round: Round, attempts: &Attempts, reply: &ChoiceReply) -> Op
         Attempt::Unreadable { reason, .. } => prompt::correction(*reason),
         Attempt::InOpenQuotation => prompt::IN_OPEN_QUOTATION.to_owned(),
     };
-    Some(corrected(round.plan, Goal::Correction, &reply.full_text, &advice))
+    Some(round.plan.corrected(Goal::Correction, &reply.full_text, &advice))
 }
 
 fn required_call(round: Round, attempts: &Attempts, reply: &ChoiceReply) -> Option<RoundPlan> {
     let applies = round.requires_call() && attempts.count(RetryReason::Forced) == 0;
     applies
-        .then(|| corrected(round.plan, Goal::Call { under_schema: true }, &reply.full_text, prompt::CALL_NOW))
+        .then(|| round.plan.corrected(Goal::Call { under_schema: true }, &reply.full_text, prompt::CALL_NOW))
 }
 
 /// The backend's own parser may have eaten a call that it could not read. In prompt mode we see the text.
@@ -88,16 +96,9 @@ fn swallowed_call(round: Round, attempts: &Attempts, reply: &ChoiceReply) -> Opt
     let applies = finish_reason::has_stopped(reply)
         && reply.is_empty()
         && attempts.standing.is_none()
+        && attempts.count(RetryReason::Empty) == 0
         && context.has_tools()
         && round.plan.quirks(context).swallows_calls
         && !context.profile.is_remote;
     if applies { round.plan.in_prompt_mode(context) } else { None }
-}
-
-/// `plan` with what the model wrote, and what the proxy says to that.
-pub fn corrected(plan: &RoundPlan, goal: Goal, text: &str, advice: &str) -> RoundPlan {
-    // Some templates refuse an empty message, and others two user messages in a row.
-    let text = if text.trim().is_empty() { "..." } else { text };
-    let exchange = [Message::from_text(Role::Assistant, text), Message::from_text(Role::User, advice)];
-    RoundPlan { goal, corrections: [&plan.corrections[..], &exchange].concat(), ..plan.clone() }
 }

@@ -12,9 +12,9 @@ use crate::extract::Ending;
 use crate::turn::calls::CallBuffer;
 use crate::turn::client_request::ClientRequest;
 use crate::turn::context::Context;
-use crate::turn::plan::RoundPlan;
+use crate::turn::plan::{ReplyLimit, RoundPlan};
 use crate::turn::report::{Note, NoteKind, Notes};
-use crate::turn::response::{ChoiceReply, ChoiceText, ErrorResponse, Leftover};
+use crate::turn::response::{ChoiceReply, ChoiceText, ErrorResponse, Interruption};
 use crate::turn::server_tools::ServerTools;
 use crate::turn::settings::{Api, Mode, Retries, Settings, WebSettings};
 use crate::wire::{Chat, ClientWire, Messages, Responses, WireId};
@@ -25,6 +25,7 @@ const GOOD: &str = r#"<tool_call>{"name":"weather","arguments":{"city":"Oslo"}}<
 const UNREADABLE: &str = r#"<tool_call>{"name":"weather","arguments":{"city":"O"slo"}}</tool_call>"#;
 const SEARCH: &str = r#"<tool_call>{"name":"web_search","arguments":{"query":"Oslo"}}</tool_call>"#;
 const PARSER: &str = "Failed to parse input at pos 9: x";
+const LIMIT: &str = "3000 input tokens and max_tokens exceed the context length of 8192";
 const OVERFLOW: &str = "the input length exceeds the context length";
 
 /// What the backend does in one round.
@@ -140,7 +141,7 @@ fn outcome(round: Round, backend: Backend) -> RoundOutcome {
                 interruption: None,
             }));
         }
-        Breaks => return RoundOutcome::Broke(Error::backend(502, "broken"), Leftover::default()),
+        Breaks => return RoundOutcome::Broke(Error::backend(502, "broken"), Interruption::default()),
     };
     let mut natives = CallBuffer::default();
     for (index, arguments) in arguments.iter().enumerate() {
@@ -167,11 +168,13 @@ fn describe(next: &Next, notes: &Notes) -> String {
             words.extend(fallbacks.map(|fallback| fallback.name().to_owned()));
             words.extend(plan.context_size.and_then(|size| size.tokens).map(|tokens| tokens.to_string()));
             words
+                .extend((plan.reply_limit != ReplyLimit::AsAsked).then(|| format!("{:?}", plan.reply_limit)));
+            words
         }
         Next::RunTools(run) => vec![format!("run {}", run.calls.len())],
         Next::Probe(_) => vec!["probe".into()],
         Next::Fail(ClientError::Passed { response, error }, _) => {
-            vec![format!("pass {} {}", response.status, error.message)]
+            vec![format!("pass {} {}", response.status, error.message.split(" (a shorter").next().unwrap())]
         }
         Next::Fail(ClientError::Own { error, .. }, _) => vec![format!("fail {}", error.status)],
         Next::Fail(ClientError::InStream(_), _) => vec!["fail in stream".into()],
@@ -200,6 +203,8 @@ fn check(rows: Vec<(&str, Case, &[Backend], &str)>) {
 fn replies() {
     let required = || local().with("tool_choice", json!("required"));
     let web = || local().edit(|case| case.settings.web = Some(WebSettings { is_always_offered: true, max_rounds: 1 }));
+    let formatted = || local().with("response_format", json!({"type": "json_object"}));
+    let searching = || local().asked_in(&Messages).with("tools", json!([{"name": "later", "input_schema": {}, "defer_loading": true}]));
     let with_prose = format!("Before.\n{UNREADABLE}\nAfter.");
     let both = format!("{SEARCH}\n{GOOD}");
     check(vec![
@@ -211,7 +216,7 @@ fn replies() {
         ("nor with several choices", local().with("n", json!(2)), &[Calls(&[INVALID])], "invalid Calls"),
         ("the first call stands after an apology", local(), &[Calls(&[INVALID]), Says("Sorry")], "retry:native | invalid Calls"),
         ("and after another invalid call", local(), &[Calls(&[INVALID]), Calls(&[INVALID, INVALID])], "retry:native | invalid Calls (replaced:2)"),
-        ("and after a failure", local(), &[Calls(&[INVALID]), Breaks], "retry:native | invalid Calls"),
+        ("and after a failure", local(), &[Calls(&[INVALID]), Refuses(503, "no")], "retry:native | invalid Calls"),
         ("fewer calls are warned of", local(), &[Calls(&[INVALID, INVALID]), Calls(&[VALID])], "retry:native | call Calls (replaced:2) (fewer_calls:1)"),
         ("prose stands around a retried call", local(), &[Says(&with_prose), Says(GOOD)], "retry:native | Before.\n\nAfter. call Calls (replaced:1)"),
         ("or with the attempt in it", local(), &[Says(&with_prose), Says("Sorry")], "retry:native | Before.\nUNREADABLE\nAfter. Stop"),
@@ -219,6 +224,19 @@ fn replies() {
         ("once", required(), &[Says("No"), Says("Never")], "forced:prompt | No Stop"),
         ("without its schema if that is refused", required(), &[Says("No"), Refuses(400, "bad schema")], "forced:prompt | forced:prompt"),
         ("a swallowed call is asked for in the prompt", on("ollama"), &[Says(""), Says(GOOD)], "swallowed:prompt | call Calls"),
+        ("an empty reply is too, where that is free", local(), &[Says(""), Says("Hi")], "empty:prompt | Hi Stop"),
+        ("with a correction, where the parser stays on", on("mlx-lm"), &[Says(""), Says(GOOD)], "empty:native | call Calls"),
+        ("once, and is then warned of", local(), &[Says(""), Says("")], "empty:prompt | Stop (empty_reply:1)"),
+        ("it stands if that fails", local(), &[Says(""), Refuses(503, "no")], "empty:prompt | Stop (empty_reply:1)"),
+        ("it is not retried where it may cost money", on("unknown"), &[Says("")], "Stop (empty_reply:1)"),
+        ("nor at the token limit", local(), &[Ends(Some(Finish::Length), "")], "Length"),
+        ("the remains of a call are retried", local(), &[Says("=weather>\n=city>Oslo"), Says(GOOD)], "empty:prompt | =weather>\n=city>Oslo call Calls (replaced:1)"),
+        ("a sentence about a tool is not", local(), &[Says("weather is fine")], "weather is fine Stop"),
+        ("a value in control tokens is", local(), &[Calls(&[r#"{"city":"<|q|>Oslo<|q|>"}"#]), Says(GOOD)], "retry:prompt | call Calls (replaced:1)"),
+        ("a client that searches for tools judges their names", searching(), &[Says(SEARCH)], "call Calls"),
+        ("a format waits for a call", formatted(), &[Says(GOOD)], "call Calls"),
+        ("or for words that fit it", formatted(), &[Says("{}")], "{} Stop"),
+        ("and is else asked for", formatted(), &[Says("Mild"), Says("{}")], "format:native (replaced:1) | {} Stop"),
         ("parallel calls may be off", local().with("parallel_tool_calls", json!(false)), &[Calls(&[VALID, INVALID])], "call Calls (parallel_off:1)"),
         ("a cut call ends as length", local(), &[Calls(&[r#"{"city":"O"#, VALID])], "call Length"),
         ("so does a call that is lost", local().translated(), &[Calls(&["{]", VALID])], "call Length (malformed:1)"),
@@ -240,6 +258,9 @@ fn errors() {
     let unknown = Refuses(400, "no");
     let quoting = format!("Failed to parse input at pos 0: {GOOD}");
     let remembered = || local().edit(|case| case.cached.fallbacks = Fallbacks::default().with(Fallback::SimpleTools));
+    let limited = || local().with("max_tokens", json!(8000)).edit(|case| case.request["messages"][0]["role"] = "assistant".into());
+    let image = json!([{"role": "user", "name": "Ann", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}]}]);
+    let with_image = || local().with("messages", image.clone());
     let raised = || long_on_ollama().edit(|case| case.cached.window = Some(16384));
     check(vec![
         ("a missing route is translated", local().asked_in(&Messages), &[Refuses(404, "Not Found")], "route:native"),
@@ -263,7 +284,13 @@ fn errors() {
         ("if that cannot load, it is an overflow", long_on_ollama(), &[Refuses(400, OVERFLOW), Refuses(500, "out of memory")],
             "window:native 8192 | pass 400 out of memory (window_not_loaded:1,overflow:1)"),
         ("an earlier turn's window is given up", raised(), &[Refuses(500, "out of memory")], "window_reset:native (window_not_loaded:1)"),
-        ("a broken round fails", local(), &[Breaks], "fail 502"),
+        ("a chat past the largest window is truncated", long_on_ollama().with("tools", json!([])).edit(|case| case.settings.max_context = 4096), &[Refuses(400, OVERFLOW)], "truncate:native 4096 (prompt_truncated:1)"),
+        ("a limit that does not fit is lowered, then left out", limited(), &[Refuses(400, LIMIT); 3], &format!("limit:native Lowered(5176) | limit:native LeftOut | pass 400 {LIMIT} (overflow:1)")),
+        ("a model that takes no images gets none", with_image(), &[Refuses(500, "image input is not supported")], "refused:native no_images"),
+        ("one that may take them elsewhere is tried first", with_image(), &[Refuses(400, "bad image"); 2], "refused:native plain_messages | refused:native plain_messages no_images"),
+        ("a local server that hangs up is asked once more", local(), &[Breaks, Breaks], "disconnected:prompt | fail 502"),
+        ("any other is not", on("unknown"), &[Breaks], "fail 502"),
+        ("Ollama's parsers fail in Go's words", on("ollama"), &[Refuses(500, "invalid character '}'")], "parser:prompt"),
     ]);
 }
 

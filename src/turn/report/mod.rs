@@ -49,6 +49,8 @@ pub struct Report {
     pub unreadable_frames: usize,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
+    /// The backend gave no token counts, so those are the proxy's estimates.
+    pub has_estimated_tokens: bool,
     /// The backend's context window, where it is known.
     pub window: Option<u64>,
     pub truncation: Truncation,

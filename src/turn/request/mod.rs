@@ -1,5 +1,6 @@
 //! Writes a round's request: the client's own bytes, unless there is a reason to change them.
 
+mod deferred_tools;
 mod draft;
 mod prompt_mode;
 mod reasoning;
@@ -27,6 +28,7 @@ const MAX_NAME: usize = 64;
 #[derive(Default)]
 pub struct BackendRequest {
     pub body: Arc<String>,
+    /// What was changed, and what that costs.
     pub changes: Notes,
     /// The law of requests: every field reaches the backend, or is named here.
     pub left_out: Vec<String>,
@@ -36,14 +38,10 @@ pub struct BackendRequest {
 pub fn write(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Error> {
     refuse_impossible(context)?;
     let is_renamed = context.model() != context.options.model;
-    let mut written = match rewrite(context, plan).map_err(|unsupported| refusal(plan, &unsupported))? {
-        Some(written) => written,
-        None if is_renamed => {
-            let body = Object::of(Json::new(&context.body)).with("model", context.model()).into_text();
-            BackendRequest { body: body.into(), ..BackendRequest::default() }
-        }
-        None => BackendRequest { body: context.body.clone(), ..BackendRequest::default() },
-    };
+    let mut written = rewrite(context, plan).map_err(|unsupported| refusal(plan, &unsupported))?;
+    if is_renamed && Arc::ptr_eq(&written.body, &context.body) {
+        written.body = Object::of(Json::new(&context.body)).with("model", context.model()).into_text().into();
+    }
     if is_renamed {
         written.changes.add(Change::Model);
     }
@@ -59,35 +57,32 @@ pub fn write(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Erro
     Ok(written)
 }
 
-/// Reads the request, takes each step that is needed, and writes it again. `None` if no step changed anything.
-fn rewrite(context: &Context, plan: &RoundPlan) -> Result<Option<BackendRequest>, Unsupported> {
+/// Reads the request, takes each step that is needed, and writes it again. If no step changes it, its body is the client's.
+fn rewrite(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Unsupported> {
+    let unchanged =
+        |changes| BackendRequest { body: context.body.clone(), changes, ..BackendRequest::default() };
     let mut steps = STEPS.iter().filter(|step| (step.is_needed)(context, plan)).peekable();
     if steps.peek().is_none() {
-        return Ok(None);
+        return Ok(unchanged(Notes::default()));
     }
     let fields = Object::of(Json::new(&context.body));
     let storage = Storage::default();
     let mut draft = Draft::new(context, plan, context.wire.read_request(&fields), &storage);
     // No conversation is either a mistake for the backend to report, or Ollama's way to load a model.
     if draft.request.messages.is_empty() && !plan.is_translated(context) && plan.context_size.is_none() {
-        return Ok(None);
+        return Ok(unchanged(Notes::default()));
     }
     for step in steps {
         (step.apply)(&mut draft)?;
     }
     if !draft.is_changed {
-        return Ok(None);
+        return Ok(unchanged(draft.changes));
     }
     draft.request.summary.model = context.model().into();
     let written = plan.wire.write_request(&draft.request, &plan.dialect(context))?;
     let lost = wire::lost_fields(fields.members(), Json::new(&written.body));
     let left_out = for_log(draft.left_out.iter().chain(&written.left_out).chain(&lost));
-    Ok(Some(BackendRequest {
-        body: written.body.into(),
-        changes: draft.changes,
-        left_out,
-        escaped: draft.escaped,
-    }))
+    Ok(BackendRequest { body: written.body.into(), changes: draft.changes, left_out, escaped: draft.escaped })
 }
 
 fn for_log<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {

@@ -3,12 +3,12 @@
 use std::mem::take;
 
 use super::draft::Draft;
-use super::{prompt_mode, reasoning, simplify};
+use super::{deferred_tools, prompt_mode, reasoning, simplify};
 use crate::backend::Fallback;
-use crate::conversation::{Part, Unsupported};
+use crate::conversation::{Part, Thinking, Unsupported};
 use crate::turn::context::Context;
-use crate::turn::plan::RoundPlan;
-use crate::turn::report::Change;
+use crate::turn::plan::{ReplyLimit, RoundPlan};
+use crate::turn::report::{Change, Warning};
 use crate::turn::server_tools::history;
 
 pub struct Step {
@@ -20,12 +20,17 @@ pub struct Step {
 #[rustfmt::skip]
 pub const STEPS: &[Step] = &[
     Step { is_needed: |context, plan| plan.sends_only_functions(context), apply: use_only_functions },
+    Step { is_needed: must_resolve_deferred_tools, apply: resolve_deferred_tools },
     Step { is_needed: shows_tools_under_none, apply: hide_tools },
     Step { is_needed: has_costly_billing_line, apply: remove_billing_line },
     Step { is_needed: reasoning::is_misplaced, apply: move_reasoning },
     Step { is_needed: reasoning::has_no_field, apply: inline_reasoning },
     Step { is_needed: must_unfold_searches, apply: unfold_searches },
     Step { is_needed: has_own_additions, apply: add_own },
+    Step { is_needed: |_, plan| plan.fallbacks.has(Fallback::NoImages), apply: remove_images },
+    Step { is_needed: |_, plan| plan.reply_limit != ReplyLimit::AsAsked, apply: lower_limit },
+    Step { is_needed: |context, plan| plan.is_streamed != context.options.is_streamed, apply: ask_unstreamed },
+    Step { is_needed: |_, plan| plan.defers_format, apply: defer_format },
     Step { is_needed: may_have_own_results, apply: escape_own_results },
     Step { is_needed: |_, plan| plan.writes_prompt(), apply: prompt_mode::write_tools },
     Step { is_needed: |_, plan| plan.fallbacks.has(Fallback::SimpleTools), apply: simplify_tools },
@@ -33,11 +38,26 @@ pub const STEPS: &[Step] = &[
     Step { is_needed: |context, plan| plan.is_translated(context), apply: translate },
     Step { is_needed: |_, plan| plan.wire.is_raw(), apply: prompt_mode::write_raw_prompt },
     Step { is_needed: |_, plan| plan.context_size.is_some(), apply: set_context_size },
+    Step { is_needed: may_be_truncated, apply: warn_of_truncation },
 ];
 
 fn use_only_functions(draft: &mut Draft) -> Result<(), Unsupported> {
     draft.request.use_plain_functions();
     draft.note(Change::OnlyFunctions);
+    Ok(())
+}
+
+fn must_resolve_deferred_tools(context: &Context, plan: &RoundPlan) -> bool {
+    let is_unknown_to_backend = plan.is_translated(context)
+        || plan.writes_prompt()
+        || plan.is_simplified()
+        || context.profile.server.quirks.is_self_hosted;
+    context.options.has_deferred_tools && is_unknown_to_backend
+}
+
+fn resolve_deferred_tools(draft: &mut Draft) -> Result<(), Unsupported> {
+    deferred_tools::resolve(&mut draft.request);
+    draft.note(Change::DeferredTools);
     Ok(())
 }
 
@@ -117,9 +137,37 @@ fn add_own(draft: &mut Draft) -> Result<(), Unsupported> {
     request.summary.tools.extend_from_slice(&own.offered);
     if !own.messages.is_empty() {
         request.summary.tool_choice.mode = draft.plan.tool_choice_mode(draft.context);
-        request.is_choice_edited = true;
+        request.edits.tool_choice = true;
     }
     draft.is_changed = true;
+    Ok(())
+}
+
+fn remove_images(draft: &mut Draft) -> Result<(), Unsupported> {
+    let count = simplify::remove_images(&mut draft.request.messages);
+    draft.changes.add_times(Warning::ImagesLeftOut, count);
+    draft.is_changed |= count > 0;
+    Ok(())
+}
+
+fn lower_limit(draft: &mut Draft) -> Result<(), Unsupported> {
+    draft.request.summary.max_tokens = draft.plan.max_tokens(draft.context);
+    draft.request.edits.max_tokens = true;
+    draft.note(Change::LimitLowered);
+    Ok(())
+}
+
+fn ask_unstreamed(draft: &mut Draft) -> Result<(), Unsupported> {
+    draft.request.summary.is_streamed = false;
+    draft.request.edits.stream = true;
+    draft.note(Change::Unstreamed);
+    Ok(())
+}
+
+fn defer_format(draft: &mut Draft) -> Result<(), Unsupported> {
+    draft.request.summary.format = None;
+    draft.request.edits.format = true;
+    draft.note(Change::FormatDeferred);
     Ok(())
 }
 
@@ -134,7 +182,9 @@ fn escape_own_results(draft: &mut Draft) -> Result<(), Unsupported> {
 }
 
 fn simplify_tools(draft: &mut Draft) -> Result<(), Unsupported> {
-    if !draft.request.summary.tools.is_empty() {
+    let builtins = take(&mut draft.request.builtin_tools);
+    draft.left_out.extend(builtins.iter().map(|tool| tool.name.to_owned()));
+    if !draft.request.summary.tools.is_empty() || !builtins.is_empty() {
         let functions = draft.storage.simple_tools.get_or_init(|| simplify::simple_functions(&draft.request));
         simplify::replace_tools(&mut draft.request, functions);
         draft.note(Change::SimpleTools);
@@ -154,12 +204,22 @@ fn simplify_messages(draft: &mut Draft) -> Result<(), Unsupported> {
         draft.note(Change::AlternatingRoles);
     }
     draft.request.messages = messages;
-    // A service may refuse a level of effort for a model that does not reason.
-    let is_guess = draft.plan.is_translated(draft.context) && !draft.context.profile.is_recognised();
-    if is_guess && draft.request.thinking.take().is_some() {
-        draft.left_out.push("thinking".into());
-    }
+    leave_out_effort(draft);
     Ok(())
+}
+
+/// A template may know other levels of effort, and a service may refuse any for a model that does not reason.
+fn leave_out_effort(draft: &mut Draft) {
+    let is_unknown_service =
+        draft.plan.is_translated(draft.context) && !draft.context.profile.is_recognised();
+    let request = &mut draft.request;
+    if is_unknown_service && request.thinking.take().is_some() {
+        draft.left_out.push("thinking".into());
+    } else if request.thinking.and_then(Thinking::level).is_some() {
+        request.thinking = Some(Thinking::On);
+        request.edits.effort = true;
+        draft.left_out.push("effort".into());
+    }
 }
 
 fn translate(draft: &mut Draft) -> Result<(), Unsupported> {
@@ -171,11 +231,24 @@ fn translate(draft: &mut Draft) -> Result<(), Unsupported> {
 fn set_context_size(draft: &mut Draft) -> Result<(), Unsupported> {
     let Some(size) = draft.plan.context_size else { return Ok(()) };
     draft.request.context_size = Some(size);
-    if size.tokens.is_some() {
+    draft.is_changed = true;
+    if size.is_raised {
         draft.note(Change::WindowRaised);
     }
     if size.forbids_truncation {
         draft.note(Change::TruncationForbidden);
+    }
+    Ok(())
+}
+
+fn may_be_truncated(context: &Context, plan: &RoundPlan) -> bool {
+    plan.may_be_truncated(context)
+        && plan.window(context).is_some_and(|window| context.body.len() as u64 > window)
+}
+
+fn warn_of_truncation(draft: &mut Draft) -> Result<(), Unsupported> {
+    if Some(draft.request.estimated_tokens() as u64) > draft.plan.window(draft.context) {
+        draft.changes.add(Warning::PromptTruncated);
     }
     Ok(())
 }

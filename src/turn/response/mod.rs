@@ -9,7 +9,7 @@ mod tail;
 mod text;
 mod writer;
 
-pub use outcome::{ChoiceReply, ErrorResponse, Leftover, RoundOutcome};
+pub use outcome::{ChoiceReply, ErrorResponse, Interruption, Leftover, RoundOutcome};
 pub use reader::{RoundReader, Sink};
 pub use stream::RoundStream;
 pub use tail::{ChoiceEnding, Tail};

@@ -14,7 +14,7 @@ pub enum RoundOutcome {
     Replied(Vec<ChoiceReply>),
     Refused(Box<ErrorResponse>),
     /// The request could not be sent, or the response could not be read to its end.
-    Broke(Error, Leftover),
+    Broke(Error, Interruption),
 }
 
 #[derive(Debug, Default)]
@@ -26,9 +26,11 @@ pub struct ChoiceReply {
     pub unsent_text: String,
     /// All of the round's text less its calls, if a later round may need it.
     pub full_text: String,
-    /// The model wrote something other than whitespace, be it only a call.
+    /// There is text other than whitespace, reasoning and calls.
     pub has_text: bool,
     pub has_text_calls: bool,
+    /// Some attempt at a call stayed text.
+    pub has_rejections: bool,
     /// The reply ends inside a call that was being written as text.
     pub is_text_call_cut: bool,
     pub attempt: Option<Attempt>,
@@ -49,6 +51,7 @@ impl ChoiceReply {
             index: 0,
             finish,
             has_text_calls: !extraction.calls.is_empty(),
+            has_rejections: !extraction.rejections.is_empty(),
             is_text_call_cut: extraction
                 .rejections
                 .iter()
@@ -102,8 +105,12 @@ impl ErrorResponse {
 
     /// Whether text or a call was held when it came.
     pub fn has_leftover(&self) -> bool {
-        let Some(Interruption { leftover, .. }) = &self.interruption else { return false };
-        leftover.notes.iter().next().is_some()
-            || leftover.texts.iter().any(|(_, text)| !text.trim().is_empty())
+        self.interruption.as_ref().is_some_and(|interruption| !interruption.leftover.is_empty())
+    }
+}
+
+impl Leftover {
+    pub fn is_empty(&self) -> bool {
+        self.notes.iter().next().is_none() && self.texts.iter().all(|(_, text)| text.trim().is_empty())
     }
 }

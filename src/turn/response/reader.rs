@@ -260,6 +260,7 @@ impl RoundReader {
         let has_output = delta.has_output();
         if has_output {
             self.has_output = true;
+            sink.writer.count_output(delta);
             self.is_reasoning = !delta.reasoning.is_empty();
             if take(&mut choice.is_finished) {
                 // The reason was early, so it says nothing of how the reply ends, unless that it was stopped.
@@ -353,7 +354,8 @@ impl RoundReader {
             }
             (Status::Reading, None) => Error::backend(502, CUT_SHORT),
         };
-        Some(RoundOutcome::Broke(error, self.leftover(sink)))
+        self.has_output |= is_unreadable;
+        Some(RoundOutcome::Broke(error, self.interruption(sink)))
     }
 
     fn replied(&mut self, sink: &mut Sink) -> RoundOutcome {
@@ -384,11 +386,7 @@ impl RoundReader {
     }
 
     fn refused(&mut self, body: Vec<u8>, sink: &mut Sink) -> RoundOutcome {
-        let interruption = Interruption {
-            has_output: self.has_output || self.has_passed_bytes,
-            keeps_frames: self.keeps_frames,
-            leftover: self.leftover(sink),
-        };
+        let interruption = self.interruption(sink);
         RoundOutcome::Refused(Box::new(ErrorResponse {
             error: BackendError::parse_event(body),
             wire: sink.round.plan.wire,
@@ -398,7 +396,7 @@ impl RoundReader {
     }
 
     /// No call can be made of what is still held.
-    fn leftover(&mut self, sink: &mut Sink) -> Leftover {
+    fn interruption(&mut self, sink: &mut Sink) -> Interruption {
         self.flush_tail(sink);
         let mut leftover = Leftover::default();
         for (index, choice) in take(&mut self.choices).into_iter().enumerate() {
@@ -407,7 +405,11 @@ impl RoundReader {
             leftover.notes.add_times(Dropped::BrokenStream, sink.writer.choice(index).calls.held().count());
             leftover.texts.push((index, text.extraction.text));
         }
-        leftover
+        Interruption {
+            has_output: self.has_output || self.has_passed_bytes,
+            keeps_frames: self.keeps_frames,
+            leftover,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The end of a backend's stream, from its finish reason on. It waits for the round's decision.
 
-use crate::conversation::{Call, Delta, Event, Finish};
+use crate::conversation::{Call, Delta, Event, Finish, Usage};
 
 /// A backend sends a finish reason, its token counts and a terminator. Much more than that is not an ending.
 const MAX_ITEMS: usize = 32;
@@ -104,9 +104,7 @@ impl Tail {
 
     /// Puts a choice's last text and its finish reason where the backend's first finish reason stood.
     pub fn end_choice(&mut self, index: usize, text: &str, finish: Option<Finish>) {
-        if !self.events().any(|event| event.is_last) {
-            self.items.push(Item::Event(Event::last()));
-        }
+        self.add_terminator();
         let mut has_ended = false;
         for event in self.events_mut() {
             let is_known = event.deltas.iter().any(|delta| delta.choice == index);
@@ -124,6 +122,22 @@ impl Tail {
                     delta.finish = finish;
                 }
             }
+        }
+    }
+
+    /// Gives these counts in place of the backend's last, or else with the terminator.
+    pub fn set_usage(&mut self, usage: Usage) {
+        self.add_terminator();
+        let has_counts = self.events().any(|event| event.usage.is_some());
+        if let Some(event) = self.events_mut().filter(|event| event.usage.is_some() == has_counts).last() {
+            event.usage = Some(usage);
+            event.is_edited = true;
+        }
+    }
+
+    fn add_terminator(&mut self) {
+        if !self.events().any(|event| event.is_last) {
+            self.items.push(Item::Event(Event::last()));
         }
     }
 

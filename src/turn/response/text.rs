@@ -24,7 +24,7 @@ pub struct FinishedText {
     pub extraction: Extraction,
     /// The round's whole text less its calls, as far as it was kept.
     pub full_text: String,
-    /// The model wrote something other than whitespace.
+    /// There is text other than whitespace, reasoning and calls.
     pub has_text: bool,
 }
 
@@ -53,11 +53,11 @@ impl ChoiceText {
 
     /// Takes text, and returns what can be sent now, and the reasoning that was split off it.
     pub fn push<'a>(&'a mut self, text: &'a str) -> (&'a str, &'a str) {
-        self.has_text = self.has_text || !text.trim().is_empty();
         let (mut released, reasoning) = match &mut self.extractor {
             Some(extractor) => extractor.push_and_split(text),
             None => (text, ""),
         };
+        self.has_text = self.has_text || !released.trim().is_empty();
         if let Some(unescaper) = &mut self.unescaper {
             self.unescaped = unescaper.push(released);
             released = &self.unescaped;
@@ -131,6 +131,7 @@ impl ChoiceText {
                 round.escaped.unescape_arguments(&mut call.arguments);
             }
         }
+        let has_text = self.has_text || !extraction.text.trim().is_empty();
         let full_text = [released, &extraction.text].concat();
         match self.buffering {
             TextBuffering::Stream | TextBuffering::StreamAndCopy => {}
@@ -142,7 +143,7 @@ impl ChoiceText {
                 }
             }
         }
-        FinishedText { extraction, full_text, has_text: self.has_text }
+        FinishedText { extraction, full_text, has_text }
     }
 }
 

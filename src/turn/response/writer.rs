@@ -30,6 +30,8 @@ pub struct ResponseWriter {
     /// The counts of this round, and of all before it.
     usage: Usage,
     earlier_usage: Option<Usage>,
+    /// How much the model has written in all rounds.
+    output_bytes: usize,
     /// With `log.content`: what the client has got.
     transcript: Option<Box<Transcript>>,
 }
@@ -68,6 +70,7 @@ impl ResponseWriter {
             passes_blanks: context.passes_text(),
             usage: Usage::default(),
             earlier_usage: None,
+            output_bytes: 0,
             transcript: None,
         }
     }
@@ -196,6 +199,22 @@ impl ResponseWriter {
 
     pub fn count(&mut self, usage: Usage) {
         self.usage = usage.or(self.usage);
+    }
+
+    pub fn count_output(&mut self, delta: &Delta) {
+        let calls = delta.calls.iter().map(|piece| piece.arguments.len()).sum::<usize>();
+        self.output_bytes += delta.text.len() + delta.reasoning.len() + calls;
+    }
+
+    /// Puts estimates in place of the token counts that the backend has not given, and returns all the counts.
+    pub fn estimate_usage(&mut self, input: u64, tail: &mut Tail) -> Usage {
+        let given = self.total_usage();
+        let output =
+            given.output.filter(|tokens| *tokens > 0).unwrap_or(self.output_bytes.div_ceil(4) as u64);
+        self.usage = Usage { input: Some(input), output: Some(output), ..given };
+        self.earlier_usage = None;
+        tail.set_usage(self.usage);
+        self.usage
     }
 
     /// Output is summed over the rounds. Input is the last round's, since agents size their history by it.

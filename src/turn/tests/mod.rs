@@ -84,7 +84,7 @@ read a chunk
 < {{"type":"content_block_start","index":0,"content_block":{{"type":"tool_use","id":"{call_id}","name":"t","input":{{}}}}}}
 < {{"type":"content_block_delta","index":0,"delta":{{"type":"input_json_delta","partial_json":"{{}}"}}}}
 < {{"type":"content_block_stop","index":0}}
-< {{"type":"message_delta","delta":{{"stop_reason":"tool_use","stop_sequence":null}},"usage":{{"output_tokens":0}}}}
+< {{"type":"message_delta","delta":{{"stop_reason":"tool_use","stop_sequence":null}},"usage":{{"input_tokens":14,"output_tokens":10}}}}
 < {{"type":"message_stop"}}
 finish
 "#

@@ -55,6 +55,7 @@ impl ClientWire for Chat {
             takes_any_arguments: true,
             streams_arguments: true,
             needs_call_ids: true,
+            counts_on_request: true,
             echoes_request: false,
         }
     }

@@ -14,7 +14,7 @@ const IMAGE_FOLLOWS: &str = "[The image is in the next user message.]";
 
 pub fn write(request: &Request, dialect: &Dialect) -> Written {
     let (summary, mut left_out) = (&request.summary, Vec::new());
-    let mut body = fields::request_base(request).with("messages", messages(&request.messages, dialect));
+    let mut body = edited_base(request).with("messages", messages(&request.messages, dialect));
     if !(summary.is_legacy && request.source.is_some() && !summary.tools.is_empty()) {
         body = fields::write_tools(body, request, function);
     }
@@ -43,6 +43,18 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
         // The other wires always count tokens, and this one only if asked.
         .maybe("stream_options", summary.is_streamed.then(|| object! { "include_usage": true }));
     Written { body: body.into_text(), left_out }
+}
+
+fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
+    let mut body =
+        fields::with_edits(fields::request_base(request), request, &["max_completion_tokens", "max_tokens"]);
+    if request.edits.format {
+        body = body.without(&["response_format"]);
+    }
+    if request.edits.effort {
+        body = body.without(&["reasoning_effort"]);
+    }
+    body
 }
 
 fn with_thinking<'a>(

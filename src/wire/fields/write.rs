@@ -121,3 +121,22 @@ pub fn citations(searches: &[Search]) -> impl Iterator<Item = Object<'static>> {
     let span = object! { "start_index": 0_u64, "end_index": 0_u64 };
     sources.map(move |source| span.clone().with("url", &*source.url).with("title", &*source.title))
 }
+
+/// Takes `key` out of the object at `field`, and that out of `body` if nothing is left of it.
+pub fn without_inner<'a>(body: Object<'a>, field: &'a str, key: &str) -> Object<'a> {
+    let inner = Object::of(body.get(field)).without(&[key]).into_text();
+    if inner == "{}" { body.without(&[field]) } else { body.with(field, Raw(inner.into())) }
+}
+
+/// The edits that the wires of OpenAI and Anthropic make alike. `limit_keys` are their names for the reply's limit.
+pub fn with_edits<'a>(mut body: Object<'a>, request: &Request, limit_keys: &[&'a str]) -> Object<'a> {
+    if request.edits.max_tokens
+        && let Some(key) = limit_keys.iter().find(|key| !body.get(key).is_null())
+    {
+        body = body.without(limit_keys).maybe(key, request.summary.max_tokens);
+    }
+    if request.edits.stream {
+        body = body.without(&["stream_options"]).with("stream", false);
+    }
+    body
+}

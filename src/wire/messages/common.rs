@@ -84,8 +84,9 @@ pub fn error(error: &Error) -> String {
         _ => "api_error",
     };
     let message = match error.overflow() {
-        Some(Overflow { tokens: Some(tokens), window: Some(window) }) => {
-            format!("{OVERFLOW}: {tokens} tokens > {window} maximum")
+        Some(Overflow { tokens: Some(tokens), window: Some(window), cure }) => {
+            let advice = cure.map(Overflow::advice).unwrap_or_default();
+            format!("{OVERFLOW}: {tokens} tokens > {window} maximum{advice}")
         }
         Some(_) => format!("{OVERFLOW}: {}", error.message),
         None => error.message.clone(),

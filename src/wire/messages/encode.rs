@@ -99,6 +99,10 @@ impl Encoder for MessagesEncoder {
     fn heartbeat(&mut self, out: &mut Vec<u8>) {
         self.begin(out);
         write::typed(out, object! { "type": "ping" }, None);
+        // Claude Code gives a stream up after ten minutes of nothing but pings. The count is 0, in case a client sums them.
+        let delta = object! { "stop_reason": Json::NULL, "stop_sequence": Json::NULL };
+        let usage = object! { "output_tokens": 0_u64 };
+        write::typed(out, object! { "type": "message_delta", "delta": delta, "usage": usage }, None);
     }
 
     fn fail(&mut self, error: &Error, source: Json, out: &mut Vec<u8>) {

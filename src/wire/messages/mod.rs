@@ -39,6 +39,10 @@ impl BackendWire for Messages {
         Box::<decode::MessagesDecoder>::default()
     }
 
+    fn needs_limit(&self) -> bool {
+        true
+    }
+
     fn input_tokens(&self, usage: Usage) -> Option<u64> {
         usage.uncached()
     }
@@ -59,6 +63,7 @@ impl ClientWire for Messages {
             takes_any_arguments: false,
             streams_arguments: true,
             needs_call_ids: true,
+            counts_on_request: false,
             echoes_request: false,
         }
     }

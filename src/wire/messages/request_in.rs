@@ -3,7 +3,7 @@
 use super::search;
 use crate::conversation::{
     BuiltinTool, Image, Message, Opaque, Part, PastCall, Request, RequestSummary, Role, SearchRequest, Text,
-    Thinking, ToolResult, text_of,
+    TextKind, Thinking, ToolResult, text_of,
 };
 use crate::json::{Json, Object};
 use crate::wire::fields::{self, is_web_search};
@@ -37,10 +37,20 @@ pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     };
     let (choice, system) = (body.get("tool_choice"), body.get("system"));
     let first_text = system.items().next().map_or(system, |block| block.get("text"));
+    let has = |field: &str, key: &str| {
+        memchr::memmem::find(body.get(field).raw().as_bytes(), key.as_bytes()).is_some()
+    };
+    let tools: Vec<_> = tools.into_iter().filter_map(fields::read_tool).collect();
+    let has_deferred_tools =
+        has("tools", r#""defer_loading""#) && tools.iter().any(|tool| tool.is_deferred());
+    // With the service's own search no backend but that service would find a tool, so all are shown.
+    let searches_tools = has_deferred_tools && !has("tools", r#""tool_search_tool_"#);
     RequestSummary {
+        has_deferred_tools,
+        searches_tools,
         model: body.get("model").text(),
         is_streamed: body.get("stream").is_true(),
-        tools: tools.into_iter().filter_map(fields::read_tool).collect(),
+        tools,
         tool_choice: fields::read_choice(choice),
         wants_one_call: choice.get("disable_parallel_tool_use").is_true(),
         format: fields::read_format(body.get("output_config").get("format").or(body.get("output_format"))),
@@ -152,7 +162,11 @@ fn read_block<'a>(kind: &str, block: Json<'a>) -> Part<'a> {
         ("document", "text") => document(block, data),
         ("document", "content") => document(block, source.get("content")),
         ("search_result", _) => document(block, block.get("content")),
-        ("tool_reference", _) => Part::Text(Text::read(tool_name, block)),
+        ("tool_reference", _) => {
+            let mut name = Text::read(tool_name, block);
+            name.kind = TextKind::ToolReference;
+            Part::Text(name)
+        }
         ("thinking", _) => Part::Reasoning(Text::read(thinking, block)),
         ("redacted_thinking", _) => {
             Part::Opaque(Opaque { name: block.get("type").text(), is_essential: false, source: block })
@@ -178,6 +192,6 @@ fn document<'a>(block: Json<'a>, content: Json<'a>) -> Part<'a> {
     let gap = if lines.is_empty() { "" } else { "\n" };
     let mut text = Text::new(&[&lines, gap, &text_of(&parts)].concat());
     text.source = block;
-    text.is_document = true;
+    text.kind = TextKind::Document;
     Part::Text(text)
 }

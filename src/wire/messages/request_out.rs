@@ -8,7 +8,7 @@ use crate::wire::protocol::Written;
 /// Only a client of this wire is sent to this route, so the request has its source.
 pub fn write(request: &Request) -> Result<Written, Unsupported> {
     request.source.ok_or_else(|| Unsupported("a request from another wire".into()))?;
-    let base = fields::request_base(request);
+    let base = edited_base(request);
     let mut body = fields::write_tools(base, request, |tool| tool.as_function("input_schema").into_text());
     if let Some(choice) = request.new_choice().filter(|_| body.has("tools")) {
         body = body
@@ -31,6 +31,17 @@ pub fn write(request: &Request) -> Result<Written, Unsupported> {
         body: body.with("messages", array(runs.map(write_message))).into_text(),
         left_out: Vec::new(),
     })
+}
+
+fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
+    let mut body = fields::with_edits(fields::request_base(request), request, &["max_tokens"]);
+    if request.edits.format {
+        body = fields::without_inner(body, "output_config", "format").without(&["output_format"]);
+    }
+    if request.edits.effort {
+        body = fields::without_inner(body, "output_config", "effort");
+    }
+    body
 }
 
 fn tool_choice(choice: &ToolChoice, wants_one_call: bool) -> Option<Object<'static>> {

@@ -54,6 +54,7 @@ impl ClientWire for Ollama {
             takes_any_arguments: false,
             streams_arguments: false,
             needs_call_ids: false,
+            counts_on_request: false,
             echoes_request: false,
         }
     }

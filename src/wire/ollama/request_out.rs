@@ -11,7 +11,7 @@ use crate::wire::protocol::Written;
 
 pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
     let messages = request.messages.iter().map(message).collect::<Result<Vec<_>, _>>()?;
-    let body = fields::request_base(request).with("messages", array(messages));
+    let body = edited_base(request).with("messages", array(messages));
     let mut body = fields::write_tools(body, request, request_out::function);
     body = body.maybe("format", request.new_format().map(common::format));
     if request.source.is_some() {
@@ -40,6 +40,22 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
     Ok(Written { body: with_context_size(body, request).into_text(), left_out })
 }
 
+fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
+    let mut body = fields::with_edits(fields::request_base(request), request, &[]);
+    if request.edits.max_tokens {
+        let options = Object::of(body.get("options")).without(&["num_predict"]);
+        let options = options.maybe("num_predict", request.summary.max_tokens).into_text();
+        body.set("options", Raw(options.into()));
+    }
+    if request.edits.format {
+        body = body.without(&["format"]);
+    }
+    if request.edits.effort && body.get("think").is_string() {
+        body.set("think", true);
+    }
+    body
+}
+
 fn with_context_size<'a>(mut body: Object<'a>, request: &Request) -> Object<'a> {
     let Some(size) = request.context_size else { return body };
     if let Some(tokens) = size.tokens {
@@ -64,6 +80,7 @@ fn message<'a>(message: &'a Message) -> Result<Raw<'a>, Unsupported> {
     };
     let reasoning = message.reasoning();
     let written = fields::message_base(message)
+        .without(&["images"])
         .with("content", fields::write_text(&message.parts))
         .maybe("thinking", (!reasoning.is_empty()).then_some(&*reasoning))
         .maybe("tool_calls", message.calls().next().map(|_| array(message.calls().map(call))))

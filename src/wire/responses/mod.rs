@@ -61,6 +61,7 @@ impl ClientWire for Responses {
             takes_any_arguments: true,
             streams_arguments: true,
             needs_call_ids: true,
+            counts_on_request: false,
             echoes_request: true,
         }
     }

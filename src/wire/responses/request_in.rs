@@ -49,6 +49,7 @@ pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
         model: body.get("model").text(),
         is_streamed: body.get("stream").is_true(),
         tool_choice: fields::read_choice(body.get("tool_choice")).resolved(&tools),
+        searches_tools: tools.iter().any(|tool| tool.kind == ToolKind::ToolSearch),
         tools,
         shared_name,
         wants_reasoning: fields::wants_reasoning(body.get("reasoning").pick(["effort", "summary"])),

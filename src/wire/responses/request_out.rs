@@ -15,7 +15,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
         request.summary.check_function_names()?;
     }
     let function = |tool: &Tool| tool.as_function("parameters").with("type", "function").into_text();
-    let mut body = fields::write_tools(fields::request_base(request), request, function);
+    let mut body = fields::write_tools(edited_base(request), request, function);
     if let Some(choice) = request.new_choice().filter(|_| body.has("tools") || body.has("tool_choice")) {
         body = body.without(&["tool_choice"]).maybe("tool_choice", tool_choice(choice));
     }
@@ -39,6 +39,17 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
             .into_text(),
         left_out: Vec::new(),
     })
+}
+
+fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
+    let mut body = fields::with_edits(fields::request_base(request), request, &["max_output_tokens"]);
+    if request.edits.format {
+        body = fields::without_inner(body, "text", "format");
+    }
+    if request.edits.effort {
+        body = fields::without_inner(body, "reasoning", "effort");
+    }
+    body
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {

@@ -226,6 +226,10 @@ fn assemble_message(events: &[Value]) -> Value {
                 }
                 blocks.extend(open.take());
             }
+            // A heartbeat.
+            ("message_delta", _)
+                if event["delta"]["stop_reason"].is_null()
+                    && event["usage"] == json!({"output_tokens": 0}) => {}
             ("message_delta", None) => {
                 assert!(message["stop_reason"].is_null() && events.last().unwrap()["type"] == "message_stop");
                 message["usage"] = merged(message["usage"].clone(), event["usage"].clone());

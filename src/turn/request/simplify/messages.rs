@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use super::images;
 use crate::conversation::{Ids, Message, Part, Role, ToolResult, pair_results};
 use crate::hash::stable_hash;
 use crate::json::Json;
@@ -41,7 +42,10 @@ pub fn simple_messages(history: Vec<Message>) -> Vec<Message> {
             Role::User | Role::Other => add(&mut simple, message),
             Role::Assistant => {
                 let results = std::iter::from_fn(|| messages.next_if(|next| next.role == Role::Tool));
-                let replies = pair(&mut message, results.flat_map(results_of).collect(), &mut ids);
+                let mut replies = pair(&mut message, results.flat_map(results_of).collect(), &mut ids);
+                let images = images::move_from_results(&mut replies);
+                replies.extend(images);
+                merge_reasoning(&mut message);
                 [message].into_iter().chain(replies).for_each(|message| add(&mut simple, message));
             }
         }
@@ -49,7 +53,25 @@ pub fn simple_messages(history: Vec<Message>) -> Vec<Message> {
     if !attachments.is_empty() {
         simple.push(marked(SYSTEM_ATTACHMENTS, attachments));
     }
+    // A server takes a last message of the assistant's for the start of its reply, which many templates refuse.
+    simple.pop_if(|last| last.role == Role::Assistant && last.parts.iter().all(is_blank));
+    if simple.last().is_some_and(|last| last.role == Role::Assistant) {
+        simple.push(Message::from_text(Role::User, USER_FILLER));
+    }
     simple
+}
+
+fn is_blank(part: &Part) -> bool {
+    part.text().is_some_and(|text| text.trim().is_empty())
+}
+
+/// Some templates have one place for whatever stands beside a call.
+fn merge_reasoning(message: &mut Message) {
+    let reasoning = message.reasoning();
+    if message.calls().next().is_some() && !reasoning.is_empty() && !message.text().trim().is_empty() {
+        message.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
+        message.parts.insert(0, Part::from_text(&reasoning));
+    }
 }
 
 /// Templates, and two wires, take only text from the system.

@@ -28,7 +28,6 @@ struct Schema<'a> {
     required: Vec<Json<'a>>,
     items: Option<Box<Self>>,
     values: Vec<Json<'a>>,
-    any_of: Vec<Self>,
 }
 
 struct Simplifier<'a> {
@@ -68,7 +67,9 @@ impl<'a> Simplifier<'a> {
                 }
                 "items" if value.is_object() => schema.items = Some(self.schema(value, deeper).into()),
                 "anyOf" | "oneOf" if depth > 0 => {
-                    schema.any_of = value.items().map(|one| self.schema(one, deeper)).collect();
+                    let branches = value.items().map(|one| self.schema(one, deeper)).collect();
+                    schema.take_first_type(branches);
+                    schema.note(keyword, value);
                 }
                 "anyOf" | "oneOf" => {
                     // The arguments must be one object, so it takes what any alternative would.
@@ -85,7 +86,11 @@ impl<'a> Simplifier<'a> {
                         self.add(schema, target, deeper);
                         self.open.pop();
                     }
-                    None => schema.note(keyword, value),
+                    None => {
+                        // What refers to itself, or is too large to copy, is nearly always an object.
+                        schema.kind = schema.kind.or(Json::new(r#""object""#));
+                        schema.note(keyword, value);
+                    }
                 },
                 _ => schema.note(keyword, value),
             }
@@ -110,6 +115,49 @@ impl<'a> Schema<'a> {
         self.notes.push(format!("({keyword}: {})", json::respace(value.raw(), " ")));
     }
 
+    /// Becomes the first of these alternatives that is not null, and takes in the others of the same type.
+    fn take_first_type(&mut self, branches: Vec<Self>) {
+        let mut branches = branches.into_iter().filter(|branch| !branch.kind().is("null"));
+        let Some(mut first) = branches.next() else { return };
+        let kind = first.kind();
+        for other in branches.filter(|branch| branch.kind() == kind) {
+            if other.values.is_empty() || first.values.is_empty() {
+                first.values.clear();
+            } else {
+                first.values.extend(other.values);
+            }
+            first.required.retain(|name| other.required.contains(name));
+            for (name, property) in other.properties {
+                // Alternatives may each fix the property that tells them apart.
+                match first.properties.get_mut(name) {
+                    Some(known) if property.values.is_empty() => known.values.clear(),
+                    Some(known) if !known.values.is_empty() => known.values.extend(property.values),
+                    Some(_) => {}
+                    None => drop(first.properties.insert(name, property)),
+                }
+            }
+        }
+        self.kind = self.kind.or(kind);
+        self.notes.append(&mut first.notes);
+        self.values.append(&mut first.values);
+        self.required.append(&mut first.required);
+        self.properties.append(&mut first.properties);
+        self.items = self.items.take().or(first.items);
+    }
+
+    /// Its type, or else the one that its keywords show. Some templates fail on a property that has none.
+    fn kind(&self) -> Json<'a> {
+        let shown = match self.values.first().and_then(|value| value.raw().bytes().next()) {
+            Some(b'0'..=b'9' | b'-') => r#""number""#,
+            Some(b't' | b'f') => r#""boolean""#,
+            Some(b'n') if self.values.len() == 1 => r#""null""#,
+            _ if !self.properties.is_empty() => r#""object""#,
+            _ if self.items.is_some() => r#""array""#,
+            _ => r#""string""#,
+        };
+        self.kind.or(Json::new(shown))
+    }
+
     fn write(&self) -> Object<'a> {
         // To a grammar, an empty list of properties would forbid them all.
         let has_properties = !self.properties.is_empty();
@@ -118,7 +166,7 @@ impl<'a> Schema<'a> {
         let items = self.items.as_ref().map(|items| items.write());
         let list = |values: &[Json<'a>]| (!values.is_empty()).then(|| array(values.iter().copied()));
         Object::default()
-            .maybe("type", self.kind.present())
+            .with("type", self.kind())
             .maybe(
                 "description",
                 (!self.notes.is_empty())
@@ -128,6 +176,5 @@ impl<'a> Schema<'a> {
             .maybe("required", list(&self.required))
             .maybe("items", items.or_else(|| self.kind.is("array").then(Object::default)))
             .maybe("enum", list(&self.values))
-            .maybe("anyOf", (!self.any_of.is_empty()).then(|| array(self.any_of.iter().map(Self::write))))
     }
 }

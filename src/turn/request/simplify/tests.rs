@@ -104,7 +104,7 @@ fn keywords_that_grammars_choke_on_move_into_the_description() {
             "pattern": {"type": ["null", "string"], "pattern": "\\d+", "description": "A day."},
             "node": {"allOf": [{"$ref": "#/$defs/Node"}]},
             "list": {"type": "array"},
-            "kind": {"oneOf": [{"const": "a"}, true]},
+            "kind": {"oneOf": [{"const": "a"}, {"const": "b"}]},
         },
         "required": ["pattern"],
     });
@@ -113,9 +113,9 @@ fn keywords_that_grammars_choke_on_move_into_the_description() {
     assert!(notes.iter().all(|note| day.as_str().unwrap().contains(note)), "{day}");
     let properties = json!({
         "pattern": {"type": "string", "description": day},
-        "node": {"type": "object", "properties": {"next": {"description": "($ref: \"#/$defs/Node\")"}}},
+        "node": {"type": "object", "properties": {"next": {"type": "object", "description": "($ref: \"#/$defs/Node\")"}}},
         "list": {"type": "array", "items": {}},
-        "kind": {"anyOf": [{"enum": ["a"]}, {}]},
+        "kind": {"type": "string", "description": r#"(oneOf: [{"const": "a"}, {"const": "b"}])"#, "enum": ["a", "b"]},
     });
     assert_eq!(
         simple_schema(&schema),
@@ -140,6 +140,6 @@ fn a_map_stays_open_and_a_union_keeps_every_property() {
     let union = json!({"anyOf": [{"properties": {"a": {}}, "required": ["a"]}, {"properties": {"b": {}}}]});
     assert_eq!(
         (&simple_schema(&union)["properties"], simple_schema(&union).get("required")),
-        (&json!({"a": {}, "b": {}}), None)
+        (&json!({"a": {"type": "string"}, "b": {"type": "string"}}), None)
     );
 }

@@ -25,6 +25,6 @@ pub fn replace_tools<'a>(request: &mut Request<'a>, functions: &'a [String]) {
     let is_allowed = |tool: &Tool| summary.tool_choice.allows(&tool.function_name());
     if summary.tool_choice.only.is_some() && summary.tools.iter().any(is_allowed) {
         summary.tools.retain(is_allowed);
-        (summary.tool_choice.only, request.is_choice_edited) = (None, true);
+        (summary.tool_choice.only, request.edits.tool_choice) = (None, true);
     }
 }
