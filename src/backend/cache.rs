@@ -11,6 +11,8 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 /// Forgetting a window costs two reloads: one down, and one up again.
 const WINDOW_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
+const TOLD_FOR: Duration = Duration::from_secs(24 * 3600);
+
 /// Something that a turn has found out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Observation {
@@ -29,6 +31,11 @@ pub enum Observation {
     Window(Option<u64>),
     /// A window of twice this size could not be loaded.
     Ceiling(u64),
+    /// The tools take this many tokens of this context window, and the user has been told.
+    LargeTools {
+        tokens: u64,
+        window: u64,
+    },
 }
 
 /// What is remembered for one route and model.
@@ -41,6 +48,8 @@ pub struct Cached {
     pub window: Option<u64>,
     /// The largest window that is worth trying for now.
     pub ceiling: Option<u64>,
+    /// The tokens of tools that were found to fill much of the context window.
+    pub large_tools: Option<u64>,
 }
 
 #[derive(Default)]
@@ -50,6 +59,7 @@ pub struct BackendCache {
     guessed: Expiring<Fallbacks>,
     windows: Expiring<u64>,
     ceilings: Expiring<u64>,
+    large_tools: Expiring<u64>,
 }
 
 impl BackendCache {
@@ -60,6 +70,7 @@ impl BackendCache {
             fallbacks: self.fallbacks.get(model, now).unwrap_or_default(),
             window: self.windows.get(model, now),
             ceiling: self.ceilings.get(model, now),
+            large_tools: self.large_tools.get(model, now),
         }
     }
 
@@ -83,6 +94,7 @@ impl BackendCache {
                 let tokens = tokens.max(self.windows.get(model, now).unwrap_or(0));
                 self.windows.insert(model, tokens, now + WINDOW_KEPT_FOR);
             }
+            Observation::LargeTools { tokens, .. } => self.large_tools.insert(model, tokens, now + TOLD_FOR),
             Observation::Ceiling(tokens) => self.ceilings.insert(model, tokens, until),
             Observation::Window(None) => drop(self.windows.remove(model, now)),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::table::{Setter, find, keys, unknown};
 use super::value::Input;
 use crate::extract::{Split, UnknownNames, Untagged};
-use crate::turn::{Mode, Retries, ToolSettings, WithoutTools};
+use crate::turn::{Mode, Retries, ToolBudget, ToolSettings, WithoutTools};
 use crate::wildcard;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +30,7 @@ pub struct Overrides {
     without_tools: Option<WithoutTools>,
     untagged: Option<Untagged>,
     retries: Option<Retries>,
+    budget: Option<ToolBudget>,
     reasoning: Option<Option<Split>>,
     prompt: Option<Arc<str>>,
     after_results: Option<Arc<str>>,
@@ -55,6 +56,7 @@ pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
     "without_tools": tools.without_tools => Some(input.choice(&WITHOUT_TOOLS)?),
     "untagged": tools.untagged => Some(input.choice(&UNTAGGED)?),
     "retries": tools.retries => Some(retries(input)?),
+    "max_tokens": tools.budget => Some(budget(input)?),
     "reasoning": tools.reasoning => Some(input.choice(&REASONING)?),
     "prompt": tools.prompt => Some(prompt(input)?),
     "after_results": tools.after_results => Some(lines(input)?),
@@ -78,6 +80,19 @@ fn retries(input: &Input) -> Result<Retries, String> {
         return Ok(Retries::Count(0));
     }
     input.count(0..=5).map(Retries::Count).map_err(|why| why + ", or \"auto\"")
+}
+
+fn budget(input: &Input) -> Result<ToolBudget, String> {
+    if input.text()?.eq_ignore_ascii_case("auto") {
+        return Ok(ToolBudget::Auto);
+    }
+    if input.as_switch() == Some(false) {
+        return Ok(ToolBudget::Off);
+    }
+    match input.tokens().map_err(|why| why + ", or \"auto\" or \"off\"")? {
+        0 => Ok(ToolBudget::Off),
+        tokens => Ok(ToolBudget::Tokens(tokens)),
+    }
 }
 
 fn lines(input: &Input) -> Result<Arc<str>, String> {
@@ -104,37 +119,38 @@ impl Models {
 
     /// An entry applies if it matches the model that was asked for, or the one that is sent in its place.
     pub fn settings_for(&self, asked: &str) -> ToolSettings {
-        let policy = self.policy_for(&[asked]);
-        match policy.model {
-            Some(sent) => ToolSettings { model: Some(sent.clone()), ..self.policy_for(&[asked, &sent]) },
-            None => policy,
+        let settings = self.settings_of(&[asked]);
+        match settings.model {
+            Some(sent) => ToolSettings { model: Some(sent.clone()), ..self.settings_of(&[asked, &sent]) },
+            None => settings,
         }
     }
 
     /// Where several entries match and set the same key, the first wins.
-    fn policy_for(&self, models: &[&str]) -> ToolSettings {
+    fn settings_of(&self, models: &[&str]) -> ToolSettings {
         let models: Vec<_> = models.iter().map(|model| model.to_lowercase()).collect();
         let matches = |entry: &&Entry| {
             entry.patterns.iter().any(|pattern| models.iter().any(|model| is_match(pattern, model)))
         };
         let [built_in, entries] = [&self.built_in, &self.entries]
             .map(|entries| entries.iter().rev().filter(matches).map(|entry| &entry.overrides));
-        let mut policy = ToolSettings::default();
-        built_in.chain([&self.all]).chain(entries).for_each(|overrides| overrides.apply(&mut policy));
-        policy
+        let mut settings = ToolSettings::default();
+        built_in.chain([&self.all]).chain(entries).for_each(|overrides| overrides.apply(&mut settings));
+        settings
     }
 }
 
 impl Overrides {
-    fn apply(&self, policy: &mut ToolSettings) {
-        policy.model = self.model.clone().or(policy.model.take());
-        policy.mode = self.mode.unwrap_or(policy.mode);
-        policy.options.unknown_names = self.unknown_names.unwrap_or(policy.options.unknown_names);
-        policy.options.untagged = self.untagged.unwrap_or(policy.options.untagged);
-        policy.without_tools = self.without_tools.unwrap_or(policy.without_tools);
-        policy.retries = self.retries.unwrap_or(policy.retries);
-        policy.reasoning = self.reasoning.unwrap_or(policy.reasoning);
-        let wording = &mut policy.wording;
+    fn apply(&self, settings: &mut ToolSettings) {
+        settings.model = self.model.clone().or(settings.model.take());
+        settings.mode = self.mode.unwrap_or(settings.mode);
+        settings.options.unknown_names = self.unknown_names.unwrap_or(settings.options.unknown_names);
+        settings.options.untagged = self.untagged.unwrap_or(settings.options.untagged);
+        settings.without_tools = self.without_tools.unwrap_or(settings.without_tools);
+        settings.retries = self.retries.unwrap_or(settings.retries);
+        settings.budget = self.budget.unwrap_or(settings.budget);
+        settings.reasoning = self.reasoning.unwrap_or(settings.reasoning);
+        let wording = &mut settings.wording;
         for (given, words) in
             [(&self.prompt, &mut wording.prompt), (&self.after_results, &mut wording.after_results)]
         {

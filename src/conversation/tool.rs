@@ -22,6 +22,8 @@ pub struct Tool<'a> {
     pub fields: Json<'a>,
     /// The entry that declares it, which the tools of one namespace share, or null.
     pub source: Json<'a>,
+    /// Its parameters have been left out to save room.
+    pub is_stub: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -12,8 +12,8 @@ mod wording;
 pub use escape::{Escaped, Unescaper, escape};
 pub use schema::call_schema;
 pub use wording::{
-    ANSWER_NOW, CALL_NOW, EMPTY_REPLY, IN_OPEN_QUOTATION, PARSER_FAILED, Wording, correction,
-    inline_reasoning, not_run, tool_loaded,
+    ANSWER_NOW, CALL_NOW, EMPTY_REPLY, IN_OPEN_QUOTATION, PARSER_FAILED, Wording, correction, find_tools,
+    inline_reasoning, not_run, tool_loaded, tools_found,
 };
 
 use crate::conversation::{Message, Part, Role, Text, Tool};

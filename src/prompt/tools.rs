@@ -45,12 +45,22 @@ fn key(options: &PromptOptions, wording: &Wording) -> String {
     for tool in options.tools {
         // With the lengths in it, no two lists give the same key.
         let (name, fields) = (tool.function_name(), tool.fields.raw());
-        _ = write!(key, " {} {} {} {name}{fields}", tool.kind as u8, name.len(), fields.len());
+        _ = write!(
+            key,
+            " {} {} {} {} {name}{fields}",
+            tool.kind as u8,
+            tool.is_stub,
+            name.len(),
+            fields.len()
+        );
     }
     key
 }
 
 fn signature(tool: &Tool) -> String {
+    if tool.is_stub {
+        return respace(&tool.as_function("parameters").without(&["parameters"]).into_text(), " ");
+    }
     // Spaced as models saw it in training.
     respace(&object! { "type": "function", "function": tool.as_function("parameters") }.into_text(), " ")
 }

@@ -86,3 +86,18 @@ pub fn inline_reasoning(reasoning: &str) -> String {
 pub fn tool_loaded(name: &str) -> String {
     format!("The function {name} can now be called.")
 }
+
+/// The description of the function that finds the tools in `listing`.
+pub fn find_tools(listing: &str) -> String {
+    format!(
+        "Loads more functions. If none of the other functions does exactly what is needed, call this first. \
+         These can be loaded:\n{listing}"
+    )
+}
+
+pub fn tools_found(names: &[String]) -> String {
+    match names {
+        [] => "No function matches. Try other words, or a name from the list.".into(),
+        _ => format!("These functions can now be called: {}.", names.join(", ")),
+    }
+}

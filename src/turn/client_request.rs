@@ -35,6 +35,8 @@ pub struct RequestOptions {
     pub search: Option<SearchRequest>,
     pub stored_history: Option<&'static str>,
     pub has_billing_line: bool,
+    /// The size of the tools' definitions.
+    pub tool_bytes: usize,
     pub has_deferred_tools: bool,
     pub searches_tools: bool,
     /// It has tools, or past calls, other than plain functions.
@@ -87,6 +89,7 @@ impl RequestOptions {
             search: summary.search,
             stored_history: summary.stored_history,
             has_billing_line: summary.has_billing_line,
+            tool_bytes: summary.tools.iter().map(|tool| tool.fields.raw().len()).sum(),
             has_deferred_tools: summary.has_deferred_tools,
             searches_tools: summary.searches_tools,
             has_special_tools: summary.has_special_calls || summary.tools.iter().any(Tool::is_special),

@@ -40,11 +40,17 @@ impl Context {
         context
     }
 
-    /// The one change that a context sees.
     pub fn set_profile(&mut self, profile: Profile) {
         self.profile = profile;
         self.is_probed = true;
         self.hold_failures_if_retried();
+    }
+
+    /// Has calls to one more of the proxy's own tools recognised.
+    pub fn declare(&mut self, tool: &Tool) {
+        let rules = Arc::make_mut(&mut self.rules);
+        rules.tools =
+            Tools::new(rules.tools.iter().cloned().chain([for_extractor(tool, &self.body)]).collect());
     }
 
     /// An attempt at a call that a retry may replace is not shown.

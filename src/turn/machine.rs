@@ -20,7 +20,7 @@ use super::round::Round;
 use super::server_tools::{JobResult, ServerTools};
 use super::settings::Settings;
 use super::{calls, replay, request};
-use crate::backend::{BackendError, Cached, Observation, Profile};
+use crate::backend::{BackendError, Cached, Observation};
 use crate::conversation::{Delta, Error, Event, Ids};
 use crate::json::Json;
 use crate::prompt::Escaped;
@@ -100,8 +100,14 @@ impl Turn {
     pub fn advance(&mut self, input: Input, out: &mut Vec<u8>) -> Action {
         match (replace(&mut self.phase, Phase::Done), input) {
             (Phase::Streaming(stream), Input::Chunk(bytes)) => self.read_chunk(stream, &bytes, out),
-            (Phase::Start, Input::Start) => self.send(out),
-            (Phase::ProbingToSend, Input::Profile(profile)) => self.replan(profile, out),
+            (Phase::Start, Input::Start) if self.plan.depends_on_server(&self.context) => {
+                self.probe(Phase::ProbingToSend)
+            }
+            (Phase::Start, Input::Start) => self.replan(out),
+            (Phase::ProbingToSend, Input::Profile(profile)) => {
+                self.context.set_profile(profile);
+                self.replan(out)
+            }
             (Phase::ProbingToDecide(response), Input::Profile(profile)) => {
                 self.context.set_profile(profile);
                 self.decide(RoundOutcome::Refused(response), Tail::default(), out)
@@ -212,11 +218,10 @@ impl Turn {
         Action::Probe { model: self.model().into() }
     }
 
-    fn replan(&mut self, profile: Profile, out: &mut Vec<u8>) -> Action {
-        self.context.set_profile(profile);
+    /// All is now known of the backend that will be.
+    fn replan(&mut self, out: &mut Vec<u8>) -> Action {
         self.plan = if self.attempts.last().is_none() {
-            let first = RoundPlan::first(&self.context, self.tools.plan(Vec::new()));
-            context_size::guarded(&self.context, &self.attempts, first)
+            decide::first_plan(&self.context, &self.attempts, self.tools.plan(Vec::new()))
         } else {
             RoundPlan { tools: ToolsSent::at_first(&self.context, self.plan.wire), ..self.plan.clone() }
         };
@@ -233,6 +238,7 @@ impl Turn {
         if !self.context.is_probed && self.plan.depends_on_server(&self.context) {
             return self.probe(Phase::ProbingToSend);
         }
+        self.offer_tool_search();
         let (wire, is_translated) = (self.plan.wire, self.plan.is_translated(&self.context));
         self.report.mode = self.plan.mode_name();
         self.report.backend_wire = is_translated.then(|| wire.id().name());
@@ -254,6 +260,17 @@ impl Turn {
         });
         self.phase = Phase::Sending;
         Action::Send { wire, body: Bytes::from_owner(SharedBody(request.body)), is_translated }
+    }
+
+    /// The proxy's search for tools joins the turn when a plan first needs it.
+    fn offer_tool_search(&mut self) {
+        let name = self.plan.selection.as_ref().and_then(|selection| selection.search_name());
+        let Some(name) = name.filter(|name| !self.plan.server_tools.serves(name)) else { return };
+        for definition in self.tools.add_tool_search(name, &self.context) {
+            self.context.declare(&definition);
+        }
+        let server_tools = self.tools.plan(self.plan.server_tools.messages.clone());
+        self.plan = RoundPlan { server_tools, ..self.plan.clone() };
     }
 
     // Reading its response.
@@ -384,16 +401,21 @@ impl Turn {
 
     fn decide(&mut self, outcome: RoundOutcome, tail: Tail, out: &mut Vec<u8>) -> Action {
         let attempts = take(&mut self.attempts);
-        let Decision { next, effects } = decide::decide(self.round(), self.writer.sent(), attempts, outcome);
+        let Decision { next, mut effects } =
+            decide::decide(self.round(), self.writer.sent(), attempts, outcome);
+        let text = take(&mut effects.text);
         self.apply(effects);
         match next {
             Next::Deliver(deliveries) => self.deliver(deliveries, tail, out),
             Next::Retry(reason, plan) => {
                 self.writer.end_round(tail, out);
+                self.writer.send_text(0, &text, out);
                 self.start_round(reason, *plan, out)
             }
             Next::RunTools(run) => {
                 self.writer.end_round(tail, out);
+                self.writer.begin(&self.context, self.is_rewritten);
+                self.writer.send_text(0, &text, out);
                 self.run_tools(run, out)
             }
             Next::Probe(response) => self.probe(Phase::ProbingToDecide(response)),
@@ -442,8 +464,6 @@ impl Turn {
     }
 
     fn run_tools(&mut self, run: ToolRun, out: &mut Vec<u8>) -> Action {
-        self.writer.begin(&self.context, self.is_rewritten);
-        self.writer.send_text(0, &run.unsent_text, out);
         for checked in &run.calls {
             self.report.add_call(checked.format, &checked.call.header.name);
         }
@@ -461,7 +481,7 @@ impl Turn {
         self.writer.send(Event::of(Delta { searches: results.for_client, ..Delta::default() }), out);
         let server_tools =
             self.tools.plan([self.plan.server_tools.messages.clone(), results.messages].concat());
-        let plan = self.plan.after_tools(&self.context, server_tools);
+        let plan = self.plan.after_tools(&self.context, server_tools, results.found_tools);
         self.start_round(results.reason, context_size::guarded(&self.context, &self.attempts, plan), out)
     }
 

@@ -19,6 +19,7 @@ mod response;
 mod round;
 mod server_tools;
 mod settings;
+mod tool_selection;
 
 pub use client_request::ClientRequest;
 pub use io::{Action, Activity, Conclusion, Input, PassedError, ResponseHead, Seed, Wait};
@@ -26,7 +27,7 @@ pub use machine::Turn;
 pub use replay::{ReplayedCall, replay};
 pub use report::{Note, NoteKind, Outcome, Report, RoundReport, Truncation};
 pub use server_tools::{Job, JobResult, Task};
-pub use settings::{Api, Mode, Retries, Settings, ToolSettings, WebSettings, WithoutTools};
+pub use settings::{Api, Mode, Retries, Settings, ToolBudget, ToolSettings, WebSettings, WithoutTools};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,10 @@
 //! How one request to the backend is to be made. A plan is replaced, never edited.
 
+use std::sync::Arc;
+
 use super::context::Context;
 use super::settings::{Api, Mode};
+use super::tool_selection::ToolSelection;
 use crate::backend::{self, Fallback, Fallbacks, Quirks};
 use crate::conversation::{ContextSize, Dialect, Message, Role, Tool, ToolChoiceMode};
 use crate::wire::{self, BackendWire, COMMON_WIRE};
@@ -20,6 +23,8 @@ pub struct RoundPlan {
     pub is_streamed: bool,
     /// The response format is left out, so that the model can call a tool.
     pub defers_format: bool,
+    /// Set if the tools are shortened.
+    pub selection: Option<Arc<ToolSelection>>,
     pub server_tools: ServerToolPlan,
     /// Failed attempts and what the model is told about them, until it makes a call.
     pub corrections: Vec<Message<'static>>,
@@ -43,6 +48,8 @@ pub enum ReplyLimit {
 pub enum Goal {
     /// Whatever the client asked for.
     Normal,
+    /// The same again, now that it sees a tool whole. Its text counts only if it makes no call.
+    SecondLook,
     /// A better call than its last.
     Correction,
     /// A call and nothing else, under its schema unless the backend has refused that.
@@ -80,6 +87,7 @@ impl RoundPlan {
             goal: Goal::Normal,
             fallbacks: if takes_fallbacks { context.cached.fallbacks } else { Fallbacks::default() },
             context_size: None,
+            selection: None,
             reply_limit: ReplyLimit::AsAsked,
             is_streamed: context.options.is_streamed,
             defers_format: format_forbids_calls(context),
@@ -97,9 +105,22 @@ impl RoundPlan {
     }
 
     /// The round in which the model reads the results of the proxy's own tools.
-    pub fn after_tools(&self, context: &Context, server_tools: ServerToolPlan) -> Self {
+    pub fn after_tools(
+        &self,
+        context: &Context,
+        server_tools: ServerToolPlan,
+        found_tools: Vec<String>,
+    ) -> Self {
         let defers_format = format_forbids_calls(context);
-        Self { goal: Goal::Normal, corrections: Vec::new(), defers_format, server_tools, ..self.clone() }
+        let selection = self.selection.as_ref().map(|selection| Arc::new(selection.with_whole(found_tools)));
+        Self {
+            goal: Goal::Normal,
+            corrections: Vec::new(),
+            defers_format,
+            selection,
+            server_tools,
+            ..self.clone()
+        }
     }
 
     /// Whether anything in this request depends on which server the backend is.
@@ -192,6 +213,7 @@ impl RoundPlan {
     pub fn sends_only_functions(&self, context: &Context) -> bool {
         let must = self.is_translated(context)
             || self.is_simplified()
+            || self.selection.is_some()
             || !context.is_passthrough() && self.quirks(context).takes_only_functions;
         context.options.has_special_tools && must
     }

@@ -48,11 +48,14 @@ impl Round<'_> {
     }
 
     pub fn text_buffering(&self) -> TextBuffering {
-        if self.plan.goal != Goal::Normal {
+        if matches!(self.plan.goal, Goal::Correction | Goal::Call { .. }) {
             TextBuffering::Discard
-        } else if self.requires_call() || self.plan.defers_format {
+        } else if self.plan.goal == Goal::SecondLook || self.requires_call() || self.plan.defers_format {
             TextBuffering::Withhold
-        } else if self.context.retries() > 0 || !self.plan.server_tools.names.is_empty() {
+        } else if self.context.retries() > 0
+            || !self.plan.server_tools.names.is_empty()
+            || self.plan.selection.is_some()
+        {
             TextBuffering::StreamAndCopy
         } else {
             TextBuffering::Stream
@@ -70,7 +73,10 @@ impl Round<'_> {
 
     /// Whether every native call waits for the decision, however right it is.
     pub fn holds_all_calls(&self) -> bool {
-        self.plan.goal != Goal::Normal || self.requires_call() || !self.escaped.is_empty()
+        self.plan.goal != Goal::Normal
+            || self.requires_call()
+            || !self.escaped.is_empty()
+            || self.plan.selection.is_some()
     }
 }
 

@@ -30,6 +30,7 @@ pub struct ToolSettings {
     pub options: Options,
     pub without_tools: WithoutTools,
     pub retries: Retries,
+    pub budget: ToolBudget,
     /// Which reasoning is split off the text, unless that is left to the request.
     pub reasoning: Option<Split>,
     pub wording: Wording,
@@ -63,6 +64,17 @@ pub enum Retries {
     #[default]
     Auto,
     Count(usize),
+}
+
+/// How many tokens the tools may take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ToolBudget {
+    /// All that they need, until that overflows the context window.
+    #[default]
+    Auto,
+    Tokens(usize),
+    /// They are never shortened.
+    Off,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,6 @@ use tokio::time::Instant;
 
 use super::link::Link;
 use super::truncation;
-use crate::backend::Observation;
 use crate::proxy::limits::memory::Reservation;
 use crate::proxy::telemetry::log;
 use crate::proxy::telemetry::recent_turns::{Finished, LiveTurn};
@@ -48,9 +47,7 @@ impl ActiveTurn {
         let action = self.turn.advance(input, out);
         self.live.set_activity(self.turn.activity());
         for observation in self.turn.take_observations() {
-            if let Observation::Window(Some(tokens)) = observation {
-                log::raised_window(&self.link.request.id, self.turn.model(), tokens);
-            }
+            log::observation(&self.link.request.id, self.turn.model(), observation);
             self.link.backend.record(observation, self.turn.model());
         }
         action

@@ -70,6 +70,7 @@ function modelRow(model) {
     tools[model.takes_tools],
     routes ? `translated for ${routes}` : "asked on its clients' own routes",
     model.window ? `window now ${count(model.window)} tokens` : "window unknown",
+    model.large_tools && `tools take about ${model.large_tools} tokens, which tools.max_tokens can lower`,
     model.fallbacks.length > 0 && `needs ${model.rungs.join(", ").replaceAll("_", " ")}`,
   ));
 }

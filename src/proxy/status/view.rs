@@ -66,6 +66,7 @@ fn model(proxy: &Proxy, name: &str) -> Value {
         "takes_tools": takes_tools,
         "missing_routes": Value::from_iter(missing.filter_map(|wire| Some(wire.backend_side()?.path()))),
         "window": cached.window.or(profile.loaded.window()).or(profile.window),
+        "large_tools": cached.large_tools,
         "fallbacks": Value::from_iter(fallbacks.map(Fallback::name)),
     })
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tracing::Level;
 
+use crate::backend::Observation;
 use crate::proxy::backend::Backend;
 use crate::turn::{Note, NoteKind, Outcome, Report};
 
@@ -84,15 +85,32 @@ fn missing_route(id: &str, path: &str) {
     tracing::warn!(id, path, fix, "the backend does not serve this route");
 }
 
-pub fn raised_window(id: &str, model: &str, context: u64) {
-    let setting = "upstream.max_context";
-    tracing::warn!(
-        id,
-        model,
-        context,
-        setting,
-        "a prompt did not fit, so Ollama has loaded the model with a larger window"
-    );
+/// Says what a turn has found out, if a user may want to act on it.
+pub fn observation(id: &str, model: &str, observation: Observation) {
+    match observation {
+        Observation::Window(Some(context)) => {
+            let setting = "upstream.max_context";
+            tracing::warn!(
+                id,
+                model,
+                context,
+                setting,
+                "a prompt did not fit, so Ollama has loaded the model with a larger window"
+            );
+        }
+        Observation::LargeTools { tokens, window } => {
+            let setting = "tools.max_tokens";
+            tracing::warn!(
+                id,
+                model,
+                tokens,
+                context = window,
+                setting,
+                "the tools fill over a third of the context window"
+            );
+        }
+        _ => {}
+    }
 }
 
 pub fn truncated_prompt(id: &str, model: &str, context: u64) {

@@ -9,9 +9,10 @@ use crate::text::truncate;
 use crate::turn::context::Context;
 use crate::turn::report::{NATIVE, Note, Notes, UNDECLARED};
 
-/// The most names that a correction lists, and the most that it chooses them from.
+/// A correction lists all names up to this many, and else the nearest few of the first thousands.
 const MAX_LISTED: usize = 40;
-const MAX_COMPARED: usize = 1024;
+const NEAREST: usize = 5;
+const MAX_COMPARED: usize = 2048;
 
 const CONTROL_TOKEN: &str = "control_token";
 
@@ -209,11 +210,13 @@ pub fn is_whole(call: &Call) -> bool {
 fn undeclared(context: &Context, call: &Call) -> Violation {
     let declared = context.rules.tools.names().take(MAX_COMPARED);
     let mut names: Vec<_> = declared.filter(|name| context.options.tool_choice.allows(name)).collect();
+    let mut intro = "the functions are";
     if names.len() > MAX_LISTED {
         let written = truncate(&call.header.name, 64);
         names.sort_by_cached_key(|name| strsim::levenshtein(written, truncate(name, 64)));
+        names.truncate(NEAREST);
+        intro = "the nearest are";
     }
-    let listed: Vec<_> =
-        names.into_iter().take(MAX_LISTED).map(|name| extract::quoted(&name.into())).collect();
-    Violation::new(UNDECLARED, format!("there is no such function; the functions are {}", listed.join(", ")))
+    let listed: Vec<_> = names.into_iter().map(|name| extract::quoted(&name.into())).collect();
+    Violation::new(UNDECLARED, format!("there is no such function; {intro} {}", listed.join(", ")))
 }

@@ -2,7 +2,7 @@
 
 use super::attempts::Attempts;
 use super::decision::{Effects, Next};
-use super::{context_size, empty_turn, ending, fallbacks, parser_error, reply_limit};
+use super::{context_size, empty_turn, ending, fallbacks, many_tools, parser_error, reply_limit};
 use crate::backend::{ErrorClass, Fallback, Loaded};
 use crate::conversation::Error;
 use crate::turn::plan::{Goal, RoundPlan};
@@ -19,6 +19,7 @@ const RULES: &[(RetryReason, Rule)] = &[
     (RetryReason::LargerWindow, context_size::after_overflow),
     (RetryReason::AllowTruncation, context_size::allow_truncation),
     (RetryReason::LowerLimit, reply_limit::lowered),
+    (RetryReason::ShorterTools, many_tools::after_overflow),
     (RetryReason::MissingRoute, missing_route),
     (RetryReason::Forced, refused_schema),
     (RetryReason::Refused, fallbacks::next),

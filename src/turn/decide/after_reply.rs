@@ -5,7 +5,7 @@ use std::mem::take;
 use super::attempts::{SavedReply, Standing};
 use super::decision::{Delivery, Effects, Next, ToolRun};
 use super::ending::{self, BROKEN_CALL};
-use super::{empty_turn, finish_reason, response_format, retry};
+use super::{empty_turn, finish_reason, many_tools, response_format, retry};
 use crate::conversation::{Error, Finish};
 use crate::extract::Attempt;
 use crate::turn::calls::CheckedCall;
@@ -16,6 +16,7 @@ use crate::turn::round::Round;
 
 /// An empty reply would pass for a success, which is the failure that this program exists to end.
 const NO_ANSWER: &str = "[toolcall-proxy: the model kept searching past web.max_rounds, and gave no answer]";
+const NO_TOOL: &str = "[toolcall-proxy: the model kept searching for a tool, and called none]";
 const NO_CALL: &str = "the backend's reply ends as a call, and has none; its parser may have dropped it";
 const TOO_LARGE: &str = "the backend's calls are larger than limits.held_bytes, or more than 1,024";
 const ABORTED: &str = "the backend gave up on its reply";
@@ -41,6 +42,12 @@ pub fn decide(round: Round, sent: Sent, effects: &mut Effects, choices: Vec<Choi
 fn decide_choice(round: Round, sent: Sent, effects: &mut Effects, mut reply: ChoiceReply) -> Next {
     if let Some(why) = fatal_fault(round, &reply) {
         return fail(round, sent, effects, reply, why);
+    }
+    if round.plan.goal == Goal::SecondLook {
+        continue_text(&mut reply);
+    }
+    if let Some(plan) = many_tools::second_look(round, effects, &mut reply) {
+        return Next::retry(RetryReason::WholeTool, plan);
     }
     if let Some(run) = take_server_calls(round, effects, &mut reply) {
         return Next::RunTools(run);
@@ -102,6 +109,18 @@ fn decide_choice(round: Round, sent: Sent, effects: &mut Effects, mut reply: Cho
     }])
 }
 
+/// The client has the first look's text, which the model most often repeats before its call.
+fn continue_text(reply: &mut ChoiceReply) {
+    if let Some(Attempt::Unreadable { prose, .. }) = &mut reply.attempt {
+        prose.clear();
+    }
+    if !reply.calls.is_empty() {
+        reply.unsent_text.clear();
+    } else if !reply.unsent_text.trim().is_empty() {
+        reply.unsent_text.insert_str(0, "\n\n");
+    }
+}
+
 /// A fault that the client's wire has no way to show but an error.
 fn fatal_fault(round: Round, reply: &ChoiceReply) -> Option<&'static str> {
     let has_sent_broken_call =
@@ -138,17 +157,19 @@ fn take_server_calls(round: Round, effects: &mut Effects, reply: &mut ChoiceRepl
     if !can_run {
         effects.notes.add_times(Dropped::NotRun, calls.len());
         if reply.calls.is_empty() && reply.full_text.trim().is_empty() {
-            reply.unsent_text = NO_ANSWER.into();
+            let search = round.plan.selection.as_ref().and_then(|selection| selection.search_name());
+            let is_for_tools = search == Some(&calls[0].call.header.name);
+            reply.unsent_text = if is_for_tools { NO_TOOL } else { NO_ANSWER }.into();
         }
         return None;
     }
-    let unsent_text = match replace_standing(effects, calls.len()) {
+    effects.text = match replace_standing(effects, calls.len()) {
         Some(prose) => prose,
         None if reply.full_text.trim().is_empty() => String::new(),
         None if reply.full_text.ends_with('\n') => take(&mut reply.unsent_text),
         None => take(&mut reply.unsent_text) + "\n\n",
     };
-    Some(ToolRun { calls, unsent_text, full_text: take(&mut reply.full_text) })
+    Some(ToolRun { calls, full_text: take(&mut reply.full_text) })
 }
 
 /// Takes out the calls that the client cannot be given, and says whether any was lost as broken.

@@ -5,6 +5,7 @@
 
 use super::attempts::Attempts;
 use super::decision::Effects;
+use super::many_tools;
 use crate::backend::{ErrorClass, Loaded, Observation};
 use crate::conversation::{ContextSize, Overflow};
 use crate::turn::context::Context;
@@ -93,7 +94,12 @@ fn raised(round: Round, attempts: &Attempts, too_small: ContextSize) -> Option<R
         request.estimated_tokens() as u64
     });
     // The estimate errs high, but not by this much, so a reload would be in vain.
-    if current >= cap || estimate / 3 > cap && context.has_tools() {
+    let kept = if many_tools::may_shorten(context) {
+        estimate.saturating_sub(context.options.tool_bytes as u64 / 3)
+    } else {
+        estimate
+    };
+    if current >= cap || kept / 3 > cap && context.has_tools() {
         return None;
     }
     let room = context.options.max_tokens.unwrap_or(0).clamp(MIN_REPLY_ROOM, MAX_REPLY_ROOM);

@@ -37,8 +37,6 @@ pub struct Delivery {
 
 pub struct ToolRun {
     pub calls: Vec<CheckedCall>,
-    /// What the client gets now. The next round's text continues it.
-    pub unsent_text: String,
     /// What the model is reminded that it wrote.
     pub full_text: String,
 }
@@ -57,6 +55,8 @@ pub enum ClientError {
 pub struct Effects {
     pub attempts: Attempts,
     pub notes: Notes,
+    /// The rest of this round's text, which the client gets before another round begins.
+    pub text: String,
     /// What other turns should know of the backend.
     pub observations: Vec<Observation>,
     /// The backend's error that the turn is recovering from.
@@ -72,6 +72,7 @@ impl Effects {
         Self {
             attempts,
             notes: Notes::default(),
+            text: String::new(),
             observations: Vec::new(),
             recovered_from: None,
             round_error: None,

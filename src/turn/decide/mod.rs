@@ -12,6 +12,7 @@ mod empty_turn;
 mod ending;
 mod fallbacks;
 mod finish_reason;
+mod many_tools;
 mod parser_error;
 mod reply_limit;
 mod response_format;
@@ -21,8 +22,16 @@ pub use attempts::Attempts;
 use attempts::Standing;
 pub use decision::{ClientError, Decision, Delivery, Effects, Next, ToolRun};
 
+use super::context::Context;
+use super::plan::{RoundPlan, ServerToolPlan};
 use super::response::{RoundOutcome, Sent};
 use super::round::Round;
+
+/// The plan of a turn's first round, once the backend is known.
+pub fn first_plan(context: &Context, attempts: &Attempts, server_tools: ServerToolPlan) -> RoundPlan {
+    let plan = many_tools::within_budget(context, RoundPlan::first(context, server_tools));
+    context_size::guarded(context, attempts, plan)
+}
 
 pub fn decide(round: Round, sent: Sent, attempts: Attempts, outcome: RoundOutcome) -> Decision {
     let mut effects = Effects::new(attempts);
@@ -32,6 +41,7 @@ pub fn decide(round: Round, sent: Sent, attempts: Attempts, outcome: RoundOutcom
             effects.attempts.standing.take_if(|standing| matches!(standing, Standing::Empty(_)));
             let next = after_reply::decide(round, sent, &mut effects, choices);
             if matches!(next, Next::Deliver(_)) {
+                many_tools::note_large_tools(round, &mut effects);
                 effects.observations.push(effects.attempts.fallbacks.observation());
             }
             next

@@ -12,11 +12,11 @@ use crate::extract::Ending;
 use crate::turn::calls::CallBuffer;
 use crate::turn::client_request::ClientRequest;
 use crate::turn::context::Context;
-use crate::turn::plan::{ReplyLimit, RoundPlan};
+use crate::turn::plan::ReplyLimit;
 use crate::turn::report::{Note, NoteKind, Notes};
 use crate::turn::response::{ChoiceReply, ChoiceText, ErrorResponse, Interruption};
 use crate::turn::server_tools::ServerTools;
-use crate::turn::settings::{Api, Mode, Retries, Settings, WebSettings};
+use crate::turn::settings::{Api, Mode, Retries, Settings, ToolBudget, WebSettings};
 use crate::wire::{Chat, ClientWire, Messages, Responses, WireId};
 
 const VALID: &str = r#"{"city":"Oslo"}"#;
@@ -108,8 +108,7 @@ impl Case {
             context.set_profile(profile);
         }
         let mut attempts = Attempts::new(&context.cached);
-        let mut plan =
-            context_size::guarded(&context, &attempts, RoundPlan::first(&context, tools.plan(Vec::new())));
+        let mut plan = first_plan(&context, &attempts, tools.plan(Vec::new()));
         let (mut decisions, mut observations) = (Vec::new(), Vec::new());
         for backend in rounds {
             let round = Round { context: &context, plan: &plan, escaped: &Arc::default() };
@@ -307,4 +306,33 @@ fn only_a_named_fallback_or_the_last_guess_is_observed() {
     ] {
         assert_eq!(local().play(rounds).1, [Observation::Served { named, guessed }]);
     }
+}
+
+#[test]
+#[rustfmt::skip]
+fn many_tools() {
+    let tool = |n| {
+        let properties = if n == 99 { json!({}) } else { json!({"path": {"description": "x".repeat(600)}}) };
+        json!({"type": "function", "function": {"name": format!("mcp_s_t{n}"), "parameters": {"properties": properties}}})
+    };
+    let many = || local().with("tools", (0..100).map(tool).collect());
+    let budgeted = || many().edit(|case| case.settings.tools.budget = ToolBudget::Tokens(8000));
+    let call = |n| format!(r#"<tool_call>{{"name":"mcp_s_t{n}","arguments":{{}}}}</tool_call>"#);
+    let [a, b, c, d, bare] = [50, 51, 52, 53, 99].map(call);
+    let with_prose = format!("Looking.\n{a}");
+    let full = "the prompt is too long for the context window of 16000";
+    let roomy = "the prompt is too long for the context window of 64000";
+    let passed = |message| format!("pass 400 {message} (overflow:1)");
+    check(vec![
+        ("tools that overflow are shortened, once", many(), &[Refuses(400, full); 2], &format!("tools:native | {}", passed(full))),
+        ("but not if the history is to blame", many(), &[Refuses(400, roomy)], &passed(roomy)),
+        ("nor if that is switched off", many().edit(|case| case.settings.tools.budget = ToolBudget::Off), &[Refuses(400, full)], &passed(full)),
+        ("an unknown window has them halved", many(), &[Refuses(400, OVERFLOW); 2], "tools:native | tools:native"),
+        ("a call to a stub is asked for again", budgeted(), &[Says(&a), Says(&a)], "stub:native (replaced:1) | call Calls"),
+        ("without its prose coming twice", budgeted(), &[Says(&with_prose), Says(&with_prose)], "stub:native (replaced:1) | call Calls"),
+        ("words in its place are delivered", budgeted(), &[Says(&with_prose), Says("Which?")], "stub:native (replaced:1) | \n\nWhich? Stop"),
+        ("a tool without parameters goes at once", budgeted(), &[Says(&bare)], "call Calls"),
+        ("the fourth blind call is delivered", budgeted(), &[Says(&a), Says(&b), Says(&c), Says(&d)], &("stub:native (replaced:1) | ".repeat(3) + "call Calls (blind_call:1)")),
+        ("tools that fit but are large are warned of", many().edit(|case| case.profile.as_mut().unwrap().window = Some(40_000)), &[Says("Hi")], "Hi Stop (large_tools:1)"),
+    ]);
 }

@@ -52,6 +52,9 @@ labelled! {
         AllowTruncation "truncate" "The prompt is larger than any allowed context window, so Ollama was left to truncate it" "upstream.max_context",
         Forced "forced" "The request requires a call and none came, so the model was told to make one" "tools.mode",
         BadCall "retry" "The model was told what was wrong with its call, and asked again" "tools.retries",
+        ShorterTools "tools" "The tools overflowed the context window, so they were shortened" "tools.max_tokens",
+        WholeTool "stub" "The model called a shortened tool, so it was shown that tool whole and asked again" "tools.max_tokens",
+        ToolsFound "find_tools" "The model searched for a tool, and was shown those that match" "tools.max_tokens",
         WebResults "web" "The model was given the results of its web search" "web.max_rounds",
     }
 }
@@ -70,6 +73,9 @@ labelled! {
         FormatDeferred "format_deferred" "The response format was left out at first, since its grammar would forbid a call" "tools.retries",
         Unstreamed "unstreamed" "The reply was asked for whole" "tools.retries",
         DeferredTools "deferred_tools" "Deferred tools were hidden until a search names them" "tools.mode",
+        ToolsWhole "tools_whole" "Tools that were sent whole: {count}" "tools.max_tokens",
+        ToolsStubbed "tools_stubbed" "Tools that were sent with a sentence and no parameters: {count}" "tools.max_tokens",
+        ToolsListed "tools_listed" "Tools that were only listed, or that tool_choice rules out: {count}" "tools.max_tokens",
         TruncationForbidden "cut_forbidden" "Ollama was told to refuse a long prompt, and not to truncate it" "upstream.max_context",
         WindowRaised "window_raised" "Ollama was asked for a larger context window" "upstream.max_context",
         SimpleMessages "plain_messages" "The conversation was rewritten in its simplest form" "tools.mode",
@@ -85,7 +91,7 @@ labelled! {
         Duplicate "duplicate" "A call that repeats another was dropped" "",
         InventedResult "invented_result" "The model went on to invent its tool's result, which was dropped" "",
         ParallelOff "parallel_off" "A call after the first was dropped, since the request forbids parallel calls" "",
-        NotRun "web_not_run" "A web search was not run" "web.max_rounds",
+        NotRun "web_not_run" "A call to one of the proxy's own tools was not run" "web.max_rounds",
         Replaced "replaced" "One round's attempt at a call took the place of another's" "tools.retries",
         NotAllowed "not_allowed" "A call that tool_choice rules out was dropped" "",
         Malformed "malformed" "A call with no name or with broken arguments was dropped" "tools.retries",
@@ -106,6 +112,9 @@ labelled! {
         EmptyReply "empty_reply" "The reply has neither text nor a call, so the agent may stop" "tools.retries",
         ImagesLeftOut "images_left_out" "An image was left out, since the model takes none" "tools.mode",
         PromptTruncated "prompt_truncated" "The prompt seems larger than the context window, and Ollama may drop its start" "upstream.max_context",
+        LargeTools "large_tools" "The tools fill over a third of the context window, and a budget for them would save time" "tools.max_tokens",
+        ToolsBehindSearch "tools_behind_search" "Most tools must be searched for, so a small model may call a wrong one; a larger context window avoids that" "tools.max_tokens",
+        BlindCall "blind_call" "The model kept calling shortened tools, so the client got a call whose schema the model had not seen" "tools.max_tokens",
         Overflow "overflow" "The prompt is larger than the context window, so the client was told to shorten it" "upstream.max_context",
         WindowNotLoaded "window_not_loaded" "The backend could not load the model with a larger context window" "upstream.max_context",
         CallFromError "call_from_error" "The backend's parser failed, and the call was read from its error" "",
@@ -199,7 +208,7 @@ impl Note {
                 "A call stayed text: it is bare or in a code fence, and more text follows it".into()
             }
             Self::Rejection(reason) => format!("A call stayed text: {reason}"),
-            _ => self.row().sentence.into(),
+            _ => self.row().sentence.replace("{count}", &count.to_string()),
         }
     }
 

@@ -24,6 +24,7 @@ pub struct Draft<'a> {
 #[derive(Default)]
 pub struct Storage {
     pub call_schema: OnceCell<String>,
+    pub short_tools: OnceCell<Vec<Option<String>>>,
     pub simple_tools: OnceCell<Vec<String>>,
 }
 

@@ -4,6 +4,7 @@ mod deferred_tools;
 mod draft;
 mod prompt_mode;
 mod reasoning;
+mod short_tools;
 mod simplify;
 mod steps;
 

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::draft::Draft;
-use super::{deferred_tools, prompt_mode, reasoning, simplify};
+use super::{deferred_tools, prompt_mode, reasoning, short_tools, simplify};
 use crate::backend::Fallback;
 use crate::conversation::{Part, Thinking, Unsupported};
 use crate::turn::context::Context;
@@ -27,6 +27,7 @@ pub const STEPS: &[Step] = &[
     Step { is_needed: reasoning::has_no_field, apply: inline_reasoning },
     Step { is_needed: must_unfold_searches, apply: unfold_searches },
     Step { is_needed: has_own_additions, apply: add_own },
+    Step { is_needed: |_, plan| plan.selection.is_some(), apply: short_tools::shorten },
     Step { is_needed: |_, plan| plan.fallbacks.has(Fallback::NoImages), apply: remove_images },
     Step { is_needed: |_, plan| plan.reply_limit != ReplyLimit::AsAsked, apply: lower_limit },
     Step { is_needed: |context, plan| plan.is_streamed != context.options.is_streamed, apply: ask_unstreamed },

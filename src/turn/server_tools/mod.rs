@@ -1,16 +1,19 @@
 //! The tools that the proxy runs itself. A new one implements [`ServerTool`], and joins in [`ServerTools::new`].
 
+mod find_tools;
 pub mod history;
 mod tool;
 mod web;
 
 use std::mem::take;
 
+use find_tools::FindTools;
 use tool::ServerTool;
 pub use tool::{Job, JobResult, Task};
 use web::WebTools;
 
 use super::client_request::ClientRequest;
+use super::context::Context;
 use super::plan::ServerToolPlan;
 use super::report::RetryReason;
 use super::settings::Settings;
@@ -33,6 +36,7 @@ pub struct ToolResults {
     /// The model's message, and a result for each of its calls.
     pub messages: Vec<Message<'static>>,
     pub for_client: Vec<Search>,
+    pub found_tools: Vec<String>,
 }
 
 impl ServerTools {
@@ -42,6 +46,14 @@ impl ServerTools {
             tools.push(Box::new(web));
         }
         Self { tools, text: String::new(), running: Vec::new() }
+    }
+
+    /// Adds the search for the client's tools, under this name, and returns its definition.
+    pub fn add_tool_search(&mut self, name: &'static str, context: &Context) -> Vec<Tool<'static>> {
+        let search = FindTools::new(name, context);
+        let definitions = search.definitions().to_vec();
+        self.tools.push(Box::new(search));
+        definitions
     }
 
     pub fn definitions(&self) -> Vec<Tool<'static>> {
@@ -79,7 +91,12 @@ impl ServerTools {
     pub fn finish(&mut self, results: Vec<JobResult>, ids: &mut Ids) -> ToolResults {
         let mut results = results.into_iter();
         let messages = vec![Message::from_text(Role::Assistant, &take(&mut self.text))];
-        let mut done = ToolResults { reason: RetryReason::WebResults, messages, for_client: Vec::new() };
+        let mut done = ToolResults {
+            reason: RetryReason::WebResults,
+            messages,
+            for_client: Vec::new(),
+            found_tools: Vec::new(),
+        };
         for (tool, calls) in self.tools.iter_mut().zip(take(&mut self.running)) {
             if calls.is_empty() {
                 continue;
@@ -95,6 +112,7 @@ impl ServerTools {
                 done.messages.push(Message::result_of(&call, &output.for_model, output.is_error));
                 done.messages[0].parts.push(Part::Call(call));
                 done.for_client.extend(output.for_client);
+                done.found_tools.extend(output.found_tools);
             }
         }
         done

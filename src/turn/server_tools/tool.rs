@@ -29,6 +29,8 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// What the client is shown of it.
     pub for_client: Vec<Search>,
+    /// The client's tools that the model is to be shown whole from now on.
+    pub found_tools: Vec<String>,
 }
 
 /// Work that the driver does for a tool.

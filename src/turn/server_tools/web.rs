@@ -212,5 +212,10 @@ pub fn output(steps: Vec<(SearchAction, JobResult)>) -> ToolOutput {
     let for_model = body.to_string();
     let search =
         |(action, found): (_, JobResult)| Search { action, outcome: found.map_err(|(failure, _)| failure) };
-    ToolOutput { for_model, is_error, for_client: steps.into_iter().map(search).collect() }
+    ToolOutput {
+        for_model,
+        is_error,
+        for_client: steps.into_iter().map(search).collect(),
+        ..ToolOutput::default()
+    }
 }

@@ -21,7 +21,8 @@ const CONSTRAINTS: &[&str] = &[
 
 /// Reads a tool in any wire's spelling. One that the service runs has no name, and gives `None`.
 pub fn read_tool(source: Json<'_>) -> Option<Tool<'_>> {
-    let tool = |name, kind, fields| Some(Tool { name, namespace: None, kind, fields, source });
+    let tool =
+        |name, kind, fields| Some(Tool { name, namespace: None, kind, fields, source, is_stub: false });
     let named = |fields: Json<'_>| fields.get("name").is_string();
     // This is the usual spelling, and finding it walks over no schema.
     if let Some(fields) = source.enter("function").filter(|fields| named(*fields)) {
