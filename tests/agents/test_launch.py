@@ -74,6 +74,9 @@ def test_each_agent_runs_a_tool(name, port, tmp_path):
     )
     assert (tmp_path / "scratch/made.txt").exists() and any(RESULT in request for request in seen)
     assert not any(KEY in request for request in seen)
+    # The reply is limited to an eighth of the window. Codex has no such setting, and sends no limit.
+    last = json.loads(next(request for request in seen if RESULT in request).partition("\n\n")[2])
+    assert last.get("max_tokens") == (None if name == "codex" else 8750)
     assert (tmp_path / "home" / file).read_text() == settings
 
 
@@ -81,3 +84,15 @@ def test_a_web_server_on_a_usual_port_is_no_backend(tmp_path):
     with scripted.serve(lambda exchange: exchange.reply(b"<html>"), 8080):
         done = attempt(launch("--", "true"), None, tmp_path)
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "--upstream" in done.stderr
+
+
+def test_an_unknown_window_is_warned_of_with_what_the_agent_assumes(tmp_path):
+    def answer(exchange):
+        if exchange.path == "/v1/models":
+            return exchange.reply({"object": "list", "data": [{"id": "local"}]})
+        scripted.model(lambda _: "Done.")(exchange)
+
+    with scripted.serve(answer, 8080):
+        done = attempt(launch("claude", "--", "--print", PROMPT, "--output-format", "json"), None, tmp_path)
+    assumed = json.loads(done.stdout)["modelUsage"]["local"]["contextWindow"]
+    assert f"so claude will assume {assumed:,} tokens; give it with --window." in done.stderr

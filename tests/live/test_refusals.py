@@ -164,6 +164,16 @@ def test_ollama_reads_a_long_prompt_whole_and_keeps_the_window(narrow_ollama, wi
     assert loaded_window(narrow_ollama) == WINDOW
 
 
+@on(("filler", "tools"), [(calm(520), []), ("7" * 520, [WEATHER])], ids=["without_tools", "digits"])
+def test_ollama_reads_any_long_prompt_whole(narrow_ollama, filler, tools):
+    short = tokens_read(narrow_ollama, Chat, conversation(4), tools)
+    history = [user(calm(4) + filler), *conversation(4)[1:]]
+    whole = short + 520
+    assert tokens_read(narrow_ollama, Chat, history, tools) < short < WINDOW < whole
+    with servers.proxy(narrow_ollama.url) as proxy:
+        assert tokens_read(proxy, Chat, history, tools) == whole
+
+
 @on("wire", ALL)
 def test_a_prompt_past_the_cap_is_an_overflow_on_ollama(narrow_ollama, wire):
     history, cap = conversation(1200), 2 * WINDOW

@@ -13,6 +13,8 @@ pub struct Agent {
     /// The command that installs it.
     pub install: Option<String>,
     pub prompt_tokens: u64,
+    /// What it does if it is told of no window.
+    pub without_window: Option<String>,
     /// They go before the user's own, in groups that are kept or left out whole.
     arguments: Vec<Vec<String>>,
     pub reserved: Vec<String>,

@@ -114,10 +114,11 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
             "Warning: {name} needs a window of about {needed} tokens, and this one has {tokens}; {fix}."
         ));
     }
-    if window.is_none() && agent.prompt_tokens > 0 {
-        say(
-            "Warning: the backend does not say how large its window is, so the agent will guess; give it with --window.",
-        );
+    if let (None, Some(assumption)) = (&window, &agent.without_window) {
+        say(format!(
+            "Warning: the backend does not say how large its window is, so {} will {assumption}; give it with --window.",
+            name.display()
+        ));
     }
     if let Some(path) = agent.system_settings() {
         say(format!(

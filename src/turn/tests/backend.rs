@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use super::client::TOOL;
+use super::client::{LIMIT, TOOL};
+use super::harness::WINDOW;
 use super::script::{Delivery, End, Fault, Marked, Part, Quality, Round};
 use crate::conversation::{CallDelta, CallHeader, Delta, Error, Event, Finish, Ids};
 use crate::json::Json;
@@ -44,6 +45,14 @@ fn error(fault: Fault) -> Error {
     match fault {
         Fault::Parser => Error::backend(500, "error parsing tool call: unexpected end of input"),
         Fault::Unknown400 => Error::client(400, "this will not do"),
+        Fault::Unknown500 => Error::backend(500, "something is amiss"),
+        Fault::ReplyLimit => Error::client(
+            400,
+            format!(
+                "the maximum context length is {WINDOW} tokens; you asked for 3000 in the input and {LIMIT} in the output"
+            ),
+        ),
+        Fault::Images => Error::backend(500, "image input is not supported"),
         Fault::Unavailable => Error::backend(503, "try again later"),
     }
 }

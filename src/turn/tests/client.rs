@@ -6,6 +6,9 @@ use crate::conversation::{Finish, Reply};
 use crate::wire::{Chat, ClientWire, Messages, Ollama, Read, Responses, StreamDecoder};
 
 pub const TOOL: &str = "save";
+pub const LIMIT: u64 = 8000;
+/// The one property of the response format.
+pub const FORMAT_KEY: &str = "verdict";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
@@ -59,6 +62,30 @@ impl Client {
             Self::Responses => ("input", json!({"type": "function", "name": TOOL, "parameters": schema})),
         };
         json!({"model": "m", "stream": is_streamed, key: [{"role": "user", "content": "Go."}], "tools": [tool]})
+    }
+
+    pub fn add_limit(self, request: &mut Value) {
+        match self {
+            Self::Chat | Self::Messages => request["max_tokens"] = LIMIT.into(),
+            Self::Ollama => request["options"] = json!({"num_predict": LIMIT}),
+            Self::Responses => request["max_output_tokens"] = LIMIT.into(),
+        }
+    }
+
+    pub fn add_format(self, request: &mut Value) {
+        let schema = json!({"type": "object", "properties": {FORMAT_KEY: {"type": "string"}}});
+        let (key, format) = match self {
+            Self::Chat => (
+                "response_format",
+                json!({"type": "json_schema", "json_schema": {"name": "f", "schema": schema}}),
+            ),
+            Self::Ollama => ("format", schema),
+            Self::Messages => ("output_config", json!({"format": {"type": "json_schema", "schema": schema}})),
+            Self::Responses => {
+                ("text", json!({"format": {"type": "json_schema", "name": "f", "schema": schema}}))
+            }
+        };
+        request[key] = format;
     }
 
     pub fn read(self, bytes: &[u8], is_streamed: bool) -> Received {

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use super::backend::Answer;
 use super::client::{Client, Received};
-use crate::backend::{Cached, Profile};
+use crate::backend::{Cached, Loaded, Profile, SERVERS};
 use crate::config::Config;
 use crate::conversation::Error;
+use crate::json::Json;
 use crate::turn::{
     Action, Api, ClientRequest, Conclusion, Input, Mode, Note, PassedError, ResponseHead, Retries, Seed, Turn,
 };
 use crate::wire::WireId;
 
-/// More requests than any turn has a reason to send.
-const MAX_REQUESTS: usize = 20;
+/// More requests than any turn has a reason to send, and fewer than the turn's own last resort allows.
+const MAX_REQUESTS: usize = 16;
+pub const WINDOW: u64 = 8192;
 
 /// The wire in which the backend is asked.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +31,9 @@ pub struct Setup {
     pub upstream: Upstream,
     pub is_streamed: bool,
     pub is_prompt_mode: bool,
-    pub retries: usize,
+    pub retries: Retries,
+    /// The name of the server, if a probe recognises it.
+    pub server: Option<&'static str>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,24 +46,26 @@ pub struct Played {
     pub left_out: Vec<String>,
 }
 
-/// `backend` is told each request's number and the name of its wire. Streams come in chunks of the sizes
-/// in `cuts`, over and over, or in one if there are none.
+/// `backend` is told each request's number, the name of its wire, and whether it asks for a stream. Streams come
+/// in chunks of the sizes in `cuts`, over and over, or in one if there are none.
 pub fn play(
     setup: Setup,
     request: &str,
     cuts: &[usize],
-    mut backend: impl FnMut(usize, &str) -> Answer,
+    mut backend: impl FnMut(usize, &str, bool) -> Answer,
 ) -> Played {
     let mut turn = new_turn(setup, request);
     let (mut input, mut out, mut requests) = (Input::Start, Vec::new(), Vec::new());
     let (mut answer, mut sizes) = (Answer::default(), cuts.iter().copied().cycle());
     let conclusion = loop {
         input = match turn.advance(input, &mut out) {
-            Action::Probe { .. } => Input::Profile(Profile::default()),
+            Action::Probe { .. } => Input::Profile(setup.server.map(profile).unwrap_or_default()),
             Action::Send { wire, body, .. } => {
+                let text = String::from_utf8(body.to_vec()).unwrap();
                 assert!(requests.len() < MAX_REQUESTS, "the turn does not end");
-                answer = backend(requests.len(), wire.id().name());
-                requests.push(String::from_utf8(body.to_vec()).unwrap());
+                let is_streamed = Json::new(&text).get("stream").raw() == "true";
+                answer = backend(requests.len(), wire.id().name(), is_streamed);
+                requests.push(text);
                 let content_type = answer.content_type.into();
                 Input::Head(ResponseHead { status: answer.status, content_type, ..ResponseHead::default() })
             }
@@ -93,6 +99,12 @@ pub fn play(
     Played { requests, received, unmade, left_out: report.left_out().to_vec() }
 }
 
+fn profile(name: &str) -> Profile {
+    let server = SERVERS.iter().find(|server| server.name == name).unwrap();
+    let loaded = if server.quirks.truncates_prompts() { Loaded::Window(WINDOW) } else { Loaded::Unknown };
+    Profile { window: Some(WINDOW), loaded, has_vision: true, ..Profile::of(server) }
+}
+
 fn new_turn(setup: Setup, request: &str) -> Turn {
     let request = ClientRequest::parse(setup.client.wire(), request.into()).ok().unwrap();
     let mut settings = Config::default().settings_for(request.model());
@@ -102,6 +114,6 @@ fn new_turn(setup: Setup, request: &str) -> Turn {
         Upstream::Ollama => Api::Fixed(WireId::Ollama),
     };
     settings.tools.mode = if setup.is_prompt_mode { Mode::Prompt } else { Mode::Auto };
-    settings.tools.retries = Retries::Count(setup.retries);
+    settings.tools.retries = setup.retries;
     Turn::new(request, settings, Cached::default(), Seed { random: 7, time: 1000 })
 }

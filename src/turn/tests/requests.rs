@@ -8,6 +8,7 @@ use super::client::{Client, Ending};
 use super::extras::{self, Extra};
 use super::harness::{Setup, Upstream, play};
 use super::script::{End, Fault, Part, Round};
+use crate::turn::Retries;
 
 /// More than there are fallbacks.
 const MAX_REFUSALS: usize = 6;
@@ -28,7 +29,8 @@ fn cases(extras: &'static [Extra]) -> impl Strategy<Value = Case> {
             upstream,
             is_streamed,
             is_prompt_mode,
-            retries: 0,
+            retries: Retries::Count(0),
+            server: None,
         },
     );
     let refusals = prop_oneof![Just(0), 1..=MAX_REFUSALS];
@@ -42,10 +44,10 @@ fn cases(extras: &'static [Extra]) -> impl Strategy<Value = Case> {
 /// The extras that neither reached the backend nor were named.
 fn lost(Case { setup, refusals, extras }: &Case) -> Vec<Extra> {
     let request = extras::request(setup.client, setup.is_streamed, extras).to_string();
-    let played = play(*setup, &request, &[], |number, wire| {
+    let played = play(*setup, &request, &[], |number, wire, is_streamed| {
         let reply = Round::Reply(vec![Part::Prose], End::Stop);
         let round = if number < *refusals { Round::Refusal(Fault::Unknown400) } else { reply };
-        answer(&round, number, wire, setup.is_streamed)
+        answer(&round, number, wire, is_streamed)
     });
     if let [Ending::Refusal(400, words)] = &played.received.endings[..]
         && extras.iter().any(|extra| words.contains(&extra.name()))

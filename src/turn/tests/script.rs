@@ -64,7 +64,12 @@ pub enum End {
 pub enum Fault {
     Parser,
     Unknown400,
+    Unknown500,
     Unavailable,
+    /// The prompt fits, but not with the limit that was asked for the reply.
+    ReplyLimit,
+    /// The model takes no images.
+    Images,
 }
 
 /// A part, and a word that stands in it and nowhere else in the script.
@@ -95,14 +100,6 @@ impl Part {
             Self::TextCall(quality) | Self::NativeCall(quality, ..) => Some(quality),
             _ => None,
         }
-    }
-
-    pub fn is_native(self) -> bool {
-        matches!(self, Self::NativeCall(..))
-    }
-
-    pub fn is_finish(self) -> bool {
-        matches!(self, Self::EarlyFinish | Self::FinishOnEveryDelta)
     }
 }
 
@@ -140,7 +137,11 @@ pub fn rounds() -> impl Strategy<Value = Vec<Round>> {
         }
         Round::Reply(parts, end)
     });
-    prop::collection::vec(prop_oneof![7 => reply, 1 => fault().prop_map(Round::Refusal)], 1..=3)
+    // Nothing for an agent: the model is silent or only thinks, or the connection drops first.
+    let ending = prop_oneof![2 => end(), 1 => select(&[End::Closed, End::Reset][..])];
+    let empty = (prop::collection::vec(Just(Part::Reasoning), 0..2), ending)
+        .prop_map(|(parts, end)| Round::Reply(parts, end));
+    prop::collection::vec(prop_oneof![6 => reply, 2 => empty, 2 => fault().prop_map(Round::Refusal)], 1..=4)
 }
 
 fn part() -> impl Strategy<Value = Part> {
@@ -168,5 +169,6 @@ fn end() -> impl Strategy<Value = End> {
 }
 
 fn fault() -> impl Strategy<Value = Fault> {
-    select(&[Fault::Parser, Fault::Unknown400, Fault::Unavailable][..])
+    use Fault::*;
+    select(&[Parser, Parser, Unknown400, Unknown500, Unavailable, ReplyLimit, Images][..])
 }
