@@ -3,11 +3,10 @@
 import json
 import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 from agents import AGENTS, COMMAND, RESULT, codex, run
-from rig import scripted, servers
+from rig import mcp_server, scripted, servers
 
 MODEL, ANSWER = "the-loaded-model", "It is all done."
 PATCH = '*** Begin Patch\n*** Add File: made.txt\n+say "hello"\n*** End Patch\n'
@@ -15,7 +14,7 @@ MULTIPLY = ("mcp__sums__multiply", {"a": 6, "b": 7})
 MCP_SERVER = f"""
     [mcp_servers.sums]
     command = {json.dumps(sys.executable)}
-    args = [{json.dumps(str(Path(__file__).with_name("mcp_server.py")))}]
+    args = [{json.dumps(mcp_server.__file__)}]
     required = true
 """
 
