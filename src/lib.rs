@@ -14,6 +14,7 @@ mod json;
 mod prompt;
 mod proxy;
 mod secret;
+mod store;
 mod text;
 mod text_file;
 mod turn;

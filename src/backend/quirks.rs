@@ -14,7 +14,7 @@ pub struct Quirks {
     pub ignores_choice_none: bool,
 
     /// It answers as if `previous_response_id` had not been given.
-    pub ignores_stored_history: bool,
+    pub lacks_stored_history: bool,
     /// Its parser gives an empty reply for a call that it cannot read.
     pub swallows_calls: bool,
     /// Set if its parser fails in words of any kind, so that an unknown error after output is the parser's. These
@@ -43,7 +43,7 @@ impl Quirks {
         takes_only_functions: false,
         ignores_choice_none: false,
 
-        ignores_stored_history: false,
+        lacks_stored_history: false,
         swallows_calls: false,
         parser_errors: None,
         always_parses: false,

@@ -82,8 +82,7 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let request = request.unwrap_or_else(|| "{}".into());
     let ending = if is_cut { Ending::Length } else { Ending::Stop };
     let wire = wire::for_request(Json::new(&request));
-    let request =
-        ClientRequest::parse(wire, request.into_bytes()).map_err(|_| "the tools are not a JSON object")?;
+    let request = ClientRequest::parse(wire, request).map_err(|_| "the tools are not a JSON object")?;
     let mut settings = config.settings_for(request.model());
     settings.tools.reasoning = settings.tools.reasoning.or(options.reasoning.then_some(Split::All));
     let (calls, extraction) = turn::replay(request, settings, &reply, ending);

@@ -8,6 +8,7 @@ use super::models::{self, TOOL_KEYS};
 use super::table::{Setter, find, keys, unknown};
 use super::value::{Input, nearest};
 use super::{Config, PREFIX, Upstream, address};
+use crate::store::RedisUrl;
 use crate::text_file;
 use crate::turn::Api;
 use crate::web::{self, Pick, Provider};
@@ -56,6 +57,9 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "limits.silence_timeout": config.limits.silence_timeout => input.duration()?,
     "limits.write_timeout": config.limits.write_timeout => input.duration()?,
     "limits.shutdown_timeout": config.limits.shutdown_timeout => input.duration()?,
+    "store.url": config.store.url => redis_url(input)?,
+    "store.memory_bytes": config.store.memory_bytes => input.bytes_or_zero(BARE_POOL)?,
+    "store.keep": config.store.keep => input.duration()?,
     "log.format": config.log.is_json => input.choice(&[("text", false), ("json", true)])?,
     "log.level": config.log.level => input.choice(&LEVELS)?,
     "log.content": config.log.content => input.switch()?,
@@ -79,6 +83,10 @@ static WEB_KEYS: &[(&str, Setter<web::Settings>)] = keys! { |web, input|
     "xai_timeout": web.xai.timeout => input.duration()?,
 };
 
+fn redis_url(input: &Input) -> Result<Option<RedisUrl>, String> {
+    input.optional_text()?.map(|text| RedisUrl::parse(address::checked_url(text)?)).transpose()
+}
+
 fn pick(input: &Input, is_for_pages: bool) -> Result<Pick, String> {
     let named = web::PROVIDERS.iter().map(|provider| (provider.name, Pick::Named(provider)));
     let builtin = is_for_pages.then_some(("builtin", Pick::Builtin));
@@ -99,7 +107,7 @@ pub fn all() -> Vec<String> {
 }
 
 fn is_secret(key: &str) -> bool {
-    key.ends_with("api_key") || key.ends_with("api_keys")
+    key.ends_with("api_key") || key.ends_with("api_keys") || key == "store.url"
 }
 
 pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> {

@@ -18,7 +18,7 @@ use value::Input;
 
 use crate::secret::Secret;
 use crate::turn::{Api, Settings, WebSettings};
-use crate::web;
+use crate::{store, web};
 
 const PREFIX: &str = "TOOLCALL_PROXY_";
 const DEFAULT_FILE: &str = "config.toml";
@@ -32,6 +32,7 @@ pub struct Config {
     pub access: Access,
     pub limits: Limits,
     pub log: Log,
+    pub store: store::Settings,
     /// `None` until one of its keys is set.
     pub web: Option<web::Settings>,
 }
@@ -121,6 +122,7 @@ impl Default for Config {
                 shutdown_timeout: Duration::from_secs(25),
             },
             log: Log { is_json: false, level: tracing::Level::INFO, content: false },
+            store: store::Settings::default(),
             web: None,
         }
     }

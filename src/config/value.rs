@@ -192,6 +192,12 @@ impl Input {
         }
     }
 
+    /// Zero, in any unit, and `false` give 0.
+    pub fn bytes_or_zero(&self, least_bare: usize) -> Parsed<usize> {
+        let is_zero = self.text()?.trim_end_matches(char::is_alphabetic).trim() == "0";
+        if is_zero || self.as_switch() == Some(false) { Ok(0) } else { self.bytes(least_bare) }
+    }
+
     pub fn duration(&self) -> Parsed<Duration> {
         self.duration_or_zero()?.ok_or_else(|| not_a_duration(self.text().unwrap_or_default()))
     }

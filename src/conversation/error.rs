@@ -84,6 +84,17 @@ impl Error {
         }
     }
 
+    /// The request names, in `field`, a stored response or item that cannot be had.
+    pub fn lost_history(field: &str) -> Self {
+        let message = format!(
+            "nothing is stored under this `{field}` for this key, so send the whole history. It may have been deleted, \
+             sent with `store: false`, unused for store.keep, pushed out of store.memory_bytes, or kept in memory \
+             before a restart or on another replica, which store.url prevents"
+        );
+        let code = if field == "previous_response_id" { "previous_response_not_found" } else { "not_found" };
+        Self { code: Some(Code::Given(code.into())), ..Self::client(400, message) }
+    }
+
     pub fn logged_as(self, own_words: impl Into<Box<str>>) -> Self {
         Self { own_words: Some(own_words.into()), ..self }
     }

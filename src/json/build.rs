@@ -188,6 +188,13 @@ impl<'a> Object<'a> {
     }
 }
 
+/// The keys are as written in JSON, and are not compared.
+impl<'a> FromIterator<(&'a str, Raw<'a>)> for Object<'a> {
+    fn from_iter<T: IntoIterator<Item = (&'a str, Raw<'a>)>>(members: T) -> Self {
+        Self { members: members.into_iter().map(|(key, value)| (key, value.0)).collect(), source: None }
+    }
+}
+
 impl fmt::Display for Object<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.written())

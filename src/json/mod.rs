@@ -328,6 +328,12 @@ pub fn are_equal(one: &str, other: &str) -> bool {
     are_equal_to_depth(Json::new(one), Json::new(other), 32)
 }
 
+/// Why a text is no JSON object, in words that quote none of it.
+pub fn fault(text: &str) -> String {
+    let error = serde_json::from_str::<serde::de::IgnoredAny>(text).err();
+    error.map_or("it is another kind of value".into(), |error| error.to_string())
+}
+
 /// Whether `text` is valid JSON, which nothing else here checks.
 pub fn is_valid(text: &str) -> bool {
     serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()

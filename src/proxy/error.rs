@@ -5,7 +5,10 @@ use std::time::Duration;
 use crate::conversation::{Error, ErrorKind};
 
 pub fn no_key() -> Error {
-    Error::client(401, "this proxy needs one of its access.api_keys, as a Bearer token or in x-api-key")
+    Error::client(
+        401,
+        "this proxy needs one of its access.api_keys, as a Bearer token, or in x-api-key or x-goog-api-key",
+    )
 }
 
 pub fn busy(limit: usize) -> Error {

@@ -4,6 +4,7 @@ use http::header::{self, HeaderName};
 use http::{HeaderMap, HeaderValue};
 
 pub const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+pub const GOOGLE_KEY: HeaderName = HeaderName::from_static("x-goog-api-key");
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// Removes the headers that speak of one connection only.
@@ -37,9 +38,11 @@ pub fn is_compressed(headers: &HeaderMap) -> bool {
     headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity")
 }
 
-/// Offers a key given in Anthropic's header as a Bearer token too, which is all that other routes read.
+/// Offers a key given in Anthropic's or Google's header as a Bearer token too, which is all that other routes read.
 pub fn use_bearer(headers: &mut HeaderMap) {
-    let Some(key) = headers.get(API_KEY).filter(|_| !headers.contains_key(header::AUTHORIZATION)) else {
+    let key = headers.get(API_KEY).or(headers.get(GOOGLE_KEY));
+    let Some(key) = key.filter(|_| headers.get(header::AUTHORIZATION).is_none_or(HeaderValue::is_empty))
+    else {
         return;
     };
     if let Ok(mut token) = HeaderValue::from_bytes(&[b"Bearer ", key.as_bytes()].concat()) {

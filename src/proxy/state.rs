@@ -1,4 +1,4 @@
-//! What all requests share. It holds nothing that cannot be rebuilt, so replicas need no common state.
+//! What all requests share. All but the stored responses can be rebuilt, so replicas need share only those.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -14,6 +14,7 @@ use super::telemetry::metrics::Metrics;
 use super::telemetry::recent_turns::RecentTurns;
 use crate::config::Config;
 use crate::conversation::Ids;
+use crate::store::Store;
 use crate::turn::Seed;
 use crate::web::Web;
 
@@ -24,6 +25,7 @@ pub struct Proxy {
     pub recent_turns: RecentTurns,
     /// Whether a client has asked anything of a model, and not only about one.
     pub was_asked: AtomicBool,
+    pub(super) store: Option<Store>,
     pub(super) guard: Guard,
     pub(super) metrics: Metrics,
     pub(super) in_flight: Arc<Semaphore>,
@@ -42,6 +44,7 @@ impl Proxy {
             web: config.web.as_ref().map(Web::new).transpose()?,
             recent_turns: RecentTurns::default(),
             was_asked: AtomicBool::new(false),
+            store: Store::new(&config.store)?,
             guard: Guard::new(&config),
             metrics: Metrics::new(),
             in_flight: Semaphore::new(config.limits.in_flight).into(),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::client_forms::ClientForms;
-use crate::conversation::{Part, Request, RequestSummary, SearchRequest, Tool, ToolChoice};
+use crate::conversation::{Error, Part, Request, RequestSummary, SearchRequest, Tool, ToolChoice};
 use crate::extract;
-use crate::json::{Json, Object};
+use crate::json::{self, Json, Object};
 use crate::wire::ClientWire;
 
 pub struct ClientRequest {
@@ -46,9 +46,9 @@ pub struct RequestOptions {
 }
 
 impl ClientRequest {
-    /// Gives the body back if it is no JSON object.
-    pub fn parse(wire: &'static dyn ClientWire, body: Vec<u8>) -> Result<Self, Vec<u8>> {
-        let body = Arc::new(String::from_utf8(body).map_err(|error| error.into_bytes())?);
+    /// `body` is as [`ClientWire::normalise`] gives it.
+    pub fn parse(wire: &'static dyn ClientWire, body: String) -> Result<Self, Error> {
+        let body = Arc::new(body);
         let request = Object::parse(Json::new(&body)).map(|fields| {
             let summary = wire.summary(&fields);
             let involves_tools = !summary.tools.is_empty() || has_past_calls(&wire.read_request(&fields));
@@ -60,7 +60,9 @@ impl ClientRequest {
                 options: RequestOptions::new(summary, involves_tools),
             }
         });
-        request.ok_or_else(|| Arc::unwrap_or_clone(body).into_bytes())
+        request.ok_or_else(|| {
+            Error::client(400, format!("the request is not a JSON object: {}", json::fault(&body)))
+        })
     }
 
     /// The model that the client names.

@@ -8,6 +8,7 @@ mod chat;
 mod collector;
 mod decoder;
 mod fields;
+mod gemini;
 mod lost_fields;
 mod messages;
 mod ollama;
@@ -26,12 +27,14 @@ pub use messages::Messages;
 pub use ollama::{Ollama, discovery};
 pub use protocol::{BackendWire, ClientWire, Decoded, Encoder, ReplyInfo, WireId};
 pub use raw::{Completions, Generate};
-pub use responses::Responses;
+pub use responses::{Responses, referenced_item};
 pub use sample::Sample;
+pub use stream::framing::{Framer, Framing};
+pub use stream::write::event as write_event;
 
 use crate::json::Json;
 
-pub static CLIENT_WIRES: &[&dyn ClientWire] = &[&Chat, &Ollama, &Messages, &Responses];
+pub static CLIENT_WIRES: &[&dyn ClientWire] = &[&Chat, &Ollama, &Messages, &Responses, &gemini::Gemini];
 static BACKEND_WIRES: &[&dyn BackendWire] = &[&Chat, &Ollama, &Messages, &Responses, &Completions, &Generate];
 
 /// Every backend serves chat completions.
@@ -52,9 +55,11 @@ pub fn for_path(path: &str) -> Option<&'static dyn ClientWire> {
 
 /// The wire in whose shape an error on this path is expected.
 pub fn for_errors(path: &str) -> &'static dyn ClientWire {
-    let path = path.trim_start_matches("/v1");
     let owns = |wire: &&dyn ClientWire| {
-        wire.capabilities().path_prefix.is_some_and(|prefix| path.starts_with(prefix))
+        let has_prefix = |prefix| path.trim_start_matches("/v1").starts_with(prefix);
+        wire.capabilities().path_prefix.is_some_and(has_prefix)
+            || wire.serves(path)
+            || wire.counts_tokens_at(path)
     };
     CLIENT_WIRES.iter().copied().find(owns).unwrap_or(&Chat)
 }

@@ -6,7 +6,7 @@ use super::sample::Sample;
 use super::stream::framing::Framing;
 use super::stream::template::Token;
 use crate::conversation::{Dialect, Error, Event, Ids, Reply, Request, RequestSummary, Unsupported, Usage};
-use crate::json::{Json, Object};
+use crate::json::{Json, Object, object};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WireId {
@@ -14,6 +14,7 @@ pub enum WireId {
     Ollama,
     Messages,
     Responses,
+    Gemini,
     Completions,
     Generate,
 }
@@ -26,6 +27,7 @@ impl WireId {
             Self::Ollama => "ollama",
             Self::Messages => "messages",
             Self::Responses => "responses",
+            Self::Gemini => "gemini",
             Self::Completions => "completions",
             Self::Generate => "ollama-raw",
         }
@@ -81,6 +83,27 @@ pub trait ClientWire: Sync {
         own.is_some_and(|own| own == path || own.strip_prefix("/v1") == Some(path))
     }
 
+    /// Whether this is the path at which its clients ask for a request's size in tokens.
+    fn counts_tokens_at(&self, _path: &str) -> bool {
+        false
+    }
+
+    /// The reply on that route.
+    fn write_token_count(&self, tokens: usize) -> String {
+        object! { "input_tokens": tokens }.into_text()
+    }
+
+    /// The content type of a streamed reply.
+    fn stream_type(&self, _target: Target) -> &'static str {
+        self.capabilities().framing.content_type()
+    }
+
+    /// Makes the one JSON object that [`summary`](Self::summary) and [`read_request`](Self::read_request) take,
+    /// on a wire whose body is not that already.
+    fn normalise(&self, _target: Target, body: String) -> Result<String, Error> {
+        Ok(body)
+    }
+
     /// Reads everything of a request but its conversation.
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a>;
 
@@ -106,6 +129,19 @@ pub trait ClientWire: Sync {
     fn reply_decoder(&self) -> Box<dyn Decoder>;
 }
 
+/// Where a client has sent its request.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub path: &'a str,
+    pub query: Option<&'a str>,
+}
+
+impl<'a> From<&'a http::Uri> for Target<'a> {
+    fn from(uri: &'a http::Uri) -> Self {
+        Self { path: uri.path(), query: uri.query() }
+    }
+}
+
 /// How the client wires differ, as far as a turn must know.
 pub struct Capabilities {
     pub framing: Framing,
@@ -126,6 +162,8 @@ pub struct Capabilities {
     pub counts_on_request: bool,
     /// A reply repeats parts of the request.
     pub echoes_request: bool,
+    /// A later request may name a reply by its id, in place of the history.
+    pub stores_replies: bool,
 }
 
 pub struct Written {

@@ -110,7 +110,8 @@ fn a_whole_loop_is_tried_on_each_wire_and_the_window_is_compared() {
             ["chat", null, true, true],
             ["ollama", "chat", true, true],
             ["messages", null, true, true],
-            ["responses", "chat", true, true]
+            ["responses", "chat", true, true],
+            ["gemini", "chat", true, true]
         ])
     );
     assert_eq!(findings["window"]["tokens"], 4096);

@@ -61,11 +61,44 @@ fn errors_redirects_and_preflights_pass() {
 }
 
 #[test]
-fn what_cannot_be_read_passes_and_is_logged() {
-    let (proxy, backend) = start(&[], |exchange| exchange.whole(200, &[], "<html>"));
-    assert_eq!(proxy.send("POST /chat/completions", &[], b"{\"a\": \xff").text(), "<html>");
-    assert_eq!(backend.seen(Chat.path())[0].body, b"{\"a\": \xff");
-    proxy.logged("passes unread");
+fn a_request_is_unpacked_and_read_or_else_refused_with_the_cause() {
+    let (proxy, backend) = start(&["limits_request_bytes=4KiB"], saying(&[CALL]));
+    let send = |headers: &[&str], body: &[u8]| proxy.send("POST /chat/completions", headers, body);
+    let gzip = |bytes: &[u8]| {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut packer, bytes).unwrap();
+        packer.finish().unwrap()
+    };
+    let zstd =
+        |bytes: &[u8]| ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest);
+    let request = Chat.request("go", &tools(), false).to_string().into_bytes();
+    let (head, tail) = request.split_at(20);
+    for (encoding, body) in [
+        ("content-encoding: identity", ["\u{feff}".as_bytes(), &request].concat()),
+        ("content-encoding: gzip", gzip(&request)),
+        ("content-encoding: zstd", [zstd(head), zstd(tail)].concat()),
+    ] {
+        assert_eq!(Chat.read(&send(&[encoding], &body)).calls, called());
+        assert_eq!(backend.seen(Chat.path()).last().unwrap().body, request);
+    }
+    for (encoding, body, status, cause) in [
+        ("identity", b"{\"a\": \xff".to_vec(), 400, "not in UTF-8"),
+        ("identity", b"{\"a\": 1".to_vec(), 400, "line 1 column 7"),
+        ("gzip", request.clone(), 400, "cannot be unpacked"),
+        ("gzip", gzip(&[b' '; 5000]), 413, "limits.request_bytes"),
+        ("zstd", zstd(&[b' '; 5000]), 413, "limits.request_bytes"),
+        ("br", request.clone(), 415, "Content-Encoding"),
+    ] {
+        let reply = send(&[&format!("content-encoding: {encoding}")], &body);
+        assert_eq!(reply.status(), status);
+        assert_has(reply.text(), &[cause]);
+    }
+    assert_eq!(backend.seen(Chat.path()).len(), 3);
+}
+
+#[test]
+fn a_reply_that_cannot_be_read_passes_and_is_logged() {
+    let (proxy, _backend) = start(&[], |exchange| exchange.whole(200, &[], "<html>"));
     for (wire, stream) in every_way() {
         assert_eq!(proxy.post(wire, &wire.request("go", &[], stream)).text(), "<html>");
     }

@@ -3,6 +3,7 @@
 mod access;
 mod captures;
 mod cases;
+mod clients;
 mod commands;
 mod doctor;
 mod faults;

@@ -18,8 +18,9 @@ fn streaming(wire: Wire, frames: Vec<String>) -> (Proxy, Backend) {
 #[test]
 fn a_reply_without_calls_passes_byte_for_byte() {
     let said = Said { reasoning: "Hm.".into(), .."Just words, and é.".into() };
-    let (proxy, backend) = start(&[], saying(std::slice::from_ref(&said)));
     for (wire, stream) in every_way() {
+        // This backend always gives the same ids, and one that is in use would be replaced.
+        let (proxy, backend) = start(&[], saying(std::slice::from_ref(&said)));
         let request = format!("{:#}", merged(wire.request("go", &tools(), stream), json!({"own": 1})))
             .replace(": 1\n", ": 1.10\n");
         let reply = proxy.send(&format!("POST {}", wire.path()), &[], &request);

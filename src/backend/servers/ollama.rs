@@ -18,7 +18,7 @@ pub static SERVER: Server = Server {
             ..Dialect::LOCAL
         },
         ignores_choice_none: true,
-        ignores_stored_history: true,
+        lacks_stored_history: true,
         swallows_calls: true,
         // Its parsers pass on the errors of Go's own libraries.
         parser_errors: Some(&[

@@ -66,11 +66,14 @@ async fn ask(proxy: &OwnProxy, wire: &dyn ClientWire, sample: &Sample<'_>) -> Re
         ));
     }
     let (mut reply, mut error) = (Reply::default(), None);
-    _ = StreamDecoder::for_client(wire, body.len()).feed(body.as_bytes(), |read| match read {
+    let mut add = |read: Read| match read {
         Read::Event(event) => reply.add(&event),
         Read::Error(report) => error = Some(BackendError::parse_event(report.raw().into()).message),
         _ => {}
-    });
+    };
+    let mut decoder = StreamDecoder::for_client(wire, body.len());
+    _ = decoder.feed(body.as_bytes(), &mut add);
+    decoder.end(add);
     error.map_or(Ok(reply.choices.into_iter().next().unwrap_or_default()), Err)
 }
 

@@ -118,6 +118,11 @@ impl Values {
             ("{model}", Some(target.model.replace(|c| !is_plain(c), "_"))),
             ("{window}", target.window.map(|tokens| tokens.to_string())),
             ("{output}", target.window.map(|tokens| (tokens / 8).clamp(1024, 32_000).to_string())),
+            // Compacting at three quarters of the window leaves room for the summary.
+            (
+                "{share_of_1m}",
+                target.window.map(|tokens| (tokens as f64 * 0.75 / 1_048_576.0).min(0.5).to_string()),
+            ),
         ])
     }
 
@@ -142,7 +147,7 @@ impl Values {
     fn fill_json(&self, template: &Value) -> Option<Value> {
         match template {
             Value::String(text) => match text.strip_prefix('#') {
-                Some(number) => self.fill(number)?.parse::<u64>().ok().map(Value::from),
+                Some(number) => self.fill(number)?.parse().ok().map(Value::Number),
                 None => self.fill(text).map(Value::from),
             },
             Value::Object(members) => {

@@ -24,7 +24,7 @@ use crate::proxy::{self, Backend, Proxy};
                         machine, and ./config.toml is never read."
 )]
 pub struct Options {
-    /// claude, codex, opencode, qwen or hermes. Any other program gets the usual variables.
+    /// claude, codex, opencode, qwen, gemini or hermes. Any other program gets the usual variables.
     agent: Option<OsString>,
     /// The model to use [default: the backend's only or loaded one]
     #[arg(long, value_name = "NAME")]
@@ -60,7 +60,7 @@ pub fn agent_prompt_tokens() -> Result<u64, String> {
 pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, String> {
     let name = options
         .agent
-        .ok_or("name an agent (claude, codex, opencode, qwen or hermes), or a command after --")?;
+        .ok_or("name an agent (claude, codex, opencode, qwen, gemini or hermes), or a command after --")?;
     let agent = Agent::of(Path::new(&name))?;
     let is_given = |flag: &&String| {
         options.arguments.iter().any(|word| word.to_string_lossy().split('=').next() == Some(flag))

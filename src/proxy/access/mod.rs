@@ -49,11 +49,16 @@ impl Guard {
         }
     }
 
-    /// Decides on a request, and takes our own keys out of it.
+    /// Decides on a request, and takes our own keys out of it. One for the store is marked with its owner.
     pub fn admit(&self, request: &mut Request) -> Result<Admission, Error> {
         self.check_site(request)?;
         if self.has_path_prefix && climbs(request.uri().path()) {
             return Err(Error::client(400, "a path with .. could leave the backend's base URL"));
+        }
+        auth::lift_query_key(&self.access, request);
+        if request.uri().path().contains("/responses") {
+            let owner = auth::owner(request.headers());
+            request.extensions_mut().insert(owner);
         }
         let has_key = auth::take_keys(&self.access, request.headers_mut());
         if self.access.drops_client_keys {

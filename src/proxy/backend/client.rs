@@ -22,7 +22,7 @@ use crate::backend::SERVERS;
 use crate::config::{BackendConfig, Limits, Upstream};
 use crate::conversation::{Error, ErrorKind};
 use crate::proxy::error::root_cause;
-use crate::proxy::headers::{self, API_KEY};
+use crate::proxy::headers::{self, API_KEY, GOOGLE_KEY};
 use crate::proxy::limits::body::{PIECE, read_all};
 use crate::secret::{Redactor, Secret};
 
@@ -91,6 +91,7 @@ impl Client {
         if let Some(authorization) = bearer.or_else(|| Some(self.0.upstream.login.as_ref()?.header(""))) {
             let wants_header = headers.remove(API_KEY).is_some() || path.ends_with("/messages");
             headers.insert(AUTHORIZATION, authorization);
+            headers.remove(GOOGLE_KEY);
             headers.extend(self.0.key.as_ref().filter(|_| wants_header).map(|key| (API_KEY, key.header(""))));
         }
     }
@@ -182,7 +183,7 @@ impl Client {
             Ok((status, String::from_utf8_lossy(&bytes).into()))
         };
         let late =
-            || Error::backend(504, format!("the backend at {} did not response in time", self.0.upstream));
+            || Error::backend(504, format!("the backend at {} did not answer in time", self.0.upstream));
         tokio::time::timeout(limit, fetch).await.map_err(|_| late())?
     }
 }

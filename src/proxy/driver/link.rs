@@ -57,6 +57,7 @@ impl Link {
         let mut query = self.query.clone();
         if is_translated {
             headers::use_bearer(&mut headers);
+            headers.remove(headers::GOOGLE_KEY);
             headers.insert(CONTENT_TYPE, headers::JSON);
             // Anthropic's SDKs add this, which means nothing on another route.
             query = query.map(|query| {

@@ -4,6 +4,7 @@ pub mod blocking;
 pub mod body;
 pub mod memory;
 pub mod request_body;
+mod unpack;
 
 use tokio::sync::OwnedSemaphorePermit;
 

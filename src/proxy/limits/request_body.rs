@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
-use http::header::EXPECT;
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, EXPECT};
 use http::request::Parts;
 use tokio::time::timeout;
 
-use super::blocking::run_if_large;
+use super::blocking::{self, run_if_large};
 use super::body::{BodyCollector, BodyError, discard};
 use super::memory::{Budget, FREE_BYTES, Reservation};
+use super::unpack::Compression;
 use crate::config::Limits;
 use crate::conversation::Error;
 use crate::json;
@@ -23,8 +25,10 @@ pub async fn read_request(
     limits: &Limits,
     budget: &Budget,
     request: Request,
-) -> Result<(Parts, Vec<u8>, Reservation), Error> {
-    let (parts, incoming) = request.into_parts();
+) -> Result<(Parts, String, Reservation), Error> {
+    let (mut parts, incoming) = request.into_parts();
+    let compression = Compression::take(&mut parts.headers)?;
+    parts.headers.remove(CONTENT_LENGTH);
     let mut body = BodyCollector::new(incoming, limits.request_bytes, limits.body_timeout);
     let room = match collect(budget, limits.request_bytes, &mut body).await {
         Ok(room) => room,
@@ -35,14 +39,49 @@ pub async fn read_request(
             return Err(error.of_client(limits.request_bytes, limits.body_timeout));
         }
     };
+    let (bytes, room) = match compression {
+        Some(compression) => {
+            drop(room);
+            unpack(limits, budget, compression, body.bytes.into()).await?
+        }
+        None => (body.bytes, room),
+    };
     if budget.is_closed() {
         return Err(error::stopping());
     }
-    let bytes = body.bytes;
-    let bytes = run_if_large(bytes.len(), || (!json::has_too_many_values(&bytes)).then_some(bytes)).await?;
-    let too_many =
-        || Error::client(413, format!("the request holds more than {} JSON values", json::MAX_VALUES));
-    Ok((parts, bytes.ok_or_else(too_many)?, room))
+    Ok((parts, run_if_large(bytes.len(), || into_text(bytes)).await??, room))
+}
+
+fn into_text(mut bytes: Vec<u8>) -> Result<String, Error> {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+    if json::has_too_many_values(&bytes) {
+        return Err(Error::client(
+            413,
+            format!("the request holds more than {} JSON values", json::MAX_VALUES),
+        ));
+    }
+    if bytes.starts_with(BYTE_ORDER_MARK) {
+        bytes.drain(..BYTE_ORDER_MARK.len());
+    }
+    String::from_utf8(bytes)
+        .map_err(|cause| Error::client(400, format!("the request is not in UTF-8: {cause}")))
+}
+
+/// The size is known only afterwards. Trying a small one first spares most requests a wait for the largest.
+async fn unpack(
+    limits: &Limits,
+    budget: &Budget,
+    compression: Compression,
+    packed: Bytes,
+) -> Result<(Vec<u8>, Reservation), Error> {
+    for limit in [budget.small_bytes().min(limits.request_bytes), limits.request_bytes] {
+        let (mut room, packed) = (budget.request(limit).await, packed.clone());
+        if let Some(bytes) = blocking::run(move || compression.unpack(&packed, limit)).await?? {
+            room.shrink_to_request(bytes.len());
+            return Ok((bytes, room));
+        }
+    }
+    Err(BodyError::TooLarge.of_client(limits.request_bytes, limits.body_timeout))
 }
 
 async fn collect(

@@ -1,6 +1,7 @@
 //! A route on which a model is asked, up to the head of its reply.
 
 use std::future::poll_fn;
+use std::mem::take;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -8,8 +9,10 @@ use axum::extract::Request;
 use axum::response::Response;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, Uri};
 
+use super::emulated::{self, Route};
+use super::stored::{self, Recorder};
 use super::{error_reply, passthrough};
 use crate::conversation::Error;
 use crate::proxy::driver::{ActiveTurn, Driver, Link, Opening};
@@ -28,32 +31,38 @@ pub async fn serve(
     request: Request,
     in_flight: InFlight,
 ) -> Result<Response, Error> {
-    let (mut parts, body, room) = read_request(&proxy.config.limits, &proxy.budget, request).await?;
-    let size = body.len();
-    let request = match run_if_large(size, move || ClientRequest::parse(wire, body)).await? {
-        Ok(request) => request,
-        Err(body) => {
-            let name = wire.id().name();
-            tracing::warn!(
-                id = in_flight.id,
-                wire = name,
-                "the request is not a plain JSON object, so it passes unread"
-            );
-            let path = wire.backend_side().map_or(parts.uri.path(), |wire| wire.path());
-            proxy.backend.client.set_credentials(&mut parts.headers, path);
-            return Box::pin(passthrough::forward(proxy, path, &parts, body.into(), in_flight)).await;
-        }
+    let (mut parts, body, mut room) = read_request(&proxy.config.limits, &proxy.budget, request).await?;
+    if emulated::is_load_for_another_server(proxy, &parts, &body).await {
+        return Box::pin(emulated::answer(proxy, Route::Load, parts, body)).await;
+    }
+    let (body, recorder) = match wire.capabilities().stores_replies {
+        true => Box::pin(stored::expand(proxy, &parts, body, &mut room, &in_flight.id)).await?,
+        false => (body, None),
     };
+    let (size, uri) = (body.len(), take(&mut parts.uri));
+    let stream_type = wire.stream_type((&uri).into());
+    // No backend knows this wire's query.
+    parts.uri = if wire.backend_side().is_some() { uri.clone() } else { Uri::default() };
+    let parse = move || ClientRequest::parse(wire, wire.normalise((&uri).into(), body)?);
+    let request = run_if_large(size, parse).await??;
+
     let backend = proxy.backend.clone();
     let settings = proxy.config.settings_for(request.model());
     let cached = backend.cached(wire, settings.tools.model.as_deref().unwrap_or(request.model()));
     let turn = Turn::new(request, settings, cached, seed());
     let link = Arc::new(Link::new(proxy.clone(), backend, in_flight, &parts));
     drop(parts);
-    Ok(reply(proxy, wire, Driver::new(ActiveTurn::new(turn, wire.id().name(), link, size, room))).await)
+    let driver = Driver::new(ActiveTurn::new(turn, wire.id().name(), link, size, room));
+    Ok(reply(proxy, wire, stream_type, driver, recorder).await)
 }
 
-async fn reply(proxy: &Proxy, wire: &dyn ClientWire, mut driver: Driver) -> Response {
+async fn reply(
+    proxy: &Proxy,
+    wire: &dyn ClientWire,
+    stream_type: &'static str,
+    mut driver: Driver,
+    recorder: Option<Recorder>,
+) -> Response {
     let Opening { conclusion, mut heads, out, body } = poll_fn(|context| driver.poll_opening(context)).await;
     match &conclusion {
         Some(Conclusion::BackendError(passed)) => heads.truncate(passed.response + 1),
@@ -63,10 +72,13 @@ async fn reply(proxy: &Proxy, wire: &dyn ClientWire, mut driver: Driver) -> Resp
     head.version = http::Version::HTTP_11;
     let body = match (conclusion, body) {
         (None, _) => {
-            set_content_type(&mut head, wire.capabilities().framing.content_type());
+            set_content_type(&mut head, stream_type);
             // nginx would otherwise gather a stream, heartbeats included, before passing it on.
             head.headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-            Body::new(driver)
+            match recorder {
+                Some(recorder) => recorder.stream(driver),
+                None => Body::new(driver),
+            }
         }
         (Some(Conclusion::Error(error)), _) => return error_reply::respond(&error, wire, &proxy.metrics),
         (Some(Conclusion::Unread), Some(body)) => {
@@ -81,7 +93,10 @@ async fn reply(proxy: &Proxy, wire: &dyn ClientWire, mut driver: Driver) -> Resp
         }
         (Some(Conclusion::Output | Conclusion::Unread), _) => {
             set_content_type(&mut head, "application/json");
-            whole(out, driver)
+            match recorder {
+                Some(recorder) => whole(Box::pin(recorder.whole(out)).await, driver),
+                None => whole(out, driver),
+            }
         }
     };
     head.headers.remove(CONTENT_LENGTH);

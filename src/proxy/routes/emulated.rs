@@ -1,49 +1,62 @@
-//! The small routes that the proxy answers in the place of a backend that lacks them: Ollama's for finding
-//! a model, and Anthropic's for counting tokens. The backend's own response always comes first.
+//! The small routes that the proxy answers in the place of a backend that lacks them: Ollama's for finding and
+//! loading a model, and those for counting tokens. The backend's own response always comes first.
 
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderValue, Method};
+use http::{HeaderValue, Method, StatusCode, Uri};
+use hyper::body::Body as _;
+
+use super::passthrough;
 
 use crate::backend::{self, ErrorClass};
 use crate::conversation::Error;
-use crate::json::{Json, Object, object};
+use crate::json::{Json, Object};
 use crate::proxy::backend::{ListError, ModelInfo};
 use crate::proxy::limits::InFlight;
 use crate::proxy::limits::blocking::run_if_large;
 use crate::proxy::limits::request_body::read_request;
-use crate::proxy::state::Proxy;
+use crate::proxy::state::{Proxy, seed};
 use crate::proxy::{error, headers};
 use crate::text::truncate;
 use crate::turn::{Api, Mode};
-use crate::wire::{ClientWire, Messages, discovery};
+use crate::wire::{CLIENT_WIRES, ClientWire, discovery};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A request that only loads a model is smaller than this.
+const MAX_LOAD_REQUEST: usize = 4096;
+
+#[derive(Clone, Copy)]
 pub enum Route {
+    /// Ollama's command line starts with `HEAD /`.
+    Root,
     Version,
     Tags,
     Show,
     Running,
-    CountTokens,
+    Load,
+    CountTokens(&'static dyn ClientWire),
 }
 
 impl Route {
     pub fn of(proxy: &Proxy, request: &Request) -> Option<Self> {
+        let is_small =
+            || request.body().size_hint().exact().is_some_and(|size| size <= MAX_LOAD_REQUEST as u64);
         match (request.method(), request.uri().path()) {
             _ if proxy.backend.config.api == Api::Same => None,
+            (&Method::HEAD, "/") => Some(Self::Root),
             (&Method::GET | &Method::HEAD, "/api/version") => Some(Self::Version),
             (&Method::GET | &Method::HEAD, "/api/tags") => Some(Self::Tags),
             (&Method::GET, "/api/ps") => Some(Self::Running),
             (&Method::POST, "/api/show") => Some(Self::Show),
-            (&Method::POST, "/v1/messages/count_tokens" | "/messages/count_tokens") => {
-                Some(Self::CountTokens)
-            }
+            (&Method::POST, "/api/generate") if is_small() => Some(Self::Load),
+            (&Method::POST, path) => CLIENT_WIRES
+                .iter()
+                .find(|wire| wire.counts_tokens_at(path))
+                .map(|wire| Self::CountTokens(*wire)),
             _ => None,
         }
     }
@@ -53,50 +66,93 @@ pub async fn serve(
     proxy: &Arc<Proxy>,
     route: Route,
     request: Request,
-    _in_flight: InFlight,
+    in_flight: InFlight,
 ) -> Result<Response, Error> {
     let (mut parts, body, _room) = read_request(&proxy.config.limits, &proxy.budget, request).await?;
-    proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
-    parts.headers.remove(CONTENT_LENGTH);
-    parts.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let size = body.len();
-    let shared = proxy.clone();
-    let (body, model, mode) = run_if_large(size, move || for_backend(&shared, body)).await?;
+    if matches!(route, Route::Load) && load_reply(&parts, &body).is_none() {
+        proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
+        return passthrough::forward(proxy, parts.uri.path(), &parts, body.into(), in_flight).await;
+    }
+    answer(proxy, route, parts, body).await
+}
 
+/// On Ollama itself such a request is a turn, so that the model is loaded with the window that it will need.
+pub async fn is_load_for_another_server(proxy: &Proxy, parts: &Parts, body: &str) -> bool {
+    if parts.uri.path() != "/api/chat"
+        || proxy.backend.config.api == Api::Same
+        || load_reply(parts, body).is_none()
+    {
+        return false;
+    }
+    let (_, model, mode) = for_backend(proxy, body.into());
+    let mut headers = parts.headers.clone();
+    proxy.backend.client.set_credentials(&mut headers, "");
+    mode == Mode::Native
+        || !Box::pin(proxy.backend.probes.profile(&model, &headers)).await.server.quirks.truncates_prompts()
+}
+
+fn load_reply(parts: &Parts, body: &str) -> Option<String> {
+    let is_chat = parts.uri.path() == "/api/chat";
+    (body.len() <= MAX_LOAD_REQUEST).then(|| discovery::load_reply(Json::new(body), is_chat, seed().time))?
+}
+
+pub async fn answer(
+    proxy: &Arc<Proxy>,
+    route: Route,
+    mut parts: Parts,
+    body: String,
+) -> Result<Response, Error> {
+    let json = |own: String| ([(CONTENT_TYPE, headers::JSON)], own).into_response();
+    let (size, shared, uri) = (body.len(), proxy.clone(), parts.uri.clone());
+    if let Route::CountTokens(wire) = route
+        && wire.backend_side().is_none()
+    {
+        return run_if_large(size, move || count_tokens(wire, &uri, body)).await?.map(json);
+    }
+    proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
+    parts.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let (body, model, mode) = run_if_large(size, move || for_backend(&shared, body)).await?;
     let response = ask(proxy, &parts, body.clone()).await?;
-    if backend::classify(response.status().as_u16(), response.body()) != ErrorClass::MissingRoute {
-        return Ok(if route == Route::Show && mode != Mode::Native {
+    let is_missing = match route {
+        // A server may refuse this in any way, as llama-server does to a client that takes no gzip.
+        Route::Root => response.status().is_client_error() && response.status() != StatusCode::UNAUTHORIZED,
+        _ => false,
+    };
+    if !is_missing
+        && backend::classify(response.status().as_u16(), response.body()) != ErrorClass::MissingRoute
+    {
+        return Ok(if matches!(route, Route::Show) && mode != Mode::Native {
             with_tools(response)
         } else {
             response.map(Body::from)
         });
     }
+
     let own = match route {
-        Route::CountTokens => run_if_large(size, move || count_tokens(&body)).await??,
-        Route::Version => discovery::VERSION.into(),
+        Route::Root => Some(String::new()),
+        Route::CountTokens(wire) => Some(run_if_large(size, move || count_tokens(wire, &uri, body)).await??),
+        Route::Version => Some(discovery::VERSION.into()),
         // Which models are loaded is unknown, and clients take an empty list for an idle server.
-        Route::Running => discovery::tags(std::iter::empty()),
-        Route::Tags | Route::Show => match from_model_list(proxy, route, &parts, &model).await? {
-            Some(own) => own,
-            None => return Ok(response.map(Body::from)),
-        },
+        Route::Running => Some(discovery::tags(std::iter::empty())),
+        Route::Load => load_reply(&parts, &body),
+        Route::Tags | Route::Show => from_model_list(proxy, route, &parts, &model).await?,
     };
-    Ok(([(CONTENT_TYPE, headers::JSON)], own).into_response())
+    Ok(own.map_or_else(|| response.map(Body::from), json))
 }
 
 /// The body with the model that the settings name in it, that model, and its mode.
-fn for_backend(proxy: &Proxy, body: Vec<u8>) -> (Bytes, String, Mode) {
-    let fields = Object::of(Json::new(str::from_utf8(&body).unwrap_or_default()));
+fn for_backend(proxy: &Proxy, body: String) -> (String, String, Mode) {
+    let fields = Object::of(Json::new(&body));
     // Older Ollama clients call it `name`.
     let asked = fields.get("model").or(fields.get("name")).text().into_owned();
     let policy = proxy.config.settings_for(&asked).tools;
     match policy.model.filter(|_| !asked.is_empty()) {
-        Some(model) => (fields.with("model", &*model).to_string().into(), model.to_string(), policy.mode),
-        None => (body.into(), asked, policy.mode),
+        Some(model) => (fields.with("model", &*model).into_text(), model.to_string(), policy.mode),
+        None => (body, asked, policy.mode),
     }
 }
 
-async fn ask(proxy: &Proxy, parts: &Parts, body: Bytes) -> Result<http::Response<Vec<u8>>, Error> {
+async fn ask(proxy: &Proxy, parts: &Parts, body: String) -> Result<http::Response<Vec<u8>>, Error> {
     let limits = &proxy.config.limits;
     let sending = proxy.backend.client.send(
         parts.method.clone(),
@@ -120,10 +176,11 @@ fn with_tools(response: http::Response<Vec<u8>>) -> Response {
     Response::from_parts(parts, amended.into())
 }
 
-fn count_tokens(body: &[u8]) -> Result<String, Error> {
-    let fields = Object::parse(Json::new(str::from_utf8(body).unwrap_or_default()))
+fn count_tokens(wire: &dyn ClientWire, uri: &Uri, body: String) -> Result<String, Error> {
+    let body = wire.normalise(uri.into(), body)?;
+    let fields = Object::parse(Json::new(&body))
         .ok_or_else(|| Error::client(400, "the request is not a JSON object"))?;
-    Ok(object! { "input_tokens": Messages.read_request(&fields).estimated_tokens() }.to_string())
+    Ok(wire.write_token_count(wire.read_request(&fields).estimated_tokens()))
 }
 
 /// `None` if the backend has no list of models either.
@@ -149,7 +206,7 @@ async fn from_model_list(
     if let Some(name) = fixed.as_deref().filter(|name| backend::model_in(&models, name).is_none()) {
         models.insert(0, ModelInfo { name: name.into(), ..ModelInfo::default() });
     }
-    if route == Route::Tags {
+    if matches!(route, Route::Tags) {
         return Ok(Some(discovery::tags(models.iter().map(|model| (&*model.name, model.created)))));
     }
     let listed = backend::model_in(&models, model);

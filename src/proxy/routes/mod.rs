@@ -5,6 +5,7 @@ mod completions;
 mod emulated;
 mod error_reply;
 mod passthrough;
+mod stored;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,7 +14,7 @@ pub use admin::HEALTHY;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
-use http::header::{CONTENT_LENGTH, ORIGIN};
+use http::header::{CONTENT_LENGTH, ORIGIN, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::access::{Admission, cors};
@@ -21,7 +22,8 @@ use super::error;
 use super::limits::InFlight;
 use super::state::{Proxy, fresh_id};
 use crate::conversation::Error;
-use crate::wire;
+use crate::turn::Api;
+use crate::wire::{self, ClientWire};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -62,14 +64,23 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
         .try_acquire_owned()
         .map_err(|_| error::busy(proxy.config.limits.in_flight))?;
     let in_flight = InFlight { id: id.to_owned(), _permit: permit };
-    match (admission, wire::for_path(request.uri().path())) {
+    let may_be_asked =
+        |wire: &&dyn ClientWire| wire.backend_side().is_some() || proxy.backend.config.api != Api::Same;
+    match (admission, wire::for_path(request.uri().path()).filter(may_be_asked)) {
         (Admission::ListedPreflight, _) => Ok(cors::grant_preflight(request.headers())),
         (Admission::KeylessPreflight, _) => Box::pin(relay_preflight(proxy, request, in_flight)).await,
         (Admission::Keyless, _) => Err(error::no_key()),
         (Admission::Full, Some(wire)) if request.method() == Method::POST => {
             completions::serve(proxy, wire, request, in_flight).await
         }
+        // Codex falls back to HTTP at once on this status, and on any other only after seven tries.
+        (Admission::Full, Some(_)) if wants_websocket(request.headers()) => {
+            Err(Error::client(426, "this route is served over HTTP, and not over a WebSocket"))
+        }
         (Admission::Full, _) => {
+            if let Some(id) = stored::response_id(&request) {
+                return Box::pin(stored::serve(proxy, &id, request, in_flight)).await;
+            }
             if let Some(route) = emulated::Route::of(proxy, &request) {
                 return Box::pin(emulated::serve(proxy, route, request, in_flight)).await;
             }
@@ -78,6 +89,10 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
             Box::pin(passthrough::forward(proxy, parts.uri.path(), &parts, body, in_flight)).await
         }
     }
+}
+
+fn wants_websocket(headers: &HeaderMap) -> bool {
+    headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
 }
 
 /// Asks the backend, and passes on only its verdict, since this caller has shown no key.

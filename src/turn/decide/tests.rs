@@ -101,7 +101,7 @@ impl Case {
 
     /// Each round's decision in a few words, and what the last one has observed.
     fn play(self, rounds: &[Backend]) -> (String, Vec<Observation>) {
-        let request = ClientRequest::parse(self.wire, self.request.to_string().into()).ok().unwrap();
+        let request = ClientRequest::parse(self.wire, self.request.to_string()).unwrap();
         let tools = ServerTools::new(&request, &self.settings);
         let mut context = Context::new(request, self.settings, self.cached, &tools.definitions());
         if let Some(profile) = self.profile {

@@ -37,7 +37,7 @@ pub struct BackendRequest {
 }
 
 pub fn write(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Error> {
-    refuse_impossible(context)?;
+    refuse_impossible(context, plan)?;
     let is_renamed = context.model() != context.options.model;
     let mut written = rewrite(context, plan).map_err(|unsupported| refusal(plan, &unsupported))?;
     if is_renamed && Arc::ptr_eq(&written.body, &context.body) {
@@ -96,15 +96,17 @@ fn for_log<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
     listed
 }
 
-fn refuse_impossible(context: &Context) -> Result<(), Error> {
+fn refuse_impossible(context: &Context, plan: &RoundPlan) -> Result<(), Error> {
     // Ignoring the field would lose the conversation in silence.
     if let Some(field) = context.options.stored_history
-        && context.profile.server.quirks.ignores_stored_history
+        && (context.profile.server.quirks.lacks_stored_history || plan.is_translated(context))
     {
-        let message = format!(
-            "the backend stores no conversations, so it cannot take `{field}`; send the whole history"
-        );
-        return Err(Error::client(400, message));
+        return Err(match field {
+            "conversation" => {
+                Error::client(400, "the backend cannot take `conversation`; send the whole history")
+            }
+            _ => Error::lost_history(field),
+        });
     }
     if context.options.tool_choice.lists_too_many() {
         return Err(Error::client(

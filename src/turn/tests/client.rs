@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::conversation::{Finish, Reply};
-use crate::wire::{Chat, ClientWire, Messages, Ollama, Read, Responses, StreamDecoder};
+use crate::wire::{self, Chat, ClientWire, Messages, Ollama, Read, Responses, StreamDecoder};
 
 pub const TOOL: &str = "save";
 pub const LIMIT: u64 = 8000;
@@ -16,6 +16,7 @@ pub enum Client {
     Ollama,
     Messages,
     Responses,
+    Gemini,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -38,7 +39,7 @@ pub enum Ending {
 }
 
 impl Client {
-    pub const ALL: &[Self] = &[Self::Chat, Self::Ollama, Self::Messages, Self::Responses];
+    pub const ALL: &[Self] = &[Self::Chat, Self::Ollama, Self::Messages, Self::Responses, Self::Gemini];
 
     pub fn wire(self) -> &'static dyn ClientWire {
         match self {
@@ -46,6 +47,7 @@ impl Client {
             Self::Ollama => &Ollama,
             Self::Messages => &Messages,
             Self::Responses => &Responses,
+            Self::Gemini => wire::for_path("/v1/models/m:generateContent").unwrap(),
         }
     }
 
@@ -60,8 +62,23 @@ impl Client {
             }
             Self::Messages => ("messages", json!({"name": TOOL, "input_schema": schema})),
             Self::Responses => ("input", json!({"type": "function", "name": TOOL, "parameters": schema})),
+            Self::Gemini => {
+                let tools =
+                    json!([{"functionDeclarations": [{"name": TOOL, "parametersJsonSchema": schema}]}]);
+                return json!({"contents": [{"role": "user", "parts": [{"text": "Go."}]}], "tools": tools});
+            }
         };
         json!({"model": "m", "stream": is_streamed, key: [{"role": "user", "content": "Go."}], "tools": [tool]})
+    }
+
+    /// The request as the route gives it to a turn.
+    pub fn normalise(self, request: &str, is_streamed: bool) -> String {
+        let path = if is_streamed {
+            "/v1/models/m:streamGenerateContent?alt=sse"
+        } else {
+            "/v1/models/m:generateContent"
+        };
+        self.wire().normalise((&http::Uri::from_static(path)).into(), request.into()).unwrap()
     }
 
     pub fn add_limit(self, request: &mut Value) {
@@ -69,6 +86,7 @@ impl Client {
             Self::Chat | Self::Messages => request["max_tokens"] = LIMIT.into(),
             Self::Ollama => request["options"] = json!({"num_predict": LIMIT}),
             Self::Responses => request["max_output_tokens"] = LIMIT.into(),
+            Self::Gemini => request["generationConfig"]["maxOutputTokens"] = LIMIT.into(),
         }
     }
 
@@ -80,6 +98,7 @@ impl Client {
                 json!({"type": "json_schema", "json_schema": {"name": "f", "schema": schema}}),
             ),
             Self::Ollama => ("format", schema),
+            Self::Gemini => return request["generationConfig"]["responseJsonSchema"] = schema,
             Self::Messages => ("output_config", json!({"format": {"type": "json_schema", "schema": schema}})),
             Self::Responses => {
                 ("text", json!({"format": {"type": "json_schema", "name": "f", "schema": schema}}))
@@ -105,7 +124,11 @@ impl Client {
         };
         let mut decoder = StreamDecoder::for_client(self.wire(), usize::MAX);
         if is_streamed {
-            decoder.feed(bytes, add).unwrap();
+            decoder.feed(bytes, &mut add).unwrap();
+            // Gemini's error is no event, and has no blank line after it.
+            if self == Self::Gemini {
+                assert!(decoder.end(add).is_empty());
+            }
             assert_eq!(decoder.held_bytes(), 0, "the reply ends inside a frame");
         } else {
             add(decoder.whole(bytes));

@@ -59,6 +59,9 @@ pub fn request(client: Client, is_streamed: bool, extras: &[Extra]) -> Value {
     if let Some(function) = tool.get_mut("function") {
         *function = writer.with(Extra::Function, function.take());
     }
+    if client == Client::Gemini {
+        return writer.gemini(request);
+    }
     let system = writer.message("system", "Be brief.", Extra::SystemImage);
     let mut messages = Vec::new();
     if client == Client::Messages {
@@ -86,12 +89,39 @@ impl Writer<'_> {
         object
     }
 
+    /// This wire shares no shape with the others.
+    fn gemini(&self, mut request: Value) -> Value {
+        let image = |extra: Extra| {
+            self.extras
+                .contains(&extra)
+                .then(|| json!({"inlineData": {"mimeType": "image/png", "data": extra.mark()}}))
+        };
+        let parts = |first: Value, extra| Vec::from_iter([first].into_iter().chain(image(extra)));
+        let call = self.with(Extra::PastCall, json!({"name": TOOL, "args": {"count": 1}}));
+        let result = json!({"name": TOOL, "response": {"output": "Saved."}, "parts": Vec::from_iter(image(Extra::ResultImage))});
+        let question = parts(self.with(Extra::Block, json!({"text": "Save it."})), Extra::UserImage);
+        let function = &mut request["tools"][0]["functionDeclarations"][0];
+        *function = self.with(Extra::Function, function.take());
+        request["systemInstruction"] = self.with(
+            Extra::SystemMessage,
+            json!({"parts": parts(json!({"text": "Be brief."}), Extra::SystemImage)}),
+        );
+        request["contents"] = json!([
+            self.with(Extra::UserMessage, json!({"role": "user", "parts": question})),
+            self.with(Extra::AssistantMessage, json!({"role": "model", "parts": [{"text": "Saving."}, {"functionCall": call}]})),
+            {"role": "user", "parts": [{"functionResponse": self.with(Extra::ToolResult, result)}, {"text": "Go on."}]},
+        ]);
+        request
+    }
+
     fn message(&self, role: &str, text: &str, image: Extra) -> Value {
         let data = self.extras.contains(&image).then(|| image.mark());
         let url = format!("data:image/png;base64,{}", image.mark());
         let (kind, image_block) = match self.client {
             Client::Ollama => return json!({"role": role, "content": text, "images": Vec::from_iter(data)}),
-            Client::Chat => ("text", json!({"type": "image_url", "image_url": {"url": url}})),
+            Client::Chat | Client::Gemini => {
+                ("text", json!({"type": "image_url", "image_url": {"url": url}}))
+            }
             Client::Messages => {
                 let source = json!({"type": "base64", "media_type": "image/png", "data": data});
                 ("text", json!({"type": "image", "source": source}))
@@ -112,7 +142,7 @@ impl Writer<'_> {
         let result = |result| self.with(Extra::ToolResult, result);
         let mut output = self.message("tool", "Saved.", Extra::ResultImage);
         match self.client {
-            Client::Chat | Client::Ollama => {
+            Client::Chat | Client::Ollama | Client::Gemini => {
                 let arguments =
                     if self.client == Client::Chat { arguments.to_string().into() } else { arguments };
                 let call = call(

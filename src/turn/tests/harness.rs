@@ -106,7 +106,9 @@ fn profile(name: &str) -> Profile {
 }
 
 fn new_turn(setup: Setup, request: &str) -> Turn {
-    let request = ClientRequest::parse(setup.client.wire(), request.into()).ok().unwrap();
+    let request =
+        ClientRequest::parse(setup.client.wire(), setup.client.normalise(request, setup.is_streamed))
+            .unwrap();
     let mut settings = Config::default().settings_for(request.model());
     settings.api = match setup.upstream {
         Upstream::Same => Api::Auto,

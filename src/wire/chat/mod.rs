@@ -57,6 +57,7 @@ impl ClientWire for Chat {
             needs_call_ids: true,
             counts_on_request: true,
             echoes_request: false,
+            stores_replies: false,
         }
     }
 

@@ -65,11 +65,16 @@ impl ClientWire for Messages {
             needs_call_ids: true,
             counts_on_request: false,
             echoes_request: false,
+            stores_replies: false,
         }
     }
 
     fn backend_side(&self) -> Option<&'static dyn BackendWire> {
         Some(&Self)
+    }
+
+    fn counts_tokens_at(&self, path: &str) -> bool {
+        path.strip_suffix("/count_tokens").is_some_and(|path| self.serves(path))
     }
 
     fn summary<'a>(&self, body: &'a Object) -> RequestSummary<'a> {

@@ -44,6 +44,22 @@ pub fn with_tools(show: Json) -> Option<String> {
     Some(Object::parse(show)?.with("capabilities", capabilities).to_string())
 }
 
+/// Ollama's reply to a request that only loads or unloads a model, if this is one.
+pub fn load_reply(request: Json, is_chat: bool, time: u64) -> Option<String> {
+    let [model, messages, prompt, keep_alive] =
+        request.pick_whole(["model", "messages", "prompt", "keep_alive"])?;
+    if !model.is_string() || messages.items().next().is_some() || !prompt.word().is_empty() {
+        return None;
+    }
+    let is_zero = keep_alive.text_or_raw().trim_end_matches(char::is_alphabetic).parse() == Ok(0.0);
+    let reply = object! { "model": model, "created_at": &*timestamp(time) };
+    let reply = match is_chat {
+        true => reply.with("message", object! { "role": "assistant", "content": "" }),
+        false => reply.with("response", ""),
+    };
+    Some(reply.with("done", true).with("done_reason", if is_zero { "unload" } else { "load" }).into_text())
+}
+
 fn details() -> Object<'static> {
     object! {
         "parent_model": "", "format": "", "family": "", "families": Json::NULL, "parameter_size": "",

@@ -56,6 +56,7 @@ impl ClientWire for Ollama {
             needs_call_ids: false,
             counts_on_request: false,
             echoes_request: false,
+            stores_replies: false,
         }
     }
 

@@ -4,22 +4,76 @@ use crate::conversation::{Finish, Usage};
 use crate::json::{self, Json, Object, Raw, object};
 use crate::wire::protocol::ReplyInfo;
 
-/// A response with the fields that clients need. It echoes the client's request, if the backend's may not.
-pub fn response<'a>(source: Json<'a>, echoes: bool, info: &mut ReplyInfo) -> Object<'a> {
+/// The request's settings that a response repeats, each with its default. Open Responses requires them all.
+const SETTINGS: [(&str, &str); 21] = [
+    ("instructions", "null"),
+    ("tools", "[]"),
+    ("tool_choice", r#""auto""#),
+    ("parallel_tool_calls", "true"),
+    ("text", "{}"),
+    ("reasoning", "null"),
+    ("previous_response_id", "null"),
+    ("temperature", "1"),
+    ("top_p", "1"),
+    ("presence_penalty", "0"),
+    ("frequency_penalty", "0"),
+    ("top_logprobs", "0"),
+    ("max_output_tokens", "null"),
+    ("max_tool_calls", "null"),
+    ("truncation", r#""disabled""#),
+    ("store", "true"),
+    ("background", "false"),
+    ("service_tier", r#""default""#),
+    ("metadata", "{}"),
+    ("safety_identifier", "null"),
+    ("prompt_cache_key", "null"),
+];
+
+/// The first of those are the ones that the proxy may have changed on the way to the backend.
+const REWRITTEN_SETTINGS: usize = 5;
+
+/// What is null until a response says otherwise.
+const RESULTS: [&str; 4] = ["completed_at", "error", "incomplete_details", "usage"];
+
+/// A response with the fields that clients need. Unless it is the backend's own and untouched, it has them all.
+pub fn response<'a>(source: Json<'a>, is_edited: bool, info: &mut ReplyInfo) -> Object<'a> {
     let named = Object::of(source).or("id", &*info.ids.prefixed("resp_")).or("object", "response");
     let mut response =
         named.or("created_at", info.created).or("model", &*info.model).or("output", json::EMPTY_ARRAY);
-    if echoes || source.is_null() {
-        let keys = ["instructions", "tools", "tool_choice", "parallel_tool_calls", "text"];
-        let defaults = ["null", "[]", "\"auto\"", "true", r#"{"format":{"type":"text"}}"#].map(Json::new);
-        for ((key, asked), default) in keys.into_iter().zip(Json::new(&info.request).pick(keys)).zip(defaults)
-        {
-            if response.has(key) || source.is_null() {
-                response.set(key, Raw(asked.or(default).raw().to_owned().into()));
-            }
+    if !is_edited && !source.is_null() {
+        return response;
+    }
+    let asked = Json::new(&info.request).pick(SETTINGS.map(|(key, _)| key));
+    for (position, ((key, default), asked)) in SETTINGS.into_iter().zip(asked).enumerate() {
+        if position < REWRITTEN_SETTINGS || !response.has(key) {
+            response.set(key, Raw(echo(key, asked.or(Json::new(default))).0.into_owned().into()));
         }
     }
-    response
+    RESULTS.into_iter().fold(response, |response, key| response.or(key, Json::NULL))
+}
+
+/// A setting with the members that a request may leave out and a response may not.
+fn echo<'a>(key: &str, asked: Json<'a>) -> Raw<'a> {
+    let with_nulls = |source, keys: &[&'static str]| {
+        keys.iter().fold(Object::of(source), |object, key| object.or(key, Json::NULL))
+    };
+    match key {
+        "tools" => json::array(asked.items().map(|tool| match tool.get("type").word() {
+            "function" => with_nulls(tool, &["description", "parameters", "strict"]).into(),
+            _ => Raw::from(tool),
+        })),
+        "text" => {
+            let format = match asked.get("format") {
+                format if format.get("type").is("json_schema") => {
+                    with_nulls(format, &["description"]).or("strict", false)
+                }
+                format => Object::of(format).or("type", "text"),
+            };
+            Object::of(asked).with("format", format).into()
+        }
+        "reasoning" if asked.is_object() => with_nulls(asked, &["effort", "summary"]).into(),
+        _ => asked.into(),
+    }
 }
 
 /// Ollama and llama.cpp report a reply that ran out of tokens as completed, so the count is checked.

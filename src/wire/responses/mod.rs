@@ -12,6 +12,7 @@ mod request_in;
 mod request_out;
 mod sequence;
 
+pub use request_in::referenced_item;
 use serde_json::{Value, json};
 
 use super::chat;
@@ -63,6 +64,7 @@ impl ClientWire for Responses {
             needs_call_ids: true,
             counts_on_request: false,
             echoes_request: true,
+            stores_replies: true,
         }
     }
 

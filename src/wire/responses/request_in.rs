@@ -28,9 +28,12 @@ const ESSENTIAL: &[&str] = &["previous_response_id", "conversation", "prompt", "
 
 pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     let mut tools: Vec<_> = body.get("tools").items().flat_map(|entry| read_tools(entry, entry)).collect();
-    let mut has_special_calls = false;
+    let (mut has_special_calls, mut reference) = (false, None);
     for item in body.get("input").items() {
         let [kind, namespace, listed] = item.pick(["type", "namespace", "tools"]);
+        if matches!(kind.word(), "" | "item_reference") && referenced_item(item).is_some() {
+            reference = Some("item_reference");
+        }
         has_special_calls |= !namespace.is_null()
             || matches!(kind.word(), "custom_tool_call" | "tool_search_call" | "additional_tools");
         if !listed.is_null() && is_input_item(item) {
@@ -61,9 +64,18 @@ pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
             .map(|terms| SearchRequest { search: Some(terms), fetch: None }),
         max_tokens: fields::read_count(body.get("max_output_tokens")),
         has_special_calls,
-        stored_history: STORED_HISTORY.into_iter().find(|key| !body.get(key).is_null()),
+        stored_history: STORED_HISTORY
+            .into_iter()
+            .find(|key| !fields::says_nothing(body.get(key)))
+            .or(reference),
         ..RequestSummary::default()
     }
+}
+
+/// The id that this item of the input stands for, if it is only a reference. Such an item may lack its type.
+pub fn referenced_item(item: Json) -> Option<Json> {
+    let [kind, id, role] = item.pick(["type", "id", "role"]);
+    (id.is_string() && (kind.is("item_reference") || kind.or(role).is_null())).then_some(id)
 }
 
 fn shared_name(tools: &[Tool]) -> Option<String> {

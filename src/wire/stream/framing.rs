@@ -27,7 +27,8 @@ impl Framing {
     /// What a frame carries, which is nothing for a comment. `joined` is room for several lines.
     pub fn data<'a>(self, frame: &'a str, joined: &'a mut String) -> &'a str {
         let frame = frame.trim_start_matches('\u{feff}');
-        if self == Self::Lines {
+        // Gemini's streams end with a bare error.
+        if self == Self::Lines || frame.starts_with(r#"{"error""#) {
             return frame.trim_ascii();
         }
         let field = |name| frame.lines().filter_map(move |line: &'a str| line.strip_prefix(name));
