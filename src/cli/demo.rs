@@ -37,7 +37,10 @@ pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
         return Ok(());
     }
     print(format!("Point your own client at http://{}, with any model name. Ctrl-C stops.", config.listen));
-    serve::run(Config { upstream: BackendConfig::at(backend), ..config }).await
+    {
+        let config = Config { upstream: BackendConfig::at(backend), ..config };
+        serve::run(config.clone(), || Ok(config.clone())).await
+    }
 }
 
 async fn show(route: &str, server: Upstream) -> Result<(), String> {

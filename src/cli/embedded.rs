@@ -27,7 +27,7 @@ pub fn handle_in_background<F: Future<Output = Response> + Send + 'static>(
 
 /// The server at `url`, asked with no key.
 pub fn backend_at(url: Upstream) -> Result<Backend, String> {
-    Backend::new(BackendConfig::at(url), &Config::default().limits, &proxy::fresh_id())
+    Backend::new(BackendConfig::at(url), &Config::default().limits, &proxy::fresh_id(), true)
 }
 
 pub fn client_of(url: Upstream) -> Result<Client, String> {

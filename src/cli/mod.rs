@@ -102,7 +102,7 @@ fn dispatch(Cli { mut settings, command }: Cli) -> Result<ExitCode, String> {
             )?;
             return block_on(config, |config| launch::run(config, options));
         }
-        None => block_on(settings.load()?, serve::run)?,
+        None => block_on(settings.load()?, |config| serve::run(config, || settings.load()))?,
         Some(Command::Demo { serve }) => block_on(settings.load()?, |config| demo::run(config, serve))?,
         Some(Command::Parse(options)) => parse::run(&settings.load()?, &options)?,
         Some(Command::Doctor(options)) => {

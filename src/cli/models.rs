@@ -1,27 +1,54 @@
 //! What the commands find out about a backend: its models, and their windows.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use futures_util::future::join_all;
 
 use crate::backend::{Loaded, Profile};
 use crate::config::Config;
-use crate::proxy::{Backend, ListError};
+use crate::proxy::{Backend, Proxy, State, Survey, catalogue};
 use crate::turn::Mode;
 
 /// For a question that runs no model.
 pub const QUICK: Duration = Duration::from_secs(10);
 
-/// The names of the backend's models, if it has a list of them.
-pub async fn names(backend: &Backend) -> Result<Option<Vec<String>>, String> {
-    match backend.models(&backend.own_headers()).await {
-        Ok(models) => Ok(Some(models.into_iter().map(|model| model.name).collect())),
-        Err(ListError::Unreachable(error)) => Err(error.message),
-        Err(ListError::Refused { status, .. }) => match status.as_u16() {
-            401 | 403 => Err(format!("the backend answered {status}; set upstream.api_key")),
-            503 => Err("the backend is still loading; try again in a moment".into()),
-            _ => Ok(None),
-        },
-        Err(ListError::Missing) => Ok(None),
+/// Asks every backend for its models.
+pub async fn surveys(proxy: &Proxy) -> Vec<Survey> {
+    join_all(proxy.backends.iter().map(|backend| backend.survey(QUICK))).await
+}
+
+/// The names that a client can use, or `None` if no backend has a list. It fails if no backend can be used.
+pub fn names(proxy: &Proxy, surveys: &[Survey]) -> Result<Option<Vec<String>>, String> {
+    let each = || proxy.backends.iter().zip(surveys);
+    if surveys.iter().any(|survey| survey.state == State::Answering) {
+        let names = |(backend, survey): (&Arc<Backend>, &Survey)| match proxy.has_several_backends() {
+            true => catalogue::offers(proxy, backend, &survey.names())
+                .into_iter()
+                .map(|offer| offer.name)
+                .collect(),
+            false => survey.names(),
+        };
+        return Ok(Some(each().flat_map(names).collect()));
     }
+    let failures: Result<Vec<_>, _> =
+        each().map(|(backend, survey)| check(backend, survey).err().ok_or(())).collect();
+    failures.map_or(Ok(None), |failures| Err(failures.join(". ")))
+}
+
+/// Fails unless the backend may serve a request. One that lists no models still may.
+pub fn check(backend: &Backend, survey: &Survey) -> Result<(), String> {
+    match survey.state {
+        State::Answering | State::NotAModelServer => Ok(()),
+        _ => Err(format!("the backend at {} {}", backend.name, survey.sentence())),
+    }
+}
+
+/// The same for the backend of one model, whose survey it returns.
+pub fn check_model<'a>(proxy: &Proxy, surveys: &'a [Survey], model: &str) -> Result<&'a Survey, String> {
+    let backend = proxy.backend_for(model);
+    let survey = &surveys[proxy.backends.iter().position(|one| Arc::ptr_eq(one, backend)).unwrap_or(0)];
+    check(backend, survey).map(|()| survey)
 }
 
 pub fn is_for_chat(model: &str) -> bool {
@@ -37,9 +64,9 @@ pub struct Window {
 
 pub fn window(config: &Config, model: &str, profile: &Profile) -> Option<Window> {
     let own = profile.loaded.window().or(profile.window);
-    let may_raise =
-        profile.loaded != Loaded::Unknown && config.settings_for(model).tools.mode != Mode::Native;
-    let cap = Some(config.upstream.max_context as u64).filter(|cap| may_raise && *cap > 0);
+    let settings = config.settings_for(model);
+    let may_raise = profile.loaded != Loaded::Unknown && settings.tools.mode != Mode::Native;
+    let cap = Some(settings.max_context).filter(|cap| may_raise && *cap > 0);
     let tokens = own.max(cap).or(profile.model_length.filter(|_| profile.is_remote))?;
     Some(match profile.model_length {
         Some(length) if length <= tokens => {

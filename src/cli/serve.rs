@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use http::header::USER_AGENT;
+use parking_lot::RwLock;
 
 use super::{logging, models};
 use crate::config::Config;
 use crate::json::Json;
-use crate::proxy::{self, ListError, Proxy};
+use crate::proxy::{self, Backend, LIST_TIMEOUT, Proxy, State, catalogue};
 use crate::turn::Api;
 use crate::wire::WireId;
 
-pub async fn run(config: Config) -> Result<(), String> {
+/// `load` reads the settings again.
+pub async fn run(config: Config, load: impl Fn() -> Result<Config, String>) -> Result<(), String> {
     config.check_serving()?;
-    let stop = proxy::shutdown_signal();
+    let (stop, mut reloads) = (proxy::shutdown_signal(), proxy::ReloadSignal::new());
     let proxy = Proxy::new(config)?;
     let (config, listener) = (&proxy.config, proxy::bind(proxy.config.listen)?);
     // Each stream takes two descriptors, and macOS starts a program with 256.
@@ -31,48 +33,76 @@ pub async fn run(config: Config) -> Result<(), String> {
     let shown =
         if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address };
     tracing::info!("the status page is at http://{shown}/_proxy/");
-    tokio::spawn(report_backend(proxy.clone()));
-    if config.upstream.api == Api::Fixed(WireId::Completions) {
-        tokio::spawn(warn_of_second_template(proxy.clone()));
+    report_backends(&proxy);
+
+    let current = Arc::new(RwLock::new(proxy.clone()));
+    let shared = current.clone();
+    let handler = move |request| proxy::handle(shared.read().clone(), request);
+    let reload = async {
+        loop {
+            reloads.next().await;
+            let running = current.read().clone();
+            match load().and_then(|config| reloaded(&running, config)) {
+                Ok(proxy) => {
+                    report_backends(&proxy);
+                    *current.write() = proxy;
+                    tracing::info!("the settings were reloaded");
+                }
+                Err(error) => tracing::error!(error, "the settings were not reloaded, so the old ones stay"),
+            }
+        }
+    };
+    tokio::select! {
+        () = proxy::serve(listener, handler, config.limits, stop, || proxy.stop_turns()) => Ok(()),
+        never = reload => never,
     }
-    let shared = proxy.clone();
-    proxy::serve(
-        listener,
-        move |request| proxy::handle(shared.clone(), request),
-        config.limits,
-        stop,
-        || proxy.stop_turns(),
-    )
-    .await;
-    Ok(())
 }
 
-/// Says what is at the upstream. Nothing depends on the answer, since a backend may well start later.
-async fn report_backend(proxy: Arc<Proxy>) {
-    let (upstream, mut headers) = (&proxy.config.upstream.url, proxy.backend.own_headers());
+fn reloaded(running: &Proxy, mut config: Config) -> Result<Arc<Proxy>, String> {
+    let fixed = config.keep_fixed(&running.config);
+    config.check_serving()?;
+    if !fixed.is_empty() {
+        tracing::warn!(settings = fixed.join(","), "these settings change only with a restart");
+    }
+    running.reloaded(config)
+}
+
+/// Says what each backend is. Nothing depends on the answers, since a backend may well start later.
+fn report_backends(proxy: &Arc<Proxy>) {
+    for backend in &proxy.backends {
+        tokio::spawn(report_backend(proxy.clone(), backend.clone()));
+    }
+    if proxy.config.api == Api::Fixed(WireId::Completions) {
+        tokio::spawn(warn_of_second_template(proxy.upstream().clone()));
+    }
+}
+
+async fn report_backend(proxy: Arc<Proxy>, backend: Arc<Backend>) {
+    let mut headers = backend.own_headers();
     headers.insert(USER_AGENT, HeaderValue::from_static("toolcall-proxy (starting)"));
-    match proxy.backend.models(&headers).await {
-        Ok(listed) => {
-            let names: Vec<_> = listed.into_iter().map(|model| model.name).collect();
-            tracing::info!(models = models::listed(&names), "found a backend at {upstream}");
+    let (survey, url) = (backend.survey_of(backend.models(&headers, LIST_TIMEOUT).await), &backend.name);
+    let (state, names, fix) = (survey.state.name(), survey.names(), survey.advice());
+    match survey.state {
+        State::Answering => {
+            tracing::info!(models = models::listed(&names), state, "found a backend at {url}")
         }
-        Err(ListError::Unreachable(error)) => {
-            tracing::warn!(error = error.message, "nothing answers at {upstream} yet")
+        // Clients may well bring their own keys, and some servers list no models.
+        State::RefusingKey | State::NotAModelServer if backend.config.api_key.is_none() => {
+            return tracing::info!(state, fix, "the backend at {url} {}", survey.predicate());
         }
-        Err(error) => {
-            let status =
-                if let ListError::Refused { status, .. } = error { Some(status.as_u16()) } else { None };
-            tracing::info!(status, "a server answers at {upstream}, but not with its models");
-        }
+        _ => return tracing::warn!(state, fix, "the backend at {url} {}", survey.predicate()),
+    }
+    for (model, nearest) in catalogue::unlisted(&proxy, &backend, &names) {
+        tracing::warn!(model, nearest, "the backend at {url} does not list this model");
     }
 }
 
-async fn warn_of_second_template(proxy: Arc<Proxy>) {
-    let headers = proxy.backend.own_headers();
+async fn warn_of_second_template(backend: Arc<Backend>) {
     let is_ollama =
-        match proxy.backend.client.fetch("/api/version", headers, None, Duration::from_secs(3)).await {
+        match backend.client.fetch("/api/version", backend.own_headers(), None, Duration::from_secs(3)).await
+        {
             Ok((status, body)) => status.is_success() && Json::new(&body).get("version").is_string(),
-            Err(_) => proxy.config.upstream.url.to_string().ends_with(":11434"),
+            Err(_) => backend.name.ends_with(":11434"),
         };
     if is_ollama {
         let fix = "set upstream.api to ollama-raw";

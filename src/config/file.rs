@@ -5,9 +5,11 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::models::{self, Entry, Models};
+use super::backend::{BackendConfig, Urls};
+use super::entry::{self, Entry};
+use super::models::Models;
 use super::value::{BACKSLASHES, Input};
-use super::{Config, keys};
+use super::{Config, fields, keys};
 use crate::text_file;
 
 /// A byte offset in the file, and what is wrong there.
@@ -29,7 +31,8 @@ pub fn apply(text: &str, folder: &Path, config: &mut Config) -> Result<(), Fault
 /// The `[[models]]` entries that are part of the program, and no others.
 pub fn built_in_models() -> Models {
     let table = parse(include_str!("models.toml")).unwrap_or_default();
-    let built_in = table.values().flat_map(|value| model_entries(value).unwrap_or_default()).collect();
+    let built_in =
+        table.values().flat_map(|value| model_entries(value, Path::new("")).unwrap_or_default()).collect();
     Models { built_in, ..Models::default() }
 }
 
@@ -59,7 +62,7 @@ fn table(members: &DeTable, prefix: &str, folder: &Path, config: &mut Config) ->
         let key = [prefix, &spelling(name.get_ref())].concat();
         let fault = |cause| (name.span().start, format!("{key}: {cause}"));
         match value.get_ref() {
-            _ if key == "models" => config.models.entries = model_entries(value)?,
+            _ if key == "models" => config.models.entries = model_entries(value, folder)?,
             _ if key == "model" => {
                 return Err(fault("no such key; the nearest are upstream.model and [[models]]".into()));
             }
@@ -82,26 +85,49 @@ fn locate(given: Input, folder: &Path) -> Result<Input, String> {
     }
 }
 
-fn model_entries(value: &Spanned<DeValue>) -> Result<Vec<Entry>, Fault> {
-    let entry = |value: &Spanned<DeValue>| {
-        let mut entry = Entry::default();
-        for (name, value) in value.get_ref().as_table().into_iter().flatten() {
-            let key = spelling(name.get_ref());
-            let fault = |cause| (name.span().start, format!("models.{key}: {cause}"));
-            let input = input(value.get_ref()).map_err(fault)?;
-            match &*key {
-                "match" => entry.patterns = input.lowercase_list(),
-                key => models::set(&mut entry.overrides, key, &input).map_err(fault)?,
-            }
-        }
-        let lacks_match =
-            || (value.span().start, "models: each entry needs a `match`, such as \"qwen*\"".to_owned());
-        Some(entry).filter(|entry| !entry.patterns.is_empty()).ok_or_else(lacks_match)
-    };
+fn model_entries(value: &Spanned<DeValue>, folder: &Path) -> Result<Vec<Entry>, Fault> {
     match value.get_ref() {
-        DeValue::Array(entries) => entries.iter().map(entry).collect(),
-        _ => Ok(vec![entry(value)?]),
+        DeValue::Array(entries) => entries.iter().map(|entry| model_entry(entry, folder)).collect(),
+        _ => Ok(vec![model_entry(value, folder)?]),
     }
+}
+
+fn model_entry(table: &Spanned<DeValue>, folder: &Path) -> Result<Entry, Fault> {
+    let (mut entry, mut api_key) = (Entry::default(), None);
+    for (name, value) in table.get_ref().as_table().into_iter().flatten() {
+        let (key, at) = (spelling(name.get_ref()), name.span().start);
+        let fault = |cause| (at, format!("models.{key}: {cause}"));
+        if key == "set" {
+            fields::set(&mut entry.patch, value.get_ref()).map_err(fault)?;
+            continue;
+        }
+        let input = input(value.get_ref()).map_err(fault)?;
+        match &*key {
+            "match" => entry.patterns = input.lowercase_list(),
+            "url" => {
+                entry.backend =
+                    Some(BackendConfig { url: Urls::parse(&input).map_err(fault)?, api_key: None })
+            }
+            "api" => entry.api = Some(input.choice(&keys::APIS).map_err(fault)?),
+            "max_context" => entry.max_context = Some(input.tokens().map_err(fault)?),
+            "api_key" => api_key = input.secret().map_err(fault)?.map(|key| (at, key)).or(api_key),
+            "api_key_file" => {
+                let lines = locate(input, folder).and_then(|file| keys::read_keys(&file)).map_err(fault)?;
+                api_key = Input::One(lines.join("\n")).secret().map_err(fault)?.map(|key| (at, key));
+            }
+            "remove" => fields::remove(&mut entry.patch, &input.list()).map_err(fault)?,
+            key => entry::set(&mut entry.overrides, key, &input).map_err(fault)?,
+        }
+    }
+    if let Some((at, key)) = api_key {
+        let lacks_url =
+            "models.api_key: a key goes only to the backend that it is for, so this entry needs a `url`";
+        entry.backend.as_mut().ok_or((at, lacks_url.into()))?.api_key = Some(key);
+    }
+    if entry.patterns.is_empty() {
+        return Err((table.span().start, "models: each entry needs a `match`, such as \"qwen*\"".into()));
+    }
+    Ok(entry)
 }
 
 fn spelling(key: &str) -> String {

@@ -1,20 +1,19 @@
 //! Every key, and what it sets. The file, the environment and the flags all go through this table.
 
-use std::path::Path;
-
 use tracing::Level;
 
-use super::models::{self, TOOL_KEYS};
+use super::backend::Urls;
+use super::entry::{self, TOOL_KEYS};
 use super::table::{Setter, find, keys, unknown};
 use super::value::{Input, nearest};
-use super::{Config, PREFIX, Upstream, address};
+use super::{Config, PREFIX, address};
 use crate::store::RedisUrl;
 use crate::text_file;
 use crate::turn::Api;
 use crate::web::{self, Pick, Provider};
 use crate::wire::WireId;
 
-const APIS: [(&str, Api); 7] = [
+pub const APIS: [(&str, Api); 7] = [
     ("auto", Api::Auto),
     ("chat", Api::Auto),
     ("chat-only", Api::Fixed(WireId::Chat)),
@@ -34,9 +33,9 @@ const BARE_POOL: usize = 64 << 10;
 static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "listen": config.listen => address::listen(input.text()?)?,
     "threads": config.threads => input.count(1..=256)?,
-    "upstream.url": config.upstream.url => Upstream::parse(input.text()?)?,
-    "upstream.api": config.upstream.api => input.choice(&APIS)?,
-    "upstream.max_context": config.upstream.max_context => input.tokens()?,
+    "upstream.url": config.upstream.url => Urls::parse(input)?,
+    "upstream.api": config.api => input.choice(&APIS)?,
+    "upstream.max_context": config.max_context => input.tokens()?,
     "upstream.model": config.models.all.model => input.name()?,
     "upstream.api_key": config.upstream.api_key => input.secret()?,
     "access.api_keys": config.access.api_keys => input.secrets()?,
@@ -115,7 +114,7 @@ pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> 
         return Err(unknown(key, all()));
     }
     if let Some(secret) = key.strip_suffix("_file") {
-        let lines = read_keys(&input.path()?.ok_or("name a file, or leave this key out")?)?;
+        let lines = read_keys(input)?;
         if secret == "access.api_keys" {
             config.access.filed_keys = Input::Many(lines).secrets()?;
             return Ok(());
@@ -124,13 +123,14 @@ pub fn set(config: &mut Config, key: &str, input: &Input) -> Result<(), String> 
     }
     match (key.split_once('.'), find(KEYS, key)) {
         (_, Some(setter)) => setter(config, input),
-        (Some(("tools", key)), _) => models::set(&mut config.models.all, key, input),
+        (Some(("tools", key)), _) => entry::set(&mut config.models.all, key, input),
         (other, _) => set_web(config.web.get_or_insert_default(), other.unwrap_or_default().1, input),
     }
 }
 
 /// A file's keys, one to a line, less its comments.
-fn read_keys(path: &Path) -> Result<Vec<String>, String> {
+pub fn read_keys(file: &Input) -> Result<Vec<String>, String> {
+    let path = &file.path()?.ok_or("name a file, or leave this key out")?;
     let text = text_file::read(path)?;
     let words = |line: &str| {
         line.split_whitespace().take_while(|word| !word.starts_with('#')).collect::<Vec<_>>().join(" ")

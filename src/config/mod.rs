@@ -1,6 +1,9 @@
 //! Settings. Flags beat the environment, which beats the file, which beats the defaults.
 
 mod address;
+mod backend;
+mod entry;
+mod fields;
 mod file;
 mod keys;
 mod models;
@@ -13,8 +16,10 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use address::Upstream;
+pub use backend::{BackendConfig, Urls};
 use models::Models;
 use value::Input;
+pub use value::nearest;
 
 use crate::secret::Secret;
 use crate::turn::{Api, Settings, WebSettings};
@@ -28,6 +33,9 @@ pub struct Config {
     pub listen: SocketAddr,
     pub threads: usize,
     pub upstream: BackendConfig,
+    /// These two are under `[upstream]`, and an entry of `[[models]]` may have its own.
+    pub api: Api,
+    pub max_context: usize,
     pub models: Models,
     pub access: Access,
     pub limits: Limits,
@@ -35,26 +43,6 @@ pub struct Config {
     pub store: store::Settings,
     /// `None` until one of its keys is set.
     pub web: Option<web::Settings>,
-}
-
-/// The settings of one backend.
-#[derive(Clone, Debug, PartialEq)]
-pub struct BackendConfig {
-    pub url: Upstream,
-    pub api: Api,
-    pub api_key: Option<Secret>,
-    pub max_context: usize,
-}
-
-impl BackendConfig {
-    pub fn at(url: Upstream) -> Self {
-        Self { url, api: Api::Auto, api_key: None, max_context: 32768 }
-    }
-
-    /// The key, and any password in the URL.
-    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.api_key.iter().chain(self.url.secrets())
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -104,6 +92,8 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, address::DEFAULT_PORT).into(),
             threads: 1,
             upstream: BackendConfig::at(Upstream::local(11434)),
+            api: Api::Auto,
+            max_context: 32768,
             models: file::built_in_models(),
             access: Access::default(),
             limits: Limits {
@@ -179,12 +169,40 @@ impl Config {
         Ok(config)
     }
 
+    /// Takes from the `running` settings those that cannot change without a restart, and names any that differed.
+    pub fn keep_fixed(&mut self, running: &Self) -> Vec<&'static str> {
+        let mut differing = Vec::new();
+        macro_rules! keep {
+            ($($key:literal: $($field:ident).+,)*) => {$(
+                if self.$($field).+ != running.$($field).+ {
+                    self.$($field).+.clone_from(&running.$($field).+);
+                    differing.push($key);
+                }
+            )*};
+        }
+        keep! {
+            "listen": listen,
+            "threads": threads,
+            "store": store,
+            "limits.memory_bytes": limits.memory_bytes,
+            "limits.in_flight": limits.in_flight,
+            "limits.header_timeout": limits.header_timeout,
+            "limits.write_timeout": limits.write_timeout,
+            "limits.shutdown_timeout": limits.shutdown_timeout,
+            "log.format": log.is_json,
+            "log.level": log.level,
+        }
+        differing
+    }
+
     /// Refuses the combinations that would make serving unsafe or endless.
     pub fn check_serving(&self) -> Result<(), String> {
-        if self.upstream.url.is_at(self.listen) {
+        let mut urls = self.backends().into_iter().flat_map(|backend| backend.url.iter());
+        if let Some(url) = urls.find(|url| url.is_at(self.listen)) {
+            let key =
+                if self.upstream.url.iter().any(|own| own == url) { "upstream.url" } else { "models.url" };
             return Err(format!(
-                "upstream.url ({}) is this proxy's own address; point it at the backend, or change listen",
-                self.upstream.url
+                "{key} ({url}) is this proxy's own address; point it at the backend, or change listen"
             ));
         }
         let is_open = !self.listen.ip().is_loopback() && self.access.api_keys.is_empty();
@@ -198,12 +216,37 @@ impl Config {
         Ok(())
     }
 
+    /// Every backend once, with `upstream` first.
+    pub fn backends(&self) -> Vec<&BackendConfig> {
+        let mut backends = vec![&self.upstream];
+        for backend in self.models.entries.iter().filter_map(|entry| entry.backend.as_ref()) {
+            let backend = self.own_or_upstream(Some(backend));
+            if !backends.contains(&backend) {
+                backends.push(backend);
+            }
+        }
+        backends
+    }
+
+    /// The backend for the model that a client names.
+    pub fn backend_for<'a>(&'a self, model: &'a str) -> &'a BackendConfig {
+        self.own_or_upstream(self.models.route(model).backend)
+    }
+
+    /// An entry that only repeats the upstream's URL means the upstream.
+    pub fn own_or_upstream<'a>(&'a self, own: Option<&'a BackendConfig>) -> &'a BackendConfig {
+        own.filter(|own| own.url != self.upstream.url || own.api_key.is_some()).unwrap_or(&self.upstream)
+    }
+
     pub fn spends_own_key(&self) -> bool {
-        self.upstream.secrets().next().is_some() || self.web.as_ref().is_some_and(web::Settings::spends_key)
+        self.backends().iter().any(|backend| backend.secrets().next().is_some())
+            || self.web.as_ref().is_some_and(web::Settings::spends_key)
     }
 
     pub fn settings_for(&self, model: &str) -> Settings {
-        let mut tools = self.models.settings_for(model);
+        let route = self.models.route(model);
+        let (backend, mut tools) = (self.own_or_upstream(route.backend), route.tool_settings());
+        let usual_api = if backend.url == self.upstream.url { self.api } else { Api::Auto };
         tools.options.held_bytes = self.limits.held_bytes;
         let web = self
             .web
@@ -212,9 +255,10 @@ impl Config {
         Settings {
             tools,
             web,
-            api: self.upstream.api,
-            max_context: self.upstream.max_context as u64,
-            is_local: self.upstream.url.is_local(),
+            api: route.api().unwrap_or(usual_api),
+            overrides: route.field_overrides(),
+            max_context: route.max_context().unwrap_or(self.max_context) as u64,
+            is_local: backend.url.iter().all(Upstream::is_local),
             keeps_content: self.log.content,
             frame_bytes: self.limits.frame_bytes,
             reply_bytes: self.limits.reply_bytes,

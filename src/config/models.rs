@@ -1,12 +1,11 @@
-//! The `[tools]` settings, and their overrides for the models that match.
+//! Which entries of `[[models]]` apply to a model's name, and so where its requests go.
 
 use std::sync::Arc;
 
-use super::table::{Setter, find, keys, unknown};
-use super::value::Input;
-use crate::extract::{Split, UnknownNames, Untagged};
-use crate::turn::{Mode, Retries, ToolBudget, ToolSettings, WithoutTools};
-use crate::wildcard;
+use super::backend::BackendConfig;
+use super::entry::{Entry, Overrides};
+use super::fields::{self, Patch};
+use crate::turn::{Api, Mode, ToolSettings};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Models {
@@ -14,155 +13,106 @@ pub struct Models {
     pub built_in: Vec<Entry>,
     pub all: Overrides,
     pub entries: Vec<Entry>,
+    /// A command's own choice, which replaces the name in a request before anything else reads it.
+    pub forced: Vec<Entry>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Entry {
-    pub patterns: Vec<String>,
-    pub overrides: Overrides,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Overrides {
-    pub model: Option<Arc<str>>,
-    mode: Option<Mode>,
-    unknown_names: Option<UnknownNames>,
-    without_tools: Option<WithoutTools>,
-    untagged: Option<Untagged>,
-    retries: Option<Retries>,
-    budget: Option<ToolBudget>,
-    reasoning: Option<Option<Split>>,
-    prompt: Option<Arc<str>>,
-    after_results: Option<Arc<str>>,
-}
-
-const MODES: [(&str, Mode); 3] = [("auto", Mode::Auto), ("native", Mode::Native), ("prompt", Mode::Prompt)];
-const UNKNOWN_NAMES: [(&str, UnknownNames); 2] =
-    [("forward", UnknownNames::Forward), ("text", UnknownNames::Text)];
-const WITHOUT_TOOLS: [(&str, WithoutTools); 3] =
-    [("auto", WithoutTools::Auto), ("convert", WithoutTools::Convert), ("pass", WithoutTools::Pass)];
-const UNTAGGED: [(&str, Untagged); 3] =
-    [("strict", Untagged::Strict), ("loose", Untagged::Loose), ("off", Untagged::Off)];
-const REASONING: [(&str, Option<Split>); 4] = [
-    ("auto", None),
-    ("split", Some(Split::All)),
-    ("inline", Some(Split::Off)),
-    ("opened", Some(Split::Opened)),
-];
-
-pub static TOOL_KEYS: &[(&str, Setter<Overrides>)] = keys! { |tools, input|
-    "mode": tools.mode => Some(input.choice(&MODES)?),
-    "unknown_names": tools.unknown_names => Some(input.choice(&UNKNOWN_NAMES)?),
-    "without_tools": tools.without_tools => Some(input.choice(&WITHOUT_TOOLS)?),
-    "untagged": tools.untagged => Some(input.choice(&UNTAGGED)?),
-    "retries": tools.retries => Some(retries(input)?),
-    "max_tokens": tools.budget => Some(budget(input)?),
-    "reasoning": tools.reasoning => Some(input.choice(&REASONING)?),
-    "prompt": tools.prompt => Some(prompt(input)?),
-    "after_results": tools.after_results => Some(lines(input)?),
-};
-
-pub fn set(overrides: &mut Overrides, key: &str, input: &Input) -> Result<(), String> {
-    if key == "model" {
-        overrides.model = input.name()?;
-        return Ok(());
-    }
-    let known =
-        || TOOL_KEYS.iter().map(|(key, _)| *key).chain(["match", "model"]).map(str::to_owned).collect();
-    find(TOOL_KEYS, key).ok_or_else(|| unknown(key, known()))?(overrides, input)
-}
-
-fn retries(input: &Input) -> Result<Retries, String> {
-    if input.text()?.eq_ignore_ascii_case("auto") {
-        return Ok(Retries::Auto);
-    }
-    if input.as_switch() == Some(false) {
-        return Ok(Retries::Count(0));
-    }
-    input.count(0..=5).map(Retries::Count).map_err(|why| why + ", or \"auto\"")
-}
-
-fn budget(input: &Input) -> Result<ToolBudget, String> {
-    if input.text()?.eq_ignore_ascii_case("auto") {
-        return Ok(ToolBudget::Auto);
-    }
-    if input.as_switch() == Some(false) {
-        return Ok(ToolBudget::Off);
-    }
-    match input.tokens().map_err(|why| why + ", or \"auto\" or \"off\"")? {
-        0 => Ok(ToolBudget::Off),
-        tokens => Ok(ToolBudget::Tokens(tokens)),
-    }
-}
-
-fn lines(input: &Input) -> Result<Arc<str>, String> {
-    Ok(input.optional_text()?.unwrap_or_default().replace("\r\n", "\n").into())
-}
-
-fn prompt(input: &Input) -> Result<Arc<str>, String> {
-    let is_complete = |prompt: &Arc<str>| prompt.is_empty() || prompt.contains("{tools}");
-    Some(lines(input)?)
-        .filter(is_complete)
-        .ok_or("the prompt must have {tools} where the tools are to be listed".into())
+/// What becomes of a request for one model.
+pub struct Route<'a> {
+    models: &'a Models,
+    asked: &'a str,
+    /// The name that is sent in its place.
+    pub sent: Option<Arc<str>>,
+    /// `None` is the upstream.
+    pub backend: Option<&'a BackendConfig>,
 }
 
 impl Models {
     pub fn force_mode(&mut self, mode: Mode) {
-        let overrides = Overrides { mode: Some(mode), ..Overrides::default() };
-        self.entries.insert(0, Entry { patterns: vec!["*".into()], overrides });
+        let mut entry = Entry { patterns: vec!["*".into()], ..Entry::default() };
+        entry.overrides.mode = Some(mode);
+        self.entries.insert(0, entry);
     }
 
-    pub fn force_model(&mut self, model: &str) {
-        let overrides = Overrides { model: Some(model.into()), ..Overrides::default() };
-        self.entries.insert(0, Entry { patterns: vec!["*".into()], overrides });
-    }
-
-    /// An entry applies if it matches the model that was asked for, or the one that is sent in its place.
-    pub fn settings_for(&self, asked: &str) -> ToolSettings {
-        let settings = self.settings_of(&[asked]);
-        match settings.model {
-            Some(sent) => ToolSettings { model: Some(sent.clone()), ..self.settings_of(&[asked, &sent]) },
-            None => settings,
-        }
-    }
-
-    /// Where several entries match and set the same key, the first wins.
-    fn settings_of(&self, models: &[&str]) -> ToolSettings {
-        let models: Vec<_> = models.iter().map(|model| model.to_lowercase()).collect();
-        let matches = |entry: &&Entry| {
-            entry.patterns.iter().any(|pattern| models.iter().any(|model| is_match(pattern, model)))
+    /// Has requests for these patterns go to `model`, unless an earlier call has claimed them.
+    pub fn force_model(&mut self, patterns: &[&str], model: &str) {
+        let mut entry = Entry {
+            patterns: patterns.iter().map(|pattern| pattern.to_lowercase()).collect(),
+            ..Entry::default()
         };
-        let [built_in, entries] = [&self.built_in, &self.entries]
-            .map(|entries| entries.iter().rev().filter(matches).map(|entry| &entry.overrides));
-        let mut settings = ToolSettings::default();
-        built_in.chain([&self.all]).chain(entries).for_each(|overrides| overrides.apply(&mut settings));
+        entry.overrides.model = Some(model.into());
+        self.forced.push(entry);
+    }
+
+    /// The first entry that gives this name a backend of its own.
+    pub fn backend_entry(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.backend.is_some() && entry.matches(name))
+    }
+
+    pub fn route<'a>(&'a self, asked: &'a str) -> Route<'a> {
+        let renames = |entry: &&Entry| entry.overrides.model.is_some() && entry.matches(asked);
+        if let Some(name) = self.forced.iter().find(renames).and_then(|entry| entry.overrides.model.as_ref())
+        {
+            let entry = self.backend_entry(name);
+            let sent = entry.and_then(|entry| entry.overrides.model.clone()).or(Some(name.clone()));
+            return Route {
+                models: self,
+                asked: name,
+                sent,
+                backend: entry.and_then(|entry| entry.backend.as_ref()),
+            };
+        }
+        let own = self.backend_entry(asked);
+        // A name that is meant for one backend is not sent to another.
+        let is_for_own = |entry: &&Entry| {
+            entry.backend.is_none() || entry.backend.as_ref() == own.and_then(|own| own.backend.as_ref())
+        };
+        let renamer = self.entries.iter().filter(is_for_own).find(renames);
+        let sent = match renamer {
+            Some(entry) => entry.overrides.model.clone(),
+            None => self.all.model.clone().filter(|_| own.is_none()),
+        };
+        let route = Route { models: self, asked, sent, backend: None };
+        let backend =
+            renamer.into_iter().chain(route.matching(&self.entries)).find_map(|entry| entry.backend.as_ref());
+        Route { backend, ..route }
+    }
+}
+
+impl<'a> Route<'a> {
+    /// An entry applies if it matches the model that was asked for, or the one that is sent in its place.
+    fn matching<'s>(&'s self, entries: &'a [Entry]) -> impl DoubleEndedIterator<Item = &'a Entry> + 's {
+        entries.iter().filter(|entry| {
+            entry.matches(self.asked) || self.sent.as_ref().is_some_and(|sent| entry.matches(sent))
+        })
+    }
+
+    /// Those of the user's entries that are not about another backend. Where several set a key, the first wins.
+    fn entries(&self) -> impl DoubleEndedIterator<Item = &'a Entry> {
+        self.matching(&self.models.entries)
+            .filter(|entry| entry.backend.is_none() || entry.backend.as_ref() == self.backend)
+    }
+
+    pub fn tool_settings(&self) -> ToolSettings {
+        let built_in = self.matching(&self.models.built_in).rev().map(|entry| &entry.overrides);
+        let own = self.entries().rev().map(|entry| &entry.overrides);
+        let mut settings = ToolSettings { model: self.sent.clone(), ..ToolSettings::default() };
+        built_in.chain([&self.models.all]).chain(own).for_each(|overrides| overrides.apply(&mut settings));
         settings
     }
-}
 
-impl Overrides {
-    fn apply(&self, settings: &mut ToolSettings) {
-        settings.model = self.model.clone().or(settings.model.take());
-        settings.mode = self.mode.unwrap_or(settings.mode);
-        settings.options.unknown_names = self.unknown_names.unwrap_or(settings.options.unknown_names);
-        settings.options.untagged = self.untagged.unwrap_or(settings.options.untagged);
-        settings.without_tools = self.without_tools.unwrap_or(settings.without_tools);
-        settings.retries = self.retries.unwrap_or(settings.retries);
-        settings.budget = self.budget.unwrap_or(settings.budget);
-        settings.reasoning = self.reasoning.unwrap_or(settings.reasoning);
-        let wording = &mut settings.wording;
-        for (given, words) in
-            [(&self.prompt, &mut wording.prompt), (&self.after_results, &mut wording.after_results)]
-        {
-            if let Some(given) = given {
-                *words = Some(given.clone()).filter(|given| !given.is_empty());
-            }
-        }
+    pub fn api(&self) -> Option<Api> {
+        self.entries().find_map(|entry| entry.api)
     }
-}
 
-/// As in Ollama, `:latest` may be left out of a name that is given in full.
-fn is_match(pattern: &str, name: &str) -> bool {
-    wildcard::matches(pattern, name)
-        || pattern.trim_end_matches(":latest") == name.trim_end_matches(":latest")
+    pub fn max_context(&self) -> Option<usize> {
+        self.entries().find_map(|entry| entry.max_context)
+    }
+
+    /// What `set` and `remove` ask for, as a JSON merge patch.
+    pub fn field_overrides(&self) -> Option<String> {
+        let mut patch = Patch::new();
+        self.entries().for_each(|entry| fields::fill(&mut patch, &entry.patch));
+        (!patch.is_empty()).then(|| serde_json::Value::Object(patch).to_string())
+    }
 }

@@ -268,3 +268,47 @@ fn providers_are_detected_only_once_web_is_on() {
     assert_eq!(picks("provider = 'exa'\nsearch = 'xai'", &keys), "Named(xai) Named(exa)");
     assert_eq!(picks("searxng_url = 'box:8888'", &keys), "Named(searxng) Builtin");
 }
+
+#[test]
+fn a_name_leads_to_one_backend_and_one_model() {
+    let text = "upstream.model = 'usual'
+        [[models]]\nmatch = 'm'\nurl = '1'
+        [[models]]\nmatch = 'm-gpu'\nurl = '2'\nmodel = 'm'\napi = 'ollama'
+        [[models]]\nmatch = 'haiku'\nmodel = 'm'
+        [[models]]\nmatch = 'm*'\nurl = '3'\nmodel = 'other'";
+    let config = load(text, &[], &[]).unwrap();
+    for (asked, port, sent) in [
+        ("m", 1, None),
+        ("m-gpu", 2, Some("m")),
+        ("haiku", 1, Some("m")),
+        ("mx", 3, Some("other")),
+        ("any", 11434, Some("usual")),
+    ] {
+        let settings = config.settings_for(asked);
+        assert_eq!(
+            (&config.backend_for(asked).url.first, settings.tools.model.as_deref()),
+            (&Upstream::local(port), sent)
+        );
+        assert_eq!(settings.api != Api::Auto, asked == "m-gpu");
+    }
+}
+
+#[test]
+fn a_mistake_in_an_entry_is_named_with_its_line() {
+    for (line, cause) in [
+        ("api_key = 'k'", "needs a `url`"),
+        ("url = []", "needs a URL"),
+        ("url = ['http://a:b@one', 'http://two']", "the same user and password"),
+        ("set = 1", "takes a table"),
+        ("set = { Messages = [] }", "cannot be changed"),
+        ("set.options.num_ctx = 9", "max_context"),
+        ("set = { top_k = nan }", "JSON has no such"),
+        ("remove = ['tools.0']", "cannot be changed"),
+        ("ulr = 'x'", "the nearest is url"),
+    ] {
+        let error = load(&format!("[[models]]\nmatch = 'a'\n{line}"), &[], &[]).unwrap_err();
+        assert!(error.starts_with("FILE:3: models.") && error.contains(cause), "{error}");
+    }
+    let open = load("listen = ':1'\n[[models]]\nmatch = 'a'\nurl = '2'\napi_key = 'k'", &[], &[]).unwrap();
+    assert!(open.check_serving().unwrap_err().contains("could spend"));
+}

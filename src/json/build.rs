@@ -127,6 +127,23 @@ impl<'a> Object<'a> {
         self.source = None;
     }
 
+    /// Applies a JSON merge patch (RFC 7386): objects are merged, and null takes a member out.
+    pub fn patched(mut self, patch: Json<'a>) -> Self {
+        for (key, value) in patch.members() {
+            if value.is_null() {
+                self = self.without(&[key]);
+            } else if value.is_object() {
+                let merged = Object::of(self.get(key)).patched(value).into_text();
+                if self.has(key) || merged != "{}" {
+                    self.set(key, Raw(merged.into()));
+                }
+            } else {
+                self.set(key, value);
+            }
+        }
+        self
+    }
+
     pub fn is_intact(&self) -> bool {
         self.source.is_some()
     }

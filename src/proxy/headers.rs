@@ -50,3 +50,22 @@ pub fn use_bearer(headers: &mut HeaderMap) {
         headers.insert(header::AUTHORIZATION, token);
     }
 }
+
+/// Removes whatever may be a client's credentials. Services name theirs in many ways.
+pub fn remove_secrets(headers: &mut HeaderMap) {
+    for name in Vec::from_iter(headers.keys().filter(|name| may_be_secret(name.as_str())).cloned()) {
+        headers.remove(name);
+    }
+}
+
+pub fn query_without_secrets(query: &str) -> String {
+    let is_harmless =
+        |pair: &&str| !may_be_secret(&pair.split('=').next().unwrap_or_default().to_lowercase());
+    query.split('&').filter(is_harmless).collect::<Vec<_>>().join("&")
+}
+
+fn may_be_secret(name: &str) -> bool {
+    ["auth", "key", "token", "secret", "cookie", "account", "password", "signature"]
+        .iter()
+        .any(|word| name.contains(word))
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod backend;
+pub mod catalogue;
 mod driver;
 mod error;
 mod headers;
@@ -12,7 +13,7 @@ mod state;
 mod status;
 mod telemetry;
 
-pub use backend::{Backend, Client, ListError};
+pub use backend::{Backend, Client, LIST_TIMEOUT, ListError, State, Survey};
 pub use routes::{HEALTHY, handle};
-pub use server::{bind, serve, shutdown_signal};
+pub use server::{ReloadSignal, bind, serve, shutdown_signal};
 pub use state::{Proxy, fresh_id, seed};

@@ -6,7 +6,7 @@ use super::client_forms::ClientForms;
 use crate::conversation::{Error, Part, Request, RequestSummary, SearchRequest, Tool, ToolChoice};
 use crate::extract;
 use crate::json::{self, Json, Object};
-use crate::wire::ClientWire;
+use crate::wire::{Chat, ClientWire};
 
 pub struct ClientRequest {
     pub(super) wire: &'static dyn ClientWire,
@@ -72,6 +72,18 @@ impl ClientRequest {
 }
 
 impl RequestOptions {
+    /// Takes in what the settings' `overrides` will change, as far as the turn must plan for it.
+    pub fn follow(&mut self, overrides: Json) {
+        let fields = Object::of(overrides);
+        let summary = Chat.summary(&fields);
+        if fields.has("max_tokens") || fields.has("max_completion_tokens") {
+            self.max_tokens = summary.max_tokens;
+        }
+        if summary.wants_reasoning == Some(false) {
+            self.wants_reasoning = Some(false);
+        }
+    }
+
     fn new(summary: RequestSummary, involves_tools: bool) -> Self {
         let choice = summary.tool_choice;
         Self {

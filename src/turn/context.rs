@@ -32,6 +32,9 @@ impl Context {
         tools.extend(server_tools.iter().map(|tool| for_extractor(tool, &body)));
         options.involves_tools =
             !tools.is_empty() || options.involves_tools && settings.tools.mode != Mode::Native;
+        if let Some(overrides) = &settings.overrides {
+            options.follow(Json::new(overrides));
+        }
         let rules = Arc::new(rules(tools, &options, &settings));
         let profile = Profile::default();
         let mut context =

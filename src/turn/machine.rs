@@ -255,6 +255,7 @@ impl Turn {
             mode: self.plan.mode_name(),
             notes: request.changes,
             left_out: request.left_out,
+            overridden: request.overridden,
             raw_output: self.context.settings.keeps_content.then(Box::default),
             ..RoundReport::default()
         });

@@ -135,6 +135,7 @@ impl RoundPlan {
             options.involves_tools
                 || self.is_translated(context)
                 || options.stored_history.is_some()
+                || context.settings.overrides.is_some()
                 || options.has_billing_line
                 || options.wants_reasoning == Some(true)
                 || context.cached.window.is_some()

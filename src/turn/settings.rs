@@ -10,6 +10,8 @@ use crate::wire::WireId;
 pub struct Settings {
     pub tools: ToolSettings,
     pub api: Api,
+    /// What `set` and `remove` change in each request: a JSON merge patch, in chat's names.
+    pub overrides: Option<String>,
     /// The largest window that Ollama may be asked for, or 0.
     pub max_context: u64,
     /// The backend is on this machine or its network.

@@ -47,6 +47,10 @@ pub trait BackendWire: Sync {
     /// `max_tokens` is the request's, for the backends that do not say when they have reached it.
     fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder>;
 
+    /// The fields by which this wire says what chat says with `name`, or `None` if it has no way to.
+    /// A null `value` takes a field out, as in a JSON merge patch.
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>>;
+
     /// Whether it takes a text to complete, and not a conversation.
     fn is_raw(&self) -> bool {
         false

@@ -48,6 +48,12 @@ impl BackendWire for Completions {
         Ok(Written { body: body.into_text(), left_out })
     }
 
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+        let name = if chat::LIMIT_KEYS.contains(&name) { "max_tokens" } else { name };
+        // The prompt's own end must stay among the stop sequences.
+        (name != "stop").then(|| Object::default().with(name, value))
+    }
+
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {
         Box::new(Self)
     }
@@ -100,6 +106,10 @@ impl BackendWire for Generate {
             .maybe("format", request.new_format().map(ollama::format))
             .maybe(ollama::KEEP_ALIVE, request.sampling.get(ollama::KEEP_ALIVE).present());
         Ok(Written { body: body.into_text(), left_out })
+    }
+
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+        ollama::respell(name, value).filter(|_| name != "stop")
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {

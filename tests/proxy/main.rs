@@ -1,6 +1,7 @@
 //! The real program, between a real socket and a scripted backend.
 
 mod access;
+mod backends;
 mod captures;
 mod cases;
 mod clients;

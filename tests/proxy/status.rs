@@ -21,7 +21,7 @@ fn the_first_lines_say_what_was_found_and_where_the_page_is() {
     proxy.logged(&format!("http://127.0.0.1:{}/_proxy/", proxy.port));
     proxy.logged(&format!(r#"found a backend at {} models="m""#, backend.url));
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    Proxy::start(&closed, &[]).logged("nothing answers at");
+    Proxy::start(&closed, &[]).logged("is not listening");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod verdict;
 mod wires;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use http::HeaderMap;
 use own_proxy::OwnProxy;
@@ -18,7 +19,7 @@ use super::models::{self, QUICK};
 use super::{launch, print};
 use crate::config::Config;
 use crate::json::object;
-use crate::proxy::{self, Proxy};
+use crate::proxy::{self, Backend, Proxy, Survey};
 use crate::turn::Mode;
 use crate::web::{Domains, Web};
 use crate::wire::CLIENT_WIRES;
@@ -37,6 +38,7 @@ pub struct Options {
 struct Findings {
     ok: bool,
     upstream: String,
+    backends: Vec<BackendCheck>,
     backend: &'static str,
     models: Vec<String>,
     model: String,
@@ -49,6 +51,25 @@ struct Findings {
     web: Option<WebCheck>,
     wires: Vec<WireTrial>,
     window: Option<WindowCheck>,
+}
+
+#[derive(Serialize)]
+struct BackendCheck {
+    url: String,
+    state: &'static str,
+    summary: String,
+    models: Vec<String>,
+}
+
+impl BackendCheck {
+    fn new((backend, survey): (&Arc<Backend>, &Survey)) -> Self {
+        Self {
+            url: backend.name.to_string(),
+            state: survey.state.name(),
+            summary: survey.sentence(),
+            models: survey.names(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -80,37 +101,34 @@ pub async fn run(config: Config, options: Options) -> Result<ExitCode, String> {
     Ok(if findings?.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn examine(config: Config, model: Option<String>) -> Result<Findings, String> {
+async fn examine(mut config: Config, model: Option<String>) -> Result<Findings, String> {
     let proxy = Proxy::new(config.clone())?;
-    let headers = proxy.backend.own_headers();
-    if proxy
-        .backend
-        .client
-        .fetch("/_proxy/health", HeaderMap::new(), None, QUICK)
-        .await
-        .is_ok_and(|(_, body)| body == proxy::HEALTHY)
-    {
+    let health = proxy.upstream().client.fetch("/_proxy/health", HeaderMap::new(), None, QUICK).await;
+    if health.is_ok_and(|(_, body)| body == proxy::HEALTHY) {
         return Err(format!(
             "{} is a toolcall-proxy; give --upstream the backend's own URL",
             config.upstream.url
         ));
     }
-    let listed = models::names(&proxy.backend).await?;
+    let surveys = models::surveys(&proxy).await;
+    let listed = models::names(&proxy, &surveys)?;
     let no_model = match listed {
         Some(_) => "the backend lists no models; pull or load one, or name it with --model".to_owned(),
-        None => format!(
-            "{} has no list of models; check that it is the backend's base URL, or pass --model",
-            config.upstream.url
-        ),
+        None => format!("the backend at {} {}, or pass --model", config.upstream.url, surveys[0].sentence()),
     };
     let models = listed.unwrap_or_default();
     let first = || models.iter().find(|name| models::is_for_chat(name)).cloned();
     let set = || config.settings_for("").tools.model.as_deref().map(str::to_owned);
     let model = model.or_else(set).or_else(first).ok_or(no_model)?;
-    let backend = proxy.backend.probes.profile(&model, &headers).await;
 
-    let direct = Trial::run(&proxy.backend.client, &headers, &model, "directly").await;
-    let own = OwnProxy::start(config.clone(), &model)?;
+    config.models.force_model(&["*"], &model);
+    let proxy = proxy.reloaded(config.clone())?;
+    models::check_model(&proxy, &surveys, &model)?;
+    let (target, sent) = (proxy.backend_for(&model), config.models.route(&model).sent);
+    let (headers, model) = (target.own_headers(), sent.as_deref().unwrap_or(&model).to_owned());
+    let backend = target.probes.profile(&model, &headers).await;
+    let direct = Trial::run(&target.client, &headers, &model, "directly").await;
+    let own = OwnProxy::start(config.clone())?;
     let proxied = Trial::run(&own.client, &own.headers, &model, "through the proxy").await;
     let mut wires = Vec::new();
     // Where the plainest call fails, the others would only fail slowly.
@@ -127,7 +145,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         details: Default::default(),
     };
     if direct.is_plain_answer() {
-        evidence.counts_tools = direct.counts_tools(&proxy.backend.client, &headers, &model).await;
+        evidence.counts_tools = direct.counts_tools(&target.client, &headers, &model).await;
     }
     if proxied.calls.is_empty()
         && evidence.mode != Mode::Prompt
@@ -135,7 +153,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
     {
         let mut config = config.clone();
         config.models.force_mode(Mode::Prompt);
-        let own = OwnProxy::start(config, &model)?;
+        let own = OwnProxy::start(config)?;
         evidence.prompt_mode_works =
             !Trial::run(&own.client, &own.headers, &model, "in prompt mode").await.calls.is_empty();
     }
@@ -151,7 +169,7 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         None => None,
     };
     let agent_tokens = launch::agent_prompt_tokens()?;
-    let window = models::window(&config, &model, &proxy.backend.probes.profile(&model, &headers).await);
+    let window = models::window(&config, &model, &target.probes.profile(&model, &headers).await);
     let window = window.map(|models::Window { tokens, fix }| WindowCheck {
         tokens,
         agent_tokens,
@@ -163,7 +181,8 @@ async fn examine(config: Config, model: Option<String>) -> Result<Findings, Stri
         && web.as_ref().is_none_or(|web| web.error.is_none());
     Ok(Findings {
         ok,
-        upstream: config.upstream.url.to_string(),
+        upstream: target.name.to_string(),
+        backends: proxy.backends.iter().zip(&surveys).map(BackendCheck::new).collect(),
         backend,
         models,
         model,
@@ -205,6 +224,8 @@ fn describe(findings: &Findings) {
         ),
         format!("Through the proxy:  {}", findings.proxied),
     ];
+    let others = findings.backends.iter().filter(|other| other.url != *upstream);
+    lines.splice(1..1, others.map(|BackendCheck { url, summary, .. }| format!("Also:     {url} {summary}")));
     lines.extend(findings.wires.iter().map(|trial| format!("  {trial}")));
     lines.extend([String::new(), format!("Verdict:  {summary}"), format!("Proxy:    {remedy}")]);
     lines.push(match &findings.window {

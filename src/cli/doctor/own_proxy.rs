@@ -16,8 +16,7 @@ pub struct OwnProxy {
 }
 
 impl OwnProxy {
-    pub fn start(mut config: Config, model: &str) -> Result<Self, String> {
-        config.models.force_model(model);
+    pub fn start(config: Config) -> Result<Self, String> {
         let key = crate::secret::Secret::new(&[proxy::fresh_id(), proxy::fresh_id()].concat())?;
         let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, key.header("Bearer "))]);
         // It spends the user's key, so for its short life it has a key of its own.

@@ -125,13 +125,13 @@ impl Evidence<'_> {
 pub async fn details(proxy: &Proxy, headers: &HeaderMap, model: &str, profile: &Profile) -> Details {
     let (mut context, mut repeat_penalty) = (profile.window, profile.repeat_penalty);
     if profile.server.quirks.truncates_prompts() {
-        context = proxy.backend.probes.loaded_window(model.into(), headers).await;
+        context = proxy.backend_for(model).probes.loaded_window(model.into(), headers).await;
         // Where the proxy raises the window itself, the loaded one is no limit.
         context = context.max(models::window(&proxy.config, model, profile).map(|window| window.tokens));
     }
     if repeat_penalty.is_none() && profile.is_recognised() {
         let (_, version) = proxy
-            .backend
+            .backend_for(model)
             .client
             .fetch("/api/version", headers.clone(), None, QUICK)
             .await

@@ -29,7 +29,7 @@ impl WireTrial {
             Self { wire: wire.id().name(), translated_to: None, call: false, answer: false, error: None };
         let label = format!("Trying a streamed call and an answer on the {} wire", wire.id().name());
         trial.error = with_progress(&label, trial.play(proxy, wire, model)).await.err();
-        let mut turns = proxy.proxy.recent_turns.recent().into_iter();
+        let mut turns = proxy.proxy.shared.recent_turns.recent().into_iter();
         trial.translated_to =
             turns.find(|turn| turn.report.wire == wire.id().name()).and_then(|turn| turn.report.backend_wire);
         trial

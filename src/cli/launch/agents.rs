@@ -13,6 +13,7 @@ pub struct Agent {
     /// The command that installs it.
     pub install: Option<String>,
     pub prompt_tokens: u64,
+    pub takes_small_model: bool,
     /// What it does if it is told of no window.
     pub without_window: Option<String>,
     /// They go before the user's own, in groups that are kept or left out whole.
@@ -30,6 +31,7 @@ pub struct Target<'a> {
     pub url: &'a str,
     pub key: &'a str,
     pub model: &'a str,
+    pub small_model: Option<&'a str>,
     pub window: Option<u64>,
 }
 
@@ -108,14 +110,18 @@ fn merge(base: &mut Value, more: Value) {
     }
 }
 
+/// Agents expand `$NAME` and `{file:…}` in their settings. The proxy sends the real name whatever they say.
+pub fn plain_name(model: &str) -> String {
+    model.replace(|c: char| !c.is_alphanumeric() && !"._-:/@+".contains(c), "_")
+}
+
 impl Values {
     fn of(target: &Target) -> Self {
-        // Agents expand `$NAME` and `{file:…}` in their settings. The proxy sends the real name whatever they say.
-        let is_plain = |c: char| c.is_alphanumeric() || "._-:/@+".contains(c);
         Self(vec![
             ("{url}", Some(target.url.into())),
             ("{key}", Some(target.key.into())),
-            ("{model}", Some(target.model.replace(|c| !is_plain(c), "_"))),
+            ("{model}", Some(plain_name(target.model))),
+            ("{small_model}", Some(plain_name(target.small_model.unwrap_or(target.model)))),
             ("{window}", target.window.map(|tokens| tokens.to_string())),
             ("{output}", target.window.map(|tokens| (tokens / 8).clamp(1024, 32_000).to_string())),
             // Compacting at three quarters of the window leaves room for the summary.

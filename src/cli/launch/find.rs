@@ -9,7 +9,7 @@ use crate::backend::is_same_model;
 use crate::cli::embedded::backend_at;
 use crate::cli::{models, say};
 use crate::config::Upstream;
-use crate::proxy::{Backend, ListError};
+use crate::proxy::{ListError, Proxy, State, Survey};
 
 const USUAL_PORTS: [(&str, u16); 4] =
     [("Ollama", 11434), ("llama-server", 8080), ("LM Studio", 1234), ("vLLM", 8000)];
@@ -31,7 +31,10 @@ pub async fn backend() -> Result<Upstream, String> {
 /// `None` unless it answers as a backend does. Two of these ports are any web server's too.
 async fn has_models(upstream: Upstream) -> Option<bool> {
     let backend = backend_at(upstream).ok()?;
-    match tokio::time::timeout(Duration::from_secs(3), backend.models(&Default::default())).await.ok()? {
+    match tokio::time::timeout(Duration::from_secs(3), backend.models(&Default::default(), models::QUICK))
+        .await
+        .ok()?
+    {
         Ok(listed) => Some(listed.iter().any(|model| models::is_for_chat(&model.name))),
         Err(ListError::Refused { status, is_api_error: true }) if matches!(status.as_u16(), 401 | 503) => {
             Some(false)
@@ -40,28 +43,42 @@ async fn has_models(upstream: Upstream) -> Option<bool> {
     }
 }
 
-pub async fn model(backend: &Backend, named: Option<&str>) -> Result<String, String> {
-    let listed = models::names(backend).await?;
-    let models = match (named, listed) {
-        (Some(name), Some(models)) if !models.iter().any(|model| is_same_model(model, name)) => {
-            let others = if models.is_empty() {
-                String::new()
-            } else {
-                format!(", or choose from {}", models::listed(&models))
-            };
-            return Err(format!("the backend has no model {name}; pull or load it{others}"));
-        }
-        (Some(name), _) => return Ok(name.into()),
-        (None, None) => return Err("the backend has no list of models; name one with --model".into()),
-        (None, Some(models)) => Vec::from_iter(models.into_iter().filter(|model| models::is_for_chat(model))),
+/// Fails unless `name` leads to a model that its backend has.
+pub fn check_model(proxy: &Proxy, surveys: &[Survey], name: &str) -> Result<(), String> {
+    let survey = models::check_model(proxy, surveys, name)?;
+    let (sent, listed) = (proxy.config.models.route(name).sent, survey.names());
+    let usable = models::names(proxy, surveys)?.unwrap_or_default();
+    let has = |names: &[String], name: &str| names.iter().any(|model| is_same_model(model, name));
+    if survey.state != State::Answering || has(&usable, name) || sent.is_some_and(|sent| has(&listed, &sent))
+    {
+        return Ok(());
+    }
+    let others = if usable.is_empty() {
+        String::new()
+    } else {
+        format!(", or choose from {}", models::listed(&usable))
     };
+    Err(format!("{}: the backend has no model {name}; pull or load it{others}", proxy.backend_for(name).name))
+}
+
+pub async fn model(proxy: &Proxy, surveys: &[Survey]) -> Result<String, String> {
+    let listed = models::names(proxy, surveys)?;
+    let no_list = || {
+        format!(
+            "the backend at {} {}, or name a model with --model",
+            proxy.upstream().name,
+            surveys[0].sentence()
+        )
+    };
+    let mut models = listed.ok_or_else(no_list)?;
+    models.retain(|model| models::is_for_chat(model));
     match &models[..] {
         [] => return Err("the backend has no model; pull or load one, as with `ollama pull qwen3`".into()),
         [only] => return Ok(only.clone()),
         _ => {}
     }
-    let mut loaded = backend.loaded_models().await;
-    loaded.retain(|model| models::is_for_chat(model));
+    let mut loaded = join_all(proxy.backends.iter().map(|backend| backend.loaded_models())).await.concat();
+    loaded.retain(|model| models.iter().any(|usable| is_same_model(usable, model)));
     match &loaded[..] {
         [only] => Ok(only.clone()),
         _ if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => ask(&models),

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use agents::{Agent, Target};
@@ -16,7 +17,7 @@ use tokio::process::Command;
 use super::embedded::in_background;
 use super::{logging, models, say};
 use crate::config::{BackendConfig, Config, Upstream};
-use crate::proxy::{self, Backend, Proxy};
+use crate::proxy::Proxy;
 
 #[derive(clap::Args)]
 #[command(
@@ -29,6 +30,9 @@ pub struct Options {
     /// The model to use [default: the backend's only or loaded one]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
+    /// A second model, for the agent's background work such as titles [default: the same]
+    #[arg(long, value_name = "NAME")]
+    small_model: Option<String>,
     /// The window to tell the agent of [default: the backend's, if it says]
     #[arg(long, value_name = "TOKENS", value_parser = crate::config::tokens)]
     window: Option<u64>,
@@ -41,8 +45,9 @@ pub struct Options {
 pub fn defaults() -> Config {
     Config {
         listen: (Ipv4Addr::LOCALHOST, 0).into(),
+        upstream: BackendConfig::at(unset_upstream()),
         // A coding agent's prompt alone fills most of the usual limit.
-        upstream: BackendConfig { max_context: 65536, ..BackendConfig::at(unset_upstream()) },
+        max_context: 65536,
         ..Config::default()
     }
 }
@@ -77,17 +82,11 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
         None => format!("there is no program {} to run; check its name and PATH", name.display()),
     })?;
 
-    if config.upstream.url == unset_upstream() {
-        config.upstream.url = find::backend().await?;
-    }
-    let named = config.settings_for("").tools.model;
-    let backend = Backend::new(config.upstream.clone(), &config.limits, &proxy::fresh_id())?;
-    let model = find::model(&backend, named.as_deref()).await;
-    let model = model.map_err(|error| format!("{}: {error}", config.upstream.url))?;
-    config.models.force_model(&model);
     (config.listen, config.access.drops_client_keys) = (defaults().listen, true);
-    let proxy = Proxy::new(config)?;
-    let profile = proxy.backend.probes.profile(&model, &proxy.backend.own_headers()).await;
+    let small_model = options.small_model.as_deref();
+    let (proxy, model) = set_up_proxy(config, small_model).await?;
+    let (backend, sent) = (proxy.backend_for(&model), proxy.config.models.route(&model).sent);
+    let profile = backend.probes.profile(sent.as_deref().unwrap_or(&model), &backend.own_headers()).await;
     let given = options.window.map(|tokens| models::Window { tokens, fix: "raise it, and --window".into() });
     let window = given.or_else(|| models::window(&proxy.config, &model, &profile));
 
@@ -100,8 +99,13 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     let url = in_background(proxy.clone())?.to_string();
 
     let key = proxy.config.access.api_keys.first().map_or("unused", |key| key.expose());
-    let target =
-        Target { url: &url, key, model: &model, window: window.as_ref().map(|window| window.tokens) };
+    let target = Target {
+        url: &url,
+        key,
+        model: &model,
+        small_model,
+        window: window.as_ref().map(|window| window.tokens),
+    };
     let mut command = Command::new(&program);
     agent.prepare(&mut command, &target, folder.path())?;
     command.args(&options.arguments).envs(without_web_proxy());
@@ -128,12 +132,22 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     }
     let size =
         window.map_or("window unknown".into(), |window| format!("window of up to {} tokens", window.tokens));
-    say(format!("Backend: {} at {}", profile.server.name, proxy.config.upstream.url));
+    say(format!("Backend: {} at {}", profile.server.name, backend.name));
     say(format!("Model:   {model} ({size})"));
+    match small_model {
+        Some(small) if agent.takes_small_model => {
+            say(format!("Small:   {small} at {}", proxy.backend_for(small).name))
+        }
+        Some(_) => say(format!(
+            "Warning: {} has no setting for a second model, so it will use only the first.",
+            name.display()
+        )),
+        None => {}
+    }
     say(format!("Status:  {url}/_proxy/"));
     say(format!("Log:     {}", log_path.display()));
     let status = child::run(&mut command).await;
-    if status.is_ok() && !proxy.was_asked.load(Ordering::Relaxed) {
+    if status.is_ok() && !proxy.shared.was_asked.load(Ordering::Relaxed) {
         say(format!(
             "Warning: no request from {} reached the proxy. If a model answered, it was not this one; look for \
              another provider in the agent's settings.",
@@ -145,6 +159,34 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
         _ = std::fs::remove_file(log_path);
     }
     status.map_err(|error| format!("cannot run {}: {error}", program.display()))
+}
+
+/// Finds the backend and the model, and makes a proxy that sends every request to that model or the small one.
+async fn set_up_proxy(mut config: Config, small_model: Option<&str>) -> Result<(Arc<Proxy>, String), String> {
+    if config.upstream.url.first == unset_upstream() {
+        let has_others = config.backends().len() > 1;
+        let usual = |error| if has_others { Ok(Config::default().upstream.url.first) } else { Err(error) };
+        config.upstream.url = find::backend().await.or_else(usual)?.into();
+    }
+    let named = config.settings_for("").tools.model;
+    config.models.all.model = None;
+    let proxy = Proxy::new(config.clone())?;
+    let surveys = models::surveys(&proxy).await;
+    let model = match named {
+        Some(name) => name.to_string(),
+        None => find::model(&proxy, &surveys).await?,
+    };
+    [&*model]
+        .into_iter()
+        .chain(small_model)
+        .try_for_each(|name| find::check_model(&proxy, &surveys, name))?;
+    if let Some(small) = small_model {
+        config.models.force_model(&[&agents::plain_name(&model)], &model);
+        // Claude Code and Gemini CLI also ask for their vendors' small models by name.
+        config.models.force_model(&[&agents::plain_name(small), "*haiku*", "gemini*flash*"], small);
+    }
+    config.models.force_model(&["*"], &model);
+    Ok((proxy.reloaded(config)?, model))
 }
 
 /// A web proxy that the user has set cannot reach our loopback port.

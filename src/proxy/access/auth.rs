@@ -47,12 +47,6 @@ pub fn take_keys(access: &Access, headers: &mut HeaderMap) -> bool {
     has_key
 }
 
-pub fn remove_credentials(headers: &mut HeaderMap) {
-    for name in KEY_HEADERS.into_iter().chain(["chatgpt-account-id", "cookie"]) {
-        headers.remove(name);
-    }
-}
-
 fn token(value: &HeaderValue) -> &[u8] {
     let bytes = value.as_bytes();
     let token = bytes.split_at_checked(7).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));

@@ -9,7 +9,7 @@ use host::{is_loopback, lowercase, name_of};
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, HOST, ORIGIN};
 use http::{HeaderMap, Method};
 
-use crate::config::{Access, Config};
+use crate::config::{Access, Config, Upstream};
 use crate::conversation::Error;
 use crate::text::truncate;
 
@@ -45,7 +45,11 @@ impl Guard {
             machine: gethostname::gethostname().to_string_lossy().to_lowercase(),
             listens_on_loopback: config.listen.ip().is_loopback(),
             spends_own_key: config.spends_own_key(),
-            has_path_prefix: config.upstream.url.has_prefix(),
+            has_path_prefix: config
+                .backends()
+                .iter()
+                .flat_map(|backend| backend.url.iter())
+                .any(Upstream::has_prefix),
         }
     }
 
@@ -62,7 +66,7 @@ impl Guard {
         }
         let has_key = auth::take_keys(&self.access, request.headers_mut());
         if self.access.drops_client_keys {
-            auth::remove_credentials(request.headers_mut());
+            crate::proxy::headers::remove_secrets(request.headers_mut());
         }
         let headers = request.headers();
         let is_preflight =

@@ -17,6 +17,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tower_http::decompression::Decompression;
 use tower_service::Service;
 
+use super::addresses::{Addresses, UnreadBody};
 use super::redact;
 use crate::backend::SERVERS;
 use crate::config::{BackendConfig, Limits, Upstream};
@@ -39,7 +40,9 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     http: legacy::Client<HttpsConnector<HttpConnector>, Body>,
-    upstream: Upstream,
+    addresses: Addresses,
+    /// A client's own credentials are meant for the upstream alone.
+    takes_client_keys: bool,
     key: Option<Secret>,
     redactor: Arc<Redactor>,
     /// Marks our requests, so that one which comes back is known.
@@ -48,13 +51,19 @@ struct Inner {
 
 impl Client {
     /// `name` tells this proxy from any other that a request may pass.
-    pub fn new(config: &BackendConfig, limits: &Limits, name: &str) -> Result<Self, String> {
+    pub fn new(
+        config: &BackendConfig,
+        limits: &Limits,
+        name: &str,
+        is_upstream: bool,
+    ) -> Result<Self, String> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(limits.connect_timeout));
         tcp.set_keepalive(Some(Duration::from_secs(60)));
-        let tls = HttpsConnectorBuilder::new().with_tls_config(tls(config.url.is_https())?);
+        let tls =
+            HttpsConnectorBuilder::new().with_tls_config(tls(config.url.iter().any(Upstream::is_https))?);
         // This client resends a request only if none of it was written.
         let http = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
@@ -64,7 +73,8 @@ impl Client {
         let via = format!("1.1 toolcall-proxy-{name}").try_into().map_err(|_| "no name for Via")?;
         Ok(Self(Arc::new(Inner {
             http,
-            upstream: config.url.clone(),
+            addresses: Addresses::new(config.url.clone()),
+            takes_client_keys: is_upstream,
             key: config.api_key.clone(),
             redactor: Redactor::new(config.secrets()).into(),
             via,
@@ -75,10 +85,7 @@ impl Client {
         let is_ours =
             |via: &HeaderValue| memchr::memmem::find(via.as_bytes(), self.0.via.as_bytes()).is_some();
         if headers.get_all(VIA).iter().any(is_ours) {
-            let message = format!(
-                "upstream.url ({}) leads back to this proxy; point it at the backend",
-                self.0.upstream
-            );
+            let message = "a backend's URL (upstream.url) leads back to this proxy; point it at the backend";
             return Err(Error::proxy(508, message));
         }
         Ok(())
@@ -87,8 +94,13 @@ impl Client {
     /// Puts the proxy's own credentials, if it has any, in place of the client's.
     pub fn set_credentials(&self, headers: &mut HeaderMap, path: &str) {
         headers::drop_hop_by_hop(headers);
+        if !self.0.takes_client_keys {
+            headers::remove_secrets(headers);
+        }
         let bearer = self.0.key.as_ref().map(|key| key.header("Bearer "));
-        if let Some(authorization) = bearer.or_else(|| Some(self.0.upstream.login.as_ref()?.header(""))) {
+        if let Some(authorization) =
+            bearer.or_else(|| Some(self.0.addresses.urls.first.login.as_ref()?.header("")))
+        {
             let wants_header = headers.remove(API_KEY).is_some() || path.ends_with("/messages");
             headers.insert(AUTHORIZATION, authorization);
             headers.remove(GOOGLE_KEY);
@@ -124,36 +136,78 @@ impl Client {
         mut headers: HeaderMap,
         body: Body,
     ) -> Result<Response<ReplyBody>, Error> {
-        let upstream = &self.0.upstream;
-        let uri = upstream.uri(path, query).ok().filter(|_| path.starts_with('/'));
         headers::drop_hop_by_hop(&mut headers);
         headers.remove(HOST);
         headers.append(VIA, self.0.via.clone());
+        let keyless = query.filter(|_| !self.0.takes_client_keys).map(headers::query_without_secrets);
+        let query = keyless.as_deref().or(query).filter(|query| !query.is_empty());
         let mut request = Request::new(body);
-        *request.uri_mut() = uri.ok_or_else(|| Error::client(400, "the request's target is not a path"))?;
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
-
+        if self.0.addresses.has_spares() {
+            return Box::pin(self.send_to_any(request, path, query)).await;
+        }
         let connection = capture_connection(&mut request);
-        let failed = |error| self.failure(&error);
+        self.send_to(&self.0.addresses.urls.first, request, path, query, &connection).await
+    }
+
+    /// Goes on to the next URL only if no connection was made, so that nothing can have been sent twice.
+    async fn send_to_any(
+        &self,
+        request: Request<Body>,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<Response<ReplyBody>, Error> {
+        let (head, body) = request.into_parts();
+        let (body, mut failure) = (UnreadBody::new(body), None);
+        for (position, url) in self.0.addresses.in_order() {
+            let mut request = Request::from_parts(head.clone(), Body::new(body.clone()));
+            let attempt = self.0.addresses.attempt(position, capture_connection(&mut request));
+            match self.send_to(url, request, path, query, &attempt.connection).await {
+                Err(error) if error.is_safe_to_retry() => {
+                    attempt.failed();
+                    failure.get_or_insert(error);
+                }
+                outcome => return outcome,
+            }
+        }
+        Err(failure.unwrap_or_else(|| Error::proxy(500, "the backend has no URL")))
+    }
+
+    async fn send_to(
+        &self,
+        url: &Upstream,
+        mut request: Request<Body>,
+        path: &str,
+        query: Option<&str>,
+        connection: &CaptureConnection,
+    ) -> Result<Response<ReplyBody>, Error> {
+        let uri = url.uri(path, query).ok().filter(|_| path.starts_with('/'));
+        *request.uri_mut() = uri.ok_or_else(|| Error::client(400, "the request's target is not a path"))?;
+        let failed = |error| self.failure(url, &error);
         if self.0.redactor.is_empty() {
             let response = self.0.http.request(request).await.map_err(failed)?;
-            return Ok(received(response, &connection).map(Either::Left));
+            return Ok(received(response, connection).map(Either::Left));
         }
         redact::limit_encodings(request.headers_mut());
         let response = Decompression::new(&self.0.http).call(request).await.map_err(failed)?;
-        let response = received(response, &connection).map(Body::new);
+        let response = received(response, connection).map(Body::new);
         Ok(redact::response(response, &self.0.redactor)?.map(Either::Right))
     }
 
-    fn failure(&self, error: &legacy::Error) -> Error {
-        let (upstream, cause) = (&self.0.upstream, root_cause(error));
+    /// The table of the settings in which this backend is described.
+    pub fn section(&self) -> &'static str {
+        if self.0.takes_client_keys { "upstream" } else { "models" }
+    }
+
+    fn failure(&self, url: &Upstream, error: &legacy::Error) -> Error {
+        let (cause, section) = (root_cause(error), self.section());
         let message = if error.is_connect() {
             format!(
-                "cannot reach the backend at {upstream} ({cause}); check that it is running, and upstream.url"
+                "cannot reach the backend at {url} ({cause}); check that it is running, and {section}.url"
             )
         } else {
             format!(
-                "the backend at {upstream} hung up without a reply ({cause}); check its log, and upstream.url"
+                "the backend at {url} hung up without a reply ({cause}); check its log, and {section}.url"
             )
         };
         // The cause may be our own refusal of the client's body.
@@ -182,8 +236,9 @@ impl Client {
                 .map_err(|error| error.of_backend(limit))?;
             Ok((status, String::from_utf8_lossy(&bytes).into()))
         };
-        let late =
-            || Error::backend(504, format!("the backend at {} did not answer in time", self.0.upstream));
+        let late = || {
+            Error::backend(504, format!("the backend at {} did not answer in time", self.0.addresses.urls))
+        };
         tokio::time::timeout(limit, fetch).await.map_err(|_| late())?
     }
 }

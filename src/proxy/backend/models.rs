@@ -10,7 +10,7 @@ use crate::backend::{self, ErrorClass};
 use crate::conversation::Error;
 use crate::json::Json;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum ListError {
     /// It has no list of models.
@@ -23,11 +23,28 @@ pub enum ListError {
     Unreachable(Error),
 }
 
-pub async fn list(client: &Client, headers: &HeaderMap) -> Result<Vec<ModelInfo>, ListError> {
+impl ListError {
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Missing => Error::backend(404, "the backend has no list of models"),
+            Self::Refused { status, .. } => Error::backend(
+                status.as_u16(),
+                format!("the backend answered {status} for its list of models"),
+            ),
+            Self::Unreachable(error) => error,
+        }
+    }
+}
+
+pub async fn list(
+    client: &Client,
+    headers: &HeaderMap,
+    limit: Duration,
+) -> Result<Vec<ModelInfo>, ListError> {
     let mut error = ListError::Missing;
     for route in backend::MODEL_LISTS {
         let (status, body) =
-            client.fetch(route, headers.clone(), None, TIMEOUT).await.map_err(ListError::Unreachable)?;
+            client.fetch(route, headers.clone(), None, limit).await.map_err(ListError::Unreachable)?;
         if status.is_success() {
             if let Some(models) = backend::listed_models(Json::new(&body)) {
                 return Ok(models);
@@ -44,7 +61,7 @@ pub async fn list(client: &Client, headers: &HeaderMap) -> Result<Vec<ModelInfo>
 
 pub async fn loaded(client: &Client, headers: &HeaderMap) -> Vec<String> {
     for route in backend::LOADED_MODEL_LISTS {
-        if let Ok((status, body)) = client.fetch(route, headers.clone(), None, TIMEOUT).await
+        if let Ok((status, body)) = client.fetch(route, headers.clone(), None, LIST_TIMEOUT).await
             && status.is_success()
         {
             let loaded = backend::loaded_models(Json::new(&body));

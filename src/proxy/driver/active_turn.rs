@@ -30,7 +30,7 @@ impl ActiveTurn {
         request_bytes: usize,
         room: Reservation,
     ) -> Self {
-        let live = link.proxy.recent_turns.begin(&link.request.id, wire, turn.model());
+        let live = link.proxy.shared.recent_turns.begin(&link.request.id, wire, turn.model());
         Self { turn, first_byte: None, link, live, request_bytes, _request_room: room }
     }
 
@@ -58,17 +58,20 @@ impl Drop for ActiveTurn {
     fn drop(&mut self) {
         let Link { proxy, backend, request, .. } = &*self.link;
         let (report, elapsed) = (self.turn.take_report(), self.live.started.elapsed());
-        proxy.metrics.count_turn(&report);
-        log::turn(backend, &request.id, &report, elapsed);
+        proxy.shared.metrics.count_turn(&report);
+        let name = proxy.has_several_backends().then_some(&*backend.name);
+        name.inspect(|name| proxy.shared.metrics.count_backend_turn(name, &report));
+        log::turn(backend, name, &request.id, &report, elapsed);
         truncation::warn_if_truncated(&self.link, &report, self.request_bytes);
         let finished = Finished {
             number: 0,
             id: request.id.clone(),
+            backend: backend.name.clone(),
             ended: SystemTime::now(),
             elapsed,
             first_byte: self.first_byte.map(|time| time - self.live.started),
             report,
         };
-        proxy.recent_turns.end(&self.live, finished);
+        proxy.shared.recent_turns.end(&self.live, finished);
     }
 }

@@ -21,7 +21,7 @@ pub async fn run(link: &Link, jobs: Vec<Job>) -> Vec<JobResult> {
                 web.read(&url, char_limit, offset, domains).await.map(|page| vec![page]),
             ),
         };
-        link.proxy.metrics.count_web(tool, provider, outcome.is_ok());
+        link.proxy.shared.metrics.count_web(tool, provider, outcome.is_ok());
         let source = |Page { url, title, text }| Source { url, title, text };
         outcome.map(|pages| pages.into_iter().map(source).collect()).map_err(|error| {
             tracing::warn!(

@@ -77,7 +77,7 @@ impl Link {
         let mut body = BodyCollector::new(body, limits.reply_bytes, limits.silence_timeout);
         let mut goal = FREE_BYTES;
         while !body.is_complete() {
-            self.proxy.budget.grow_reply(room, goal).await;
+            self.proxy.shared.budget.grow_reply(room, goal).await;
             body.read_until(goal).await.map_err(|error| error.of_backend(limits.silence_timeout))?;
             goal = body.size().unwrap_or(body.bytes.len() * 2).min(limits.reply_bytes) + 1;
         }

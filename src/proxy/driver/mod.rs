@@ -92,7 +92,7 @@ impl Driver {
     pub fn new(turn: ActiveTurn) -> Self {
         let link = turn.link().clone();
         let mut driver = Self {
-            timers: Timers::new(&link.proxy.config.limits, link.proxy.shutdown.clone()),
+            timers: Timers::new(&link.proxy.config.limits, link.proxy.shared.shutdown.clone()),
             inline_budget: if turn.request_bytes() < BLOCKING_BYTES { FREE_BYTES } else { 0 },
             turn: Some(Box::new(turn)),
             link,
@@ -112,7 +112,7 @@ impl Driver {
     pub fn poll_opening(&mut self, context: &mut Context) -> Poll<Opening> {
         loop {
             if self.turn.as_ref().is_some_and(|active| active.turn.is_streaming()) {
-                self.stream = Some(self.link.proxy.metrics.open_stream());
+                self.stream = Some(self.link.proxy.shared.metrics.open_stream());
                 return Poll::Ready(Opening {
                     conclusion: None,
                     heads: take(&mut self.heads),
@@ -133,7 +133,7 @@ impl Driver {
         if !self.out.is_empty()
             && let Some(elapsed) = self.timers.note_write()
         {
-            self.link.proxy.metrics.time_first_byte(elapsed);
+            self.link.proxy.shared.metrics.time_first_byte(elapsed);
         }
         take(&mut self.out)
     }
@@ -235,7 +235,7 @@ impl Driver {
         let bytes = held + size_of_input(&input);
         let (link, mut room) = (self.link.clone(), take(&mut self.room));
         self.wait_for(async move {
-            link.proxy.budget.grow_reply(&mut room, bytes).await;
+            link.proxy.shared.budget.grow_reply(&mut room, bytes).await;
             Arrival::Reserved(input, room)
         });
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect, Response};
+use futures_util::future::join_all;
 use http::header::CONTENT_TYPE;
 
 use crate::conversation::{Error, ErrorKind};
@@ -24,15 +25,26 @@ pub async fn serve(proxy: &Arc<Proxy>, request: Request, admission: Admission) -
     }
     match name {
         "health" => Ok(json(HEALTHY)),
-        "ready" if proxy.backend.readiness.now().await => Ok(json(r#"{"status":"ready"}"#)),
+        "ready" if readiness(proxy).await.contains(&true) => Ok(json(r#"{"status":"ready"}"#)),
         "ready" => Err(Error::backend(503, "the backend is unreachable or still starting")
             .of_kind(ErrorKind::Unavailable)),
         _ if admission != Admission::Full => Err(error::no_key()),
-        "metrics" => Ok(proxy.metrics.respond()),
+        "metrics" => {
+            if proxy.has_several_backends() {
+                let names = proxy.backends.iter().map(|backend| &*backend.name);
+                proxy.shared.metrics.set_backends_up(names.zip(readiness(proxy).await));
+            }
+            Ok(proxy.shared.metrics.respond())
+        }
         "turns" => status::turns(proxy, &parts).await,
         _ => Err(Error::client(
             404,
             "the proxy's own routes are /_proxy/ and, under it, turns, health, ready and metrics",
         )),
     }
+}
+
+/// Whether each backend is there. One is enough, since the others' absence fails only their own models.
+async fn readiness(proxy: &Proxy) -> Vec<bool> {
+    join_all(proxy.backends.iter().map(|backend| backend.readiness.now())).await
 }

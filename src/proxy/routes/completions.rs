@@ -31,7 +31,8 @@ pub async fn serve(
     request: Request,
     in_flight: InFlight,
 ) -> Result<Response, Error> {
-    let (mut parts, body, mut room) = read_request(&proxy.config.limits, &proxy.budget, request).await?;
+    let (mut parts, body, mut room) =
+        read_request(&proxy.config.limits, &proxy.shared.budget, request).await?;
     if emulated::is_load_for_another_server(proxy, &parts, &body).await {
         return Box::pin(emulated::answer(proxy, Route::Load, parts, body)).await;
     }
@@ -46,7 +47,7 @@ pub async fn serve(
     let parse = move || ClientRequest::parse(wire, wire.normalise((&uri).into(), body)?);
     let request = run_if_large(size, parse).await??;
 
-    let backend = proxy.backend.clone();
+    let backend = proxy.backend_for(request.model()).clone();
     let settings = proxy.config.settings_for(request.model());
     let cached = backend.cached(wire, settings.tools.model.as_deref().unwrap_or(request.model()));
     let turn = Turn::new(request, settings, cached, seed());
@@ -80,7 +81,9 @@ async fn reply(
                 None => Body::new(driver),
             }
         }
-        (Some(Conclusion::Error(error)), _) => return error_reply::respond(&error, wire, &proxy.metrics),
+        (Some(Conclusion::Error(error)), _) => {
+            return error_reply::respond(&error, wire, &proxy.shared.metrics);
+        }
         (Some(Conclusion::Unread), Some(body)) => {
             return passthrough::pass(proxy, Response::from_parts(head, body), driver);
         }

@@ -11,19 +11,19 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use hyper::body::Body as _;
 
-use super::passthrough;
+use super::by_model;
 
 use crate::backend::{self, ErrorClass};
 use crate::conversation::Error;
 use crate::json::{Json, Object};
-use crate::proxy::backend::{ListError, ModelInfo};
+use crate::proxy::backend::{Backend, LIST_TIMEOUT, ListError, ModelInfo};
 use crate::proxy::limits::InFlight;
 use crate::proxy::limits::blocking::run_if_large;
 use crate::proxy::limits::request_body::read_request;
 use crate::proxy::state::{Proxy, seed};
 use crate::proxy::{error, headers};
 use crate::text::truncate;
-use crate::turn::{Api, Mode};
+use crate::turn::{Api, Mode, Settings};
 use crate::wire::{CLIENT_WIRES, ClientWire, discovery};
 
 /// A request that only loads a model is smaller than this.
@@ -46,7 +46,7 @@ impl Route {
         let is_small =
             || request.body().size_hint().exact().is_some_and(|size| size <= MAX_LOAD_REQUEST as u64);
         match (request.method(), request.uri().path()) {
-            _ if proxy.backend.config.api == Api::Same => None,
+            _ if proxy.config.api == Api::Same && !proxy.has_several_backends() => None,
             (&Method::HEAD, "/") => Some(Self::Root),
             (&Method::GET | &Method::HEAD, "/api/version") => Some(Self::Version),
             (&Method::GET | &Method::HEAD, "/api/tags") => Some(Self::Tags),
@@ -68,27 +68,24 @@ pub async fn serve(
     request: Request,
     in_flight: InFlight,
 ) -> Result<Response, Error> {
-    let (mut parts, body, _room) = read_request(&proxy.config.limits, &proxy.budget, request).await?;
+    let (parts, body, _room) = read_request(&proxy.config.limits, &proxy.shared.budget, request).await?;
     if matches!(route, Route::Load) && load_reply(&parts, &body).is_none() {
-        proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
-        return passthrough::forward(proxy, parts.uri.path(), &parts, body.into(), in_flight).await;
+        return by_model::forward(proxy, parts, body, in_flight).await;
     }
     answer(proxy, route, parts, body).await
 }
 
 /// On Ollama itself such a request is a turn, so that the model is loaded with the window that it will need.
 pub async fn is_load_for_another_server(proxy: &Proxy, parts: &Parts, body: &str) -> bool {
-    if parts.uri.path() != "/api/chat"
-        || proxy.backend.config.api == Api::Same
-        || load_reply(parts, body).is_none()
-    {
+    if parts.uri.path() != "/api/chat" || load_reply(parts, body).is_none() {
         return false;
     }
-    let (_, model, mode) = for_backend(proxy, body.into());
-    let mut headers = parts.headers.clone();
-    proxy.backend.client.set_credentials(&mut headers, "");
-    mode == Mode::Native
-        || !Box::pin(proxy.backend.probes.profile(&model, &headers)).await.server.quirks.truncates_prompts()
+    let Routed { backend, model, settings, .. } = route_by_model(proxy, body.into());
+    if settings.tools.mode == Mode::Native {
+        return true;
+    }
+    let headers = backend.headers_for(&parts.headers);
+    !Box::pin(backend.probes.profile(&model, &headers)).await.server.quirks.truncates_prompts()
 }
 
 fn load_reply(parts: &Parts, body: &str) -> Option<String> {
@@ -109,10 +106,18 @@ pub async fn answer(
     {
         return run_if_large(size, move || count_tokens(wire, &uri, body)).await?.map(json);
     }
-    proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
+    let routed = run_if_large(size, move || route_by_model(&shared, body)).await?;
+    let (body, mode) = (routed.body.clone(), routed.settings.tools.mode);
+    routed.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
     parts.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let (body, model, mode) = run_if_large(size, move || for_backend(&shared, body)).await?;
-    let response = ask(proxy, &parts, body.clone()).await?;
+    let response = match ask(proxy, &routed.backend, &parts, body.clone()).await {
+        // These two only ask whether a server is there, and another backend may well be.
+        Err(_) if proxy.has_several_backends() && matches!(route, Route::Root | Route::Version) => {
+            return Ok(json(discovery::VERSION.into()));
+        }
+        response if routed.settings.api == Api::Same => return Ok(response?.map(Body::from)),
+        response => response?,
+    };
     let is_missing = match route {
         // A server may refuse this in any way, as llama-server does to a client that takes no gzip.
         Route::Root => response.status().is_client_error() && response.status() != StatusCode::UNAUTHORIZED,
@@ -135,26 +140,45 @@ pub async fn answer(
         // Which models are loaded is unknown, and clients take an empty list for an idle server.
         Route::Running => Some(discovery::tags(std::iter::empty())),
         Route::Load => load_reply(&parts, &body),
-        Route::Tags | Route::Show => from_model_list(proxy, route, &parts, &model).await?,
+        Route::Tags | Route::Show => from_model_list(route, &parts, &routed).await?,
     };
     Ok(own.map_or_else(|| response.map(Body::from), json))
 }
 
-/// The body with the model that the settings name in it, that model, and its mode.
-fn for_backend(proxy: &Proxy, body: String) -> (String, String, Mode) {
+/// A request on its way to the backend of the model that it names, if it names one.
+struct Routed {
+    backend: Arc<Backend>,
+    settings: Settings,
+    /// These two have the name that the backend is to get.
+    model: String,
+    body: String,
+}
+
+fn route_by_model(proxy: &Proxy, body: String) -> Routed {
     let fields = Object::of(Json::new(&body));
     // Older Ollama clients call it `name`.
     let asked = fields.get("model").or(fields.get("name")).text().into_owned();
-    let policy = proxy.config.settings_for(&asked).tools;
-    match policy.model.filter(|_| !asked.is_empty()) {
-        Some(model) => (fields.with("model", &*model).into_text(), model.to_string(), policy.mode),
-        None => (body, asked, policy.mode),
+    let backend = if asked.is_empty() { proxy.upstream() } else { proxy.backend_for(&asked) }.clone();
+    let settings = proxy.config.settings_for(&asked);
+    match settings.tools.model.clone().filter(|_| !asked.is_empty()) {
+        Some(model) => Routed {
+            backend,
+            settings,
+            model: model.to_string(),
+            body: fields.with("model", &*model).into_text(),
+        },
+        None => Routed { backend, settings, model: asked, body },
     }
 }
 
-async fn ask(proxy: &Proxy, parts: &Parts, body: String) -> Result<http::Response<Vec<u8>>, Error> {
+async fn ask(
+    proxy: &Proxy,
+    backend: &Backend,
+    parts: &Parts,
+    body: String,
+) -> Result<http::Response<Vec<u8>>, Error> {
     let limits = &proxy.config.limits;
-    let sending = proxy.backend.client.send(
+    let sending = backend.client.send(
         parts.method.clone(),
         parts.uri.path(),
         parts.uri.query(),
@@ -162,7 +186,7 @@ async fn ask(proxy: &Proxy, parts: &Parts, body: String) -> Result<http::Respons
         body.into(),
     );
     let sent = tokio::time::timeout(limits.silence_timeout, sending).await;
-    proxy.backend.client.read_whole(sent.map_err(|_| error::silent(limits.silence_timeout))??, limits).await
+    backend.client.read_whole(sent.map_err(|_| error::silent(limits.silence_timeout))??, limits).await
 }
 
 /// Prompt mode gives any model tools, and some clients offer only the models that list them.
@@ -185,23 +209,17 @@ fn count_tokens(wire: &dyn ClientWire, uri: &Uri, body: String) -> Result<String
 
 /// `None` if the backend has no list of models either.
 async fn from_model_list(
-    proxy: &Proxy,
     route: Route,
     parts: &Parts,
-    model: &str,
+    Routed { backend, model, settings, .. }: &Routed,
 ) -> Result<Option<String>, Error> {
-    let fixed = proxy.config.settings_for("").tools.model;
-    let mut models = match proxy.backend.models(&parts.headers).await {
+    let fixed = settings.tools.model.clone();
+    let mut models = match backend.models(&parts.headers, LIST_TIMEOUT).await {
         Ok(models) => models,
         Err(ListError::Unreachable(error)) => return Err(error),
         Err(_) if fixed.is_some() => Vec::new(),
         Err(ListError::Missing) => return Ok(None),
-        Err(ListError::Refused { status, .. }) => {
-            return Err(Error::backend(
-                status.as_u16(),
-                format!("the backend answered {status} for its list of models"),
-            ));
-        }
+        Err(error) => return Err(error.into_error()),
     };
     if let Some(name) = fixed.as_deref().filter(|name| backend::model_in(&models, name).is_none()) {
         models.insert(0, ModelInfo { name: name.into(), ..ModelInfo::default() });
@@ -210,11 +228,12 @@ async fn from_model_list(
         return Ok(Some(discovery::tags(models.iter().map(|model| (&*model.name, model.created)))));
     }
     let listed = backend::model_in(&models, model);
-    if listed.is_none() && fixed.is_none() {
+    // A server of one model takes any name for it, and a `url` in the settings says that this one is meant.
+    if listed.is_none() && fixed.is_none() && (models.len() != 1 || backend.client.section() == "upstream") {
         return Err(Error::client(404, format!("model {:?} not found", truncate(model, 256))));
     }
     let profile =
-        proxy.backend.probes.profile(listed.map_or(model, |listed| &listed.name), &parts.headers).await;
+        backend.probes.profile(listed.map_or(&**model, |listed| &listed.name), &parts.headers).await;
     let window = profile.window.or(listed.and_then(|listed| listed.window));
     Ok(Some(discovery::show(model, window, profile.has_vision)))
 }

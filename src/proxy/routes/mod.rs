@@ -1,6 +1,7 @@
 //! A request's way in: the guards, the proxy's own routes, and then a turn or forwarding.
 
 mod admin;
+mod by_model;
 mod completions;
 mod emulated;
 mod error_reply;
@@ -40,7 +41,7 @@ pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
             error = error.for_log(proxy.config.log.content),
             "request failed"
         );
-        error_reply::respond(&error, wire, &proxy.metrics)
+        error_reply::respond(&error, wire, &proxy.shared.metrics)
     });
     cors::share_with(origin, &proxy.config.access, response.headers_mut());
     if let Ok(id) = HeaderValue::try_from(id) {
@@ -50,22 +51,24 @@ pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
 }
 
 async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Response, Error> {
-    proxy.backend.client.refuse_loop(request.headers())?;
+    proxy.upstream().client.refuse_loop(request.headers())?;
     let admission = proxy.guard.admit(&mut request)?;
     if request.uri().path().starts_with("/_proxy/") || request.uri().path() == "/_proxy" {
         return Box::pin(admin::serve(proxy, request, admission)).await;
     }
     if request.method() == Method::POST && request.uri().path() != "/api/show" {
-        proxy.was_asked.store(true, Ordering::Relaxed);
+        proxy.shared.was_asked.store(true, Ordering::Relaxed);
     }
     let permit = proxy
+        .shared
         .in_flight
         .clone()
         .try_acquire_owned()
         .map_err(|_| error::busy(proxy.config.limits.in_flight))?;
     let in_flight = InFlight { id: id.to_owned(), _permit: permit };
-    let may_be_asked =
-        |wire: &&dyn ClientWire| wire.backend_side().is_some() || proxy.backend.config.api != Api::Same;
+    let may_be_asked = |wire: &&dyn ClientWire| {
+        wire.backend_side().is_some() || proxy.config.api != Api::Same || proxy.has_several_backends()
+    };
     match (admission, wire::for_path(request.uri().path()).filter(may_be_asked)) {
         (Admission::ListedPreflight, _) => Ok(cors::grant_preflight(request.headers())),
         (Admission::KeylessPreflight, _) => Box::pin(relay_preflight(proxy, request, in_flight)).await,
@@ -81,12 +84,16 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
             if let Some(id) = stored::response_id(&request) {
                 return Box::pin(stored::serve(proxy, &id, request, in_flight)).await;
             }
-            if let Some(route) = emulated::Route::of(proxy, &request) {
+            let by_model = by_model::Route::of(&request).filter(|_| proxy.has_several_backends());
+            let is_list = matches!(by_model, Some(by_model::Route::List(_)));
+            if let Some(route) = emulated::Route::of(proxy, &request).filter(|_| !is_list) {
                 return Box::pin(emulated::serve(proxy, route, request, in_flight)).await;
             }
-            let (mut parts, body) = request.into_parts();
-            proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
-            Box::pin(passthrough::forward(proxy, parts.uri.path(), &parts, body, in_flight)).await
+            if let Some(route) = by_model {
+                return Box::pin(by_model::serve(proxy, route, request, in_flight)).await;
+            }
+            let (parts, body) = request.into_parts();
+            Box::pin(passthrough::forward(proxy, proxy.upstream(), parts, body, in_flight)).await
         }
     }
 }
@@ -99,7 +106,8 @@ fn wants_websocket(headers: &HeaderMap) -> bool {
 async fn relay_preflight(proxy: &Proxy, request: Request, in_flight: InFlight) -> Result<Response, Error> {
     let (mut parts, _) = request.into_parts();
     parts.headers.remove(CONTENT_LENGTH);
-    let response = passthrough::forward(proxy, parts.uri.path(), &parts, Body::empty(), in_flight).await?;
+    let response =
+        passthrough::forward_as_it_is(proxy, proxy.upstream(), &parts, Body::empty(), in_flight).await?;
     Ok(cors::verdict_of(&response))
 }
 

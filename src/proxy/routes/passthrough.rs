@@ -9,7 +9,7 @@ use http::request::Parts;
 use tokio::sync::Notify;
 
 use crate::conversation::Error;
-use crate::proxy::backend::ReplyBody;
+use crate::proxy::backend::{Backend, ReplyBody};
 use crate::proxy::error;
 use crate::proxy::limits::InFlight;
 use crate::proxy::limits::body::IdleTimeoutBody;
@@ -17,23 +17,30 @@ use crate::proxy::state::Proxy;
 
 pub async fn forward(
     proxy: &Proxy,
-    path: &str,
+    backend: &Backend,
+    mut parts: Parts,
+    body: Body,
+    in_flight: InFlight,
+) -> Result<Response, Error> {
+    backend.client.set_credentials(&mut parts.headers, parts.uri.path());
+    forward_as_it_is(proxy, backend, &parts, body, in_flight).await
+}
+
+/// The same, with the credentials that the request has.
+pub async fn forward_as_it_is(
+    proxy: &Proxy,
+    backend: &Backend,
     parts: &Parts,
     body: Body,
     in_flight: InFlight,
 ) -> Result<Response, Error> {
     let (limits, progress) = (&proxy.config.limits, Arc::new(Notify::new()));
-    let uploading = progress.clone();
+    let (path, uploading) = (parts.uri.path(), progress.clone());
     let body = Body::new(IdleTimeoutBody::new(body, limits.body_timeout, error::slow_body, move || {
         uploading.notify_one()
     }));
-    let mut sending = pin!(proxy.backend.client.send(
-        parts.method.clone(),
-        path,
-        parts.uri.query(),
-        parts.headers.clone(),
-        body
-    ));
+    let mut sending =
+        pin!(backend.client.send(parts.method.clone(), path, parts.uri.query(), parts.headers.clone(), body));
     // The backend's silence counts only from the last piece of an upload.
     let response = loop {
         tokio::select! {

@@ -15,6 +15,7 @@ use percent_encoding::percent_decode_str;
 
 use super::passthrough;
 use crate::conversation::Error;
+use crate::json::Json;
 use crate::proxy::driver::Driver;
 use crate::proxy::headers;
 use crate::proxy::limits::InFlight;
@@ -40,7 +41,7 @@ pub async fn expand(
     room: &mut Reservation,
     request_id: &str,
 ) -> Result<(String, Option<Recorder>), Error> {
-    let (Some(store), Some(owner)) = (&proxy.store, parts.extensions.get::<Owner>()) else {
+    let (Some(store), Some(owner)) = (&proxy.shared.store, parts.extensions.get::<Owner>()) else {
         return Ok((body, None));
     };
     let history = History::load(store, owner.clone(), &body, proxy.config.limits.request_bytes).await?;
@@ -48,7 +49,7 @@ pub async fn expand(
     if size > body.len() {
         // Waiting for more room while holding some could lock two requests.
         *room = Reservation::default();
-        *room = proxy.budget.request(size).await;
+        *room = proxy.shared.budget.request(size).await;
     }
     let (body, recording) = run_if_large(size, || history.expand(body, fastrand::u64(..))).await?;
     Ok((body, recording.map(|recording| Recorder { recording, request_id: request_id.into() })))
@@ -96,14 +97,19 @@ pub async fn serve(
     in_flight: InFlight,
 ) -> Result<Response, Error> {
     let not_found = |error: Error| if error.status == 400 { Error { status: 404, ..error } } else { error };
-    let (mut parts, body) = request.into_parts();
-    let own = match (&proxy.store, parts.extensions.get::<Owner>()) {
-        (Some(store), Some(owner)) if parts.method == Method::DELETE => store.delete(owner, id).await,
-        (Some(store), Some(owner)) => store.response(owner, id).await,
-        _ => Ok(None),
-    };
-    proxy.backend.client.set_credentials(&mut parts.headers, parts.uri.path());
-    let forwarded = passthrough::forward(proxy, parts.uri.path(), &parts, body, in_flight);
+    let (parts, body) = request.into_parts();
+    let (is_deletion, mut backend) = (parts.method == Method::DELETE, proxy.upstream());
+    let mut own = Ok(None);
+    if let (Some(store), Some(owner)) = (&proxy.shared.store, parts.extensions.get::<Owner>()) {
+        own = store.response(owner, id).await;
+        if let Ok(Some(response)) = &own {
+            backend = proxy.backend_for(&Json::new(response).get("model").text());
+        }
+        if is_deletion {
+            own = store.delete(owner, id).await;
+        }
+    }
+    let forwarded = passthrough::forward(proxy, backend, parts, body, in_flight);
     let Some(own) = own.map_err(not_found)? else {
         let response = forwarded.await?;
         return match response.status() {
@@ -113,7 +119,7 @@ pub async fn serve(
             _ => Ok(response),
         };
     };
-    if parts.method == Method::DELETE {
+    if is_deletion {
         _ = tokio::time::timeout(BACKEND_DELETE, forwarded).await;
     }
     Ok(([(CONTENT_TYPE, headers::JSON)], own).into_response())

@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::shutdown::shutdown_signal;
+use super::signals::shutdown_signal;
 use super::write_timeout::Socket;
 use crate::config::Limits;
 use crate::proxy::limits::body::PIECE;

@@ -1,8 +1,8 @@
 //! Connections from clients, from the first accept to shutdown.
 
 mod listener;
-mod shutdown;
+mod signals;
 mod write_timeout;
 
 pub use listener::{bind, serve};
-pub use shutdown::shutdown_signal;
+pub use signals::{ReloadSignal, shutdown_signal};

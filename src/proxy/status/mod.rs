@@ -34,9 +34,9 @@ pub async fn turns(proxy: &Arc<Proxy>, request: &Parts) -> Result<Response, Erro
         return Ok(respond("application/json", view::hidden().to_string()));
     }
     let after = request.uri.query().and_then(|query| query.strip_prefix("after=")?.parse().ok());
-    let (recent, live) = (proxy.recent_turns.recent(), proxy.recent_turns.live());
+    let (recent, live) = (proxy.shared.recent_turns.recent(), proxy.shared.recent_turns.live());
     // Some backends break off a reply to answer another request.
-    let is_up = !live.is_empty() || proxy.backend.readiness.lately().await;
+    let is_up = !live.is_empty() || proxy.upstream().readiness.lately().await;
     let size = recent.iter().filter(|turn| Some(turn.number) > after).map(|turn| turn.size()).sum();
     let proxy = proxy.clone();
     let json =

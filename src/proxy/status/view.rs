@@ -35,11 +35,11 @@ pub fn status(
         }
     }
     let server =
-        names.iter().find_map(|name| proxy.backend.probes.known(name)).map(|profile| profile.server.name);
+        names.iter().find_map(|name| proxy.upstream().probes.known(name)).map(|profile| profile.server.name);
     let new = recent.iter().filter(|turn| Some(turn.number) > after);
     json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "instance": proxy.name,
+        "instance": proxy.shared.name,
         "backend": {"url": proxy.config.upstream.url.to_string(), "server": server, "up": is_up},
         "keeps_content": proxy.config.log.content,
         "models": Value::from_iter(names.iter().map(|name| model(proxy, name))),
@@ -52,10 +52,11 @@ pub fn status(
 
 /// What the proxy has learnt of a model.
 fn model(proxy: &Proxy, name: &str) -> Value {
-    let cached = proxy.backend.cached(&Chat, name);
-    let profile = proxy.backend.probes.known(name).unwrap_or_default();
-    let missing =
-        CLIENT_WIRES.iter().filter(|wire| proxy.backend.cached(**wire, name).is_route_served == Some(false));
+    let cached = proxy.upstream().cached(&Chat, name);
+    let profile = proxy.upstream().probes.known(name).unwrap_or_default();
+    let missing = CLIENT_WIRES
+        .iter()
+        .filter(|wire| proxy.upstream().cached(**wire, name).is_route_served == Some(false));
     let fallbacks = Fallback::ALL.into_iter().filter(|fallback| cached.fallbacks.has(*fallback));
     let takes_tools = match profile.lacks_tools || cached.fallbacks.has(Fallback::Prompt) {
         true => Some(false),
@@ -99,7 +100,7 @@ fn finished(proxy: &Proxy, turn: &Finished) -> Value {
         "backend_wire": report.backend_wire,
         "model": report.model,
         "outcome": report.outcome.name(),
-        "error": error.map(|error| proxy.backend.client.redact(error)),
+        "error": error.map(|error| proxy.redact(error)),
         "needs_attention": report.needs_attention() || report.has_unmade_call(),
         "tools": report.tools,
         "input_tokens": report.input_tokens,
@@ -131,7 +132,7 @@ fn rounds(proxy: &Proxy, report: &Report) -> Value {
 }
 
 fn notes(proxy: &Proxy, notes: Vec<explain::Line>) -> Value {
-    let note = |note: explain::Line| json!({"kind": note.kind, "name": note.name, "text": proxy.backend.client.redact(&note.text), "setting": note.setting});
+    let note = |note: explain::Line| json!({"kind": note.kind, "name": note.name, "text": proxy.redact(&note.text), "setting": note.setting});
     notes.into_iter().map(note).collect()
 }
 

@@ -10,7 +10,8 @@ use crate::backend::Observation;
 use crate::proxy::backend::Backend;
 use crate::turn::{Note, NoteKind, Outcome, Report};
 
-pub fn turn(backend: &Backend, id: &str, report: &Report, elapsed: Duration) {
+/// `backend_name` is given where there are several.
+pub fn turn(backend: &Backend, backend_name: Option<&str>, id: &str, report: &Report, elapsed: Duration) {
     let redact = |text: &str| backend.client.redact(text);
     if let Some(path) = report.missing_route {
         missing_route(id, path);
@@ -33,12 +34,14 @@ pub fn turn(backend: &Backend, id: &str, report: &Report, elapsed: Duration) {
     let first = report
         .first_rejection
         .map(|first| format!("{} at byte {}: {}", first.format, first.offset, first.reason));
+    let overridden = report.rounds.last().map(|round| &round.overridden).filter(|names| !names.is_empty());
     macro_rules! line {
         ($level:expr) => {
             tracing::event!(
                 $level,
                 id,
                 wire = report.wire,
+                backend = backend_name,
                 backend_wire = report.backend_wire,
                 model = report.model,
                 mode = report.mode,
@@ -58,6 +61,7 @@ pub fn turn(backend: &Backend, id: &str, report: &Report, elapsed: Duration) {
                 changes = notes.summary(NoteKind::Change),
                 split_reasoning = report.has_split_reasoning.then_some(true),
                 left_out = (!report.left_out().is_empty()).then(|| report.left_out().join(",")),
+                overridden = overridden.map(|names| names.join(",")),
                 unreadable_frames = (report.unreadable_frames > 0).then_some(report.unreadable_frames),
                 status,
                 error = error.map(redact),

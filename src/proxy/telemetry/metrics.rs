@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label value is a constant of this program, so none grows with input.
+//! Prometheus metrics. Every label value is a constant of this program or a backend in the settings, so none grows with input.
 
 use std::time::Duration;
 
@@ -29,6 +29,8 @@ pub struct Metrics {
     translations: Counters<2>,
     web: Counters<3>,
     errors: Counters<1, u16>,
+    backend_turns: Counters<2, String>,
+    backends_up: Family<[(&'static str, String); 1], Gauge>,
     first_byte: Histogram,
     open_streams: Gauge,
     pub dropped_log_lines: Counter,
@@ -75,6 +77,8 @@ impl Metrics {
             ),
             web: add(&mut registry, "web_requests", "Searches and pages that the proxy ran"),
             errors: add(&mut registry, "errors", "Error replies of the proxy's own"),
+            backend_turns: add(&mut registry, "backend_turns", "Turns on each of several backends"),
+            backends_up: add(&mut registry, "backend_up", "Whether each of several backends is there"),
             open_streams: add(&mut registry, "open_streams", "Streamed replies under way"),
             dropped_log_lines: add(
                 &mut registry,
@@ -115,6 +119,19 @@ impl Metrics {
         }
         if let Some(backend_wire) = report.backend_wire {
             self.translations.get_or_create(&[("wire", report.wire), ("backend_wire", backend_wire)]).inc();
+        }
+    }
+
+    pub fn count_backend_turn(&self, backend: &str, report: &Report) {
+        self.backend_turns
+            .get_or_create(&[("backend", backend.into()), ("outcome", report.outcome.name().into())])
+            .inc();
+    }
+
+    pub fn set_backends_up<'a>(&self, backends: impl Iterator<Item = (&'a str, bool)>) {
+        self.backends_up.clear();
+        for (backend, is_up) in backends {
+            self.backends_up.get_or_create(&[("backend", backend.into())]).set(is_up.into());
         }
     }
 

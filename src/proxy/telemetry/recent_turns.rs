@@ -28,6 +28,7 @@ pub struct Finished {
     /// Turns are counted from 1, as they end.
     pub number: u64,
     pub id: String,
+    pub backend: Arc<str>,
     pub ended: SystemTime,
     pub elapsed: Duration,
     /// When the backend began its stream, if it sent one.

@@ -71,6 +71,8 @@ pub struct RoundReport {
     pub notes: Notes,
     /// The names of the fields that the request had no place for.
     pub left_out: Vec<String>,
+    /// The names of those that `set` or `remove` changed.
+    pub overridden: Vec<String>,
     pub status: Option<u16>,
     /// Set if the backend answered with an error.
     pub error: Option<String>,

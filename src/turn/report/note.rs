@@ -63,6 +63,7 @@ labelled! {
     /// A change that was made to a request.
     Change {
         Model "model" "The model's name was replaced" "upstream.model",
+        Overridden "overridden" "Fields that the model's settings set or removed: {count}" "models.set",
         OnlyFunctions "plain_functions" "Namespaced and custom tools were sent as plain functions" "tools.mode",
         ToolsHidden "tools_hidden" "The tools were left out, since this backend ignores tool_choice none" "tools.mode",
         BillingLine "billing_line" "Claude Code's billing line was left out, so that the prompt can be cached" "tools.mode",

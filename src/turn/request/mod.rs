@@ -2,6 +2,7 @@
 
 mod deferred_tools;
 mod draft;
+mod overrides;
 mod prompt_mode;
 mod reasoning;
 mod short_tools;
@@ -33,6 +34,8 @@ pub struct BackendRequest {
     pub changes: Notes,
     /// The law of requests: every field reaches the backend, or is named here.
     pub left_out: Vec<String>,
+    /// The fields that `set` or `remove` changed.
+    pub overridden: Vec<String>,
     pub escaped: Escaped,
 }
 
@@ -54,6 +57,9 @@ pub fn write(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Erro
         let switches = context.wire.capabilities().reasoning_switches;
         written.body = Object::of(Json::new(&written.body)).without(switches).into_text().into();
         written.left_out.push("thinking".into());
+    }
+    if let Some(overrides) = &context.settings.overrides {
+        overrides::apply(context, plan, overrides, &mut written);
     }
     Ok(written)
 }
@@ -83,7 +89,13 @@ fn rewrite(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Unsupp
     let written = plan.wire.write_request(&draft.request, &plan.dialect(context))?;
     let lost = wire::lost_fields(fields.members(), Json::new(&written.body));
     let left_out = for_log(draft.left_out.iter().chain(&written.left_out).chain(&lost));
-    Ok(BackendRequest { body: written.body.into(), changes: draft.changes, left_out, escaped: draft.escaped })
+    Ok(BackendRequest {
+        body: written.body.into(),
+        changes: draft.changes,
+        left_out,
+        overridden: Vec::new(),
+        escaped: draft.escaped,
+    })
 }
 
 fn for_log<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {

@@ -12,6 +12,7 @@ use crate::wire::protocol::ReplyInfo;
 pub const OVERFLOW: &str = "context_length_exceeded";
 pub const DONE: &str = "[DONE]";
 pub const CALL_KEYS: &[&str] = &["tool_calls", "function_call"];
+pub const LIMIT_KEYS: &[&str] = &["max_completion_tokens", "max_tokens"];
 pub const OPENAI_SAMPLERS: &[&str] =
     &["temperature", "top_p", "seed", "logit_bias", "presence_penalty", "frequency_penalty"];
 pub const LOCAL_SAMPLERS: &[&str] = &["top_k", "min_p", "repeat_penalty", "repetition_penalty"];

@@ -14,7 +14,7 @@ use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, R
 use super::sample::{self, Sample};
 use super::stream::framing::Framing;
 use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
-use crate::json::Object;
+use crate::json::{Json, Object};
 
 pub struct Chat;
 
@@ -33,6 +33,15 @@ impl BackendWire for Chat {
 
     fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
         Ok(request_out::write(request, dialect))
+    }
+
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+        let mut fields = Object::default();
+        if common::LIMIT_KEYS.contains(&name) {
+            // Either key is the limit, and a request must not have both.
+            fields = common::LIMIT_KEYS.iter().fold(fields, |fields, key| fields.with(key, Json::NULL));
+        }
+        Some(fields.with(name, value))
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {

@@ -46,8 +46,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
 }
 
 fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
-    let mut body =
-        fields::with_edits(fields::request_base(request), request, &["max_completion_tokens", "max_tokens"]);
+    let mut body = fields::with_edits(fields::request_base(request), request, common::LIMIT_KEYS);
     if request.edits.format {
         body = body.without(&["response_format"]);
     }

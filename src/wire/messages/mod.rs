@@ -14,7 +14,7 @@ use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, R
 use super::sample::{self, Sample};
 use super::stream::framing::Framing;
 use crate::conversation::{CallHeader, Dialect, Error, Reply, Request, RequestSummary, Unsupported, Usage};
-use crate::json::{Json, Object};
+use crate::json::{Json, Object, array, object};
 
 pub struct Messages;
 
@@ -33,6 +33,20 @@ impl BackendWire for Messages {
 
     fn write_request(&self, request: &Request, _: &Dialect) -> Result<Written, Unsupported> {
         request_out::write(request)
+    }
+
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+        Some(match name {
+            // This wire requires a limit.
+            "max_tokens" | "max_completion_tokens" => object! { "max_tokens": value.present()? },
+            "stop" if value.is_string() => object! { "stop_sequences": array([value]) },
+            "stop" => object! { "stop_sequences": value },
+            "reasoning_effort" if value.is("none") => {
+                object! { "thinking": object! { "type": "disabled", "budget_tokens": Json::NULL, "display": Json::NULL } }
+            }
+            "reasoning_effort" => object! { "output_config": object! { "effort": value } },
+            _ => Object::default().with(name, value),
+        })
     }
 
     fn decoder(&self, _: Option<u64>) -> Box<dyn Decoder> {

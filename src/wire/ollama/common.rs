@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::conversation::{Error, Format, Request, Usage};
-use crate::json::{Json, Object, Raw, object};
+use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::fields::split_sampling;
 
 /// It travels among the sampling settings, but stands beside `options` in a request.
@@ -27,6 +27,22 @@ pub fn options<'a>(request: &'a Request) -> (Object<'a>, Vec<String>) {
     let penalty = request.sampling.get("repetition_penalty").present();
     let options = options.without(&[KEEP_ALIVE, "repetition_penalty"]).maybe("repeat_penalty", penalty);
     (options.maybe("num_predict", request.summary.max_tokens), left_out)
+}
+
+/// Most of chat's fields are among the `options` here.
+pub fn respell<'a>(name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+    let option = |name, value: Raw<'a>| object! { "options": Object::default().with(name, value) };
+    Some(match name {
+        KEEP_ALIVE | "think" | "options" | "logprobs" | "top_logprobs" => Object::default().with(name, value),
+        "reasoning_effort" if value.is("none") => object! { "think": false },
+        "reasoning_effort" => object! { "think": value },
+        "chat_template_kwargs" => object! { "think": value.get("enable_thinking").present()? },
+        "logit_bias" | "parallel_tool_calls" | "stream_options" => return None,
+        "max_tokens" | "max_completion_tokens" => option("num_predict", value.into()),
+        "repetition_penalty" => option("repeat_penalty", value.into()),
+        "stop" if value.is_string() => option(name, array([value])),
+        _ => option(name, value.into()),
+    })
 }
 
 pub fn timestamp(seconds: u64) -> String {

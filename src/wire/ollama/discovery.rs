@@ -11,16 +11,16 @@ const ARCHITECTURE: &str = "general";
 
 /// `models` are names, each with the time at which it was made.
 pub fn tags<'a>(models: impl Iterator<Item = (&'a str, u64)>) -> String {
-    let entry = |(name, created): (&str, u64)| {
-        // Ollama's own command line slices the digest, so it must have the usual length.
+    object! { "models": array(models.map(|(name, created)| tag(name, created))) }.to_string()
+}
 
-        let digest = format!("{:016x}", stable_hash(&[name.as_bytes()])).repeat(4);
-        object! {
-            "name": name, "model": name, "modified_at": &*timestamp(created), "size": 0_u64, "digest": &*digest,
-            "details": details(),
-        }
-    };
-    object! { "models": array(models.map(entry)) }.to_string()
+pub fn tag(name: &str, created: u64) -> Object<'static> {
+    // Ollama's own command line slices the digest, so it must have the usual length.
+    let digest = format!("{:016x}", stable_hash(&[name.as_bytes()])).repeat(4);
+    object! {
+        "name": name, "model": name, "modified_at": &*timestamp(created), "size": 0_u64, "digest": &*digest,
+        "details": details(),
+    }
 }
 
 pub fn show(name: &str, window: Option<u64>, has_vision: bool) -> String {

@@ -13,7 +13,7 @@ use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, R
 use super::sample::{self, Sample};
 use super::stream::framing::Framing;
 use crate::conversation::{Dialect, Error, Reply, Request, RequestSummary, Unsupported};
-use crate::json::Object;
+use crate::json::{Json, Object};
 
 pub struct Ollama;
 
@@ -32,6 +32,10 @@ impl BackendWire for Ollama {
 
     fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
         request_out::write(request, dialect)
+    }
+
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+        common::respell(name, value)
     }
 
     fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {

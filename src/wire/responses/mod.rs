@@ -20,7 +20,7 @@ use super::protocol::{BackendWire, Capabilities, ClientWire, Decoder, Encoder, R
 use super::sample::{self, Sample};
 use super::stream::framing::Framing;
 use crate::conversation::{CallHeader, Dialect, Error, Reply, Request, RequestSummary, Unsupported};
-use crate::json::Object;
+use crate::json::{Json, Object, object};
 
 pub struct Responses;
 
@@ -39,6 +39,15 @@ impl BackendWire for Responses {
 
     fn write_request(&self, request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
         request_out::write(request, dialect)
+    }
+
+    fn respell<'a>(&self, name: &'a str, value: Json<'a>) -> Option<Object<'a>> {
+        Some(match name {
+            "max_tokens" | "max_completion_tokens" => object! { "max_output_tokens": value },
+            "reasoning_effort" => object! { "reasoning": object! { "effort": value } },
+            "verbosity" => object! { "text": object! { "verbosity": value } },
+            _ => Object::default().with(name, value),
+        })
     }
 
     fn decoder(&self, max_tokens: Option<u64>) -> Box<dyn Decoder> {
