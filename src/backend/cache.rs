@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::fallback::Fallbacks;
 use crate::cache::Lru;
 
@@ -39,7 +41,8 @@ pub enum Observation {
 }
 
 /// What is remembered for one route and model.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cached {
     /// Whether the route has lately been served, or been found missing.
     pub is_route_served: Option<bool>,

@@ -1,5 +1,7 @@
 //! The ways in which a refused request can be made simpler.
 
+use serde::{Deserialize, Serialize};
+
 /// In the order in which they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fallback {
@@ -14,7 +16,7 @@ pub enum Fallback {
 }
 
 /// A set of fallbacks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fallbacks(u8);
 
 impl Fallback {

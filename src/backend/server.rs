@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::error_class::ErrorClass;
 use super::quirks::Quirks;
 use crate::conversation::ThinkingControl;
@@ -53,7 +55,7 @@ pub enum Detection {
 }
 
 /// What a server that loads models on demand says of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Loaded {
     /// It has no such list.
     Unknown,
@@ -62,8 +64,11 @@ pub enum Loaded {
 }
 
 /// What is known of the backend, for one model.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Profile {
+    /// A saved turn has its name beside this.
+    #[serde(skip)]
     pub server: &'static Server,
     /// It refuses or ignores `tools`.
     pub lacks_tools: bool,

@@ -22,12 +22,8 @@ pub async fn surveys(proxy: &Proxy) -> Vec<Survey> {
 pub fn names(proxy: &Proxy, surveys: &[Survey]) -> Result<Option<Vec<String>>, String> {
     let each = || proxy.backends.iter().zip(surveys);
     if surveys.iter().any(|survey| survey.state == State::Answering) {
-        let names = |(backend, survey): (&Arc<Backend>, &Survey)| match proxy.has_several_backends() {
-            true => catalogue::offers(proxy, backend, &survey.names())
-                .into_iter()
-                .map(|offer| offer.name)
-                .collect(),
-            false => survey.names(),
+        let names = |(backend, survey): (&Arc<Backend>, &Survey)| {
+            catalogue::usable_names(proxy, backend, survey.names())
         };
         return Ok(Some(each().flat_map(names).collect()));
     }

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::config::Config;
-use crate::conversation::ToolKind;
+use crate::conversation::{self, ToolKind};
 use crate::extract::{Ending, Rejection, Repair, Split};
 use crate::json::{Json, Object, Raw, array, object};
-use crate::turn::{self, ClientRequest, ReplayedCall};
+use crate::turn::{self, CallReport, ClientRequest, Note, Replay, RoundReport, SavedTurn};
 use crate::{text_file, wire};
 
 #[derive(clap::Args)]
@@ -36,6 +36,11 @@ struct Output {
     calls: Vec<Call>,
     rejections: Vec<Attempt>,
     invented_bytes: usize,
+    /// These are only for a saved turn: the error that ended it, and what each round noted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rounds: Vec<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -62,8 +67,7 @@ struct Attempt {
 }
 
 pub fn run(config: &Config, options: &Options) -> Result<(), String> {
-    let mut request = options.tools.as_deref().map(read_request).transpose()?;
-    let mut reply = match options.file.as_deref().filter(|path| *path != Path::new("-")) {
+    let file = match options.file.as_deref().filter(|path| *path != Path::new("-")) {
         Some(path) => text_file::read(path)?,
         None => {
             if std::io::stdin().is_terminal() {
@@ -72,6 +76,43 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
             text_file::read_from(std::io::stdin(), "standard input")?
         }
     };
+    let output = match Json::new(&file).get("saved_turn").number() {
+        Some(2..) if options.tools.is_some() || options.length || options.reasoning => {
+            return Err(
+                "a saved turn has its own tools and settings, so leave out --tools, --length and --reasoning"
+                    .into(),
+            );
+        }
+        Some(2..) => of_replay(SavedTurn::read(&file)?.replay()?),
+        _ => of_text(config, options, file)?,
+    };
+    super::print(serde_json::to_string_pretty(&output).map_err(|error| error.to_string())?);
+    Ok(())
+}
+
+fn of_replay(Replay { choice, error, report }: Replay) -> Output {
+    let attempts = |round: &RoundReport| {
+        let text = round.raw_output.as_ref().map_or("", |output| &output.text);
+        Vec::from_iter(round.rejections.iter().map(|rejection| attempt(rejection, text)))
+    };
+    let sentences = |round: &RoundReport| {
+        let notes = round.reason.map(|reason| (reason.into(), 1)).into_iter().chain(round.notes.iter());
+        notes.map(|(note, count): (Note, _)| note.sentence_with_advice(count)).collect()
+    };
+    Output {
+        text: choice.text,
+        reasoning: choice.reasoning,
+        calls: choice.calls.into_iter().zip(report.calls).map(printed).collect(),
+        rejections: report.rounds.iter().flat_map(attempts).collect(),
+        invented_bytes: report.invented_bytes,
+        error,
+        rounds: report.rounds.iter().map(sentences).collect(),
+    }
+}
+
+/// `reply` is a reply's text, or a turn saved in format 1, which holds such a text beside its tools.
+fn of_text(config: &Config, options: &Options, mut reply: String) -> Result<Output, String> {
+    let mut request = options.tools.as_deref().map(read_request).transpose()?;
     let [version, saved_reply, length] = Json::new(&reply).pick(["saved_turn", "reply", "length"]);
     let is_saved = version.number().is_some() && saved_reply.is_string();
     let is_cut = options.length || is_saved && length.is_true();
@@ -85,19 +126,19 @@ pub fn run(config: &Config, options: &Options) -> Result<(), String> {
     let request = ClientRequest::parse(wire, request).map_err(|_| "the tools are not a JSON object")?;
     let mut settings = config.settings_for(request.model());
     settings.tools.reasoning = settings.tools.reasoning.or(options.reasoning.then_some(Split::All));
-    let (calls, extraction) = turn::replay(request, settings, &reply, ending);
-    let output = Output {
+    let (calls, extraction) = turn::read_text(request, settings, &reply, ending);
+    Ok(Output {
         rejections: extraction.rejections.iter().map(|rejection| attempt(rejection, &reply)).collect(),
         calls: calls.into_iter().map(printed).collect(),
         text: extraction.text,
         reasoning: extraction.reasoning,
         invented_bytes: extraction.invented_bytes,
-    };
-    super::print(serde_json::to_string_pretty(&output).map_err(|error| error.to_string())?);
-    Ok(())
+        error: None,
+        rounds: Vec::new(),
+    })
 }
 
-fn printed(ReplayedCall { call, format, repairs, faults }: ReplayedCall) -> Call {
+fn printed((call, CallReport { format, repairs, faults }): (conversation::Call, CallReport)) -> Call {
     let is_text = call.header.kind == ToolKind::Custom;
     let arguments = if is_text { Raw::from(&*call.arguments).0.into() } else { call.arguments };
     Call {

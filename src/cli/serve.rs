@@ -86,8 +86,7 @@ async fn report_backend(proxy: Arc<Proxy>, backend: Arc<Backend>) {
         State::Answering => {
             tracing::info!(models = models::listed(&names), state, "found a backend at {url}")
         }
-        // Clients may well bring their own keys, and some servers list no models.
-        State::RefusingKey | State::NotAModelServer if backend.config.api_key.is_none() => {
+        _ if survey.is_in_doubt() => {
             return tracing::info!(state, fix, "the backend at {url} {}", survey.predicate());
         }
         _ => return tracing::warn!(state, fix, "the backend at {url} {}", survey.predicate()),

@@ -1,12 +1,15 @@
 //! A failure: whose it is, and whether asking again is safe.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub side: Side,
     pub kind: ErrorKind,
     /// The HTTP status, for a client that has been sent none yet.
     pub status: u16,
     pub message: String,
+    #[serde(skip)]
     pub code: Option<Code>,
     /// Set if the message may quote a prompt, a reply or a key: what the log says in its place.
     pub own_words: Option<Box<str>>,
@@ -30,14 +33,14 @@ pub struct Overflow {
     pub cure: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
     Client,
     Backend,
     Proxy,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     /// The request never reached a model, and the same one may work later.
     Unavailable,

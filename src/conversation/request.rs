@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use super::message::{Message, Part};
 use super::search::SearchRequest;
 use super::tool::{Tool, ToolChoice};
@@ -154,7 +156,7 @@ pub enum SchemaFormat {
     Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ThinkingControl {
     /// The model does not reason, and asking it to is an error.
     None,

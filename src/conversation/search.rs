@@ -1,5 +1,7 @@
 //! Built-in web search, as a client asks for it and is shown it.
 
+use serde::{Deserialize, Serialize};
+
 /// The built-in web tools that a request asks for.
 #[derive(Clone, Debug, Default)]
 pub struct SearchRequest {
@@ -30,14 +32,14 @@ pub enum SearchAction {
     Open(String),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {
     pub url: String,
     pub title: String,
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SearchFailure {
     Unavailable,
     TooManyRequests,

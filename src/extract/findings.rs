@@ -58,6 +58,7 @@ pub struct Findings {
     pub has_text: bool,
     /// The same, reasoning aside.
     pub has_answer: bool,
+    pub has_orphan_closer: bool,
     /// How many of `found` came before the latest text.
     before_text: usize,
     /// How many calls have been found in all.
@@ -198,7 +199,12 @@ impl Findings {
         let from = if self.invented_from.is_some() { earlier.len() } else { self.before_text };
         let from =
             from.max(earlier.iter().rposition(|found| found.form != Form::Tagged).map_or(0, |last| last + 1));
-        *self = Self { drafts: earlier.split_off(from), has_text: true, ..Self::default() };
+        *self = Self {
+            drafts: earlier.split_off(from),
+            has_text: true,
+            has_orphan_closer: true,
+            ..Self::default()
+        };
         self.reject_all(earlier, Reason::Draft);
     }
 }

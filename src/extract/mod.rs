@@ -142,6 +142,12 @@ impl Extractor {
         self.reply.is_holding()
     }
 
+    /// The declared tool that the held text seems to call, and that text's size.
+    pub(crate) fn held_call(&self) -> (Option<&str>, usize) {
+        let held = self.reply.held_text();
+        (self.rules.tools.named_in(held).map(Tool::name), held.len())
+    }
+
     pub(crate) fn held_bytes(&self) -> usize {
         self.reply.held_bytes() + self.reasoning.as_ref().map_or(0, |reasoning| reasoning.held_bytes())
     }

@@ -32,6 +32,8 @@ pub struct Extraction {
     pub invented_bytes: usize,
     /// How many calls were dropped because they lacked an opener and only repeated the call before.
     pub echoes: usize,
+    /// Reasoning was closed that the reply had not opened, so the prompt must have.
+    pub(crate) has_orphan_closer: bool,
     /// What the model may be asked about, if the turn allows a retry.
     pub(crate) attempt: Option<Attempt>,
 }
@@ -124,6 +126,9 @@ named! {
         Copied "copied" "the call is copied from the conversation",
         Draft "draft" "the call is a draft in the model's reasoning",
         BrokenStream "broken_stream" "the stream broke before the reply ended",
+        Length "length" "a token limit ended the reply, or may have, so a call without its markers may not be all of it",
+        Filtered "filtered" "a content filter stopped the reply",
+        Aborted "aborted" "the backend gave up on the reply",
         Ambiguous "ambiguous" "a value in the call can be read in two ways",
     }
 }

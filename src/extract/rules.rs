@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::arguments::{self, Members, Value, may_split_string};
 use super::block::Block;
 use super::formats::Form;
@@ -10,7 +12,8 @@ use super::read::Written;
 use super::tools::{Tool, Tools};
 
 /// Choices for an [`Extractor`](super::Extractor). Start from the default and change fields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Options {
     /// What becomes of a tagged call to a tool that was not declared.
@@ -24,7 +27,7 @@ pub struct Options {
 }
 
 /// Which reasoning is taken out of the text, along with the markers that frame it and the answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Split {
     /// None.
@@ -50,7 +53,7 @@ impl Default for Options {
 }
 
 /// What becomes of a tagged call to a tool that was not declared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum UnknownNames {
     /// It is made, so that the caller's error lets the model correct itself.
@@ -60,7 +63,7 @@ pub enum UnknownNames {
 }
 
 /// Whether calls without markers count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Untagged {
     /// Bare calls count where they end the reply, and a fence where it is the whole reply.

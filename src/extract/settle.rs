@@ -51,7 +51,7 @@ pub fn settle(reply: Remains, field_drafts: Vec<Found>, rules: &Rules, around: &
         let found = take(&mut findings.found);
         findings.reject_all(found, Reason::BrokenStream);
     } else if ending == Ending::Length && findings.invented_from.is_none() {
-        findings.reject_tentative(Reason::TextFollows);
+        findings.reject_tentative(Reason::Length);
     }
     if dropped == 0 {
         reject_ambiguous(&mut findings, &held, rules);
@@ -62,6 +62,7 @@ pub fn settle(reply: Remains, field_drafts: Vec<Found>, rules: &Rules, around: &
 
     let mut extraction = without_calls(&held, splitter, &mut findings, rules);
     extraction.invented_bytes += dropped;
+    extraction.has_orphan_closer = findings.has_orphan_closer;
     if has_nothing_else {
         let drafts = if findings.has_text { take(&mut findings.drafts) } else { field_drafts };
         let (copied, made): (Vec<_>, Vec<_>) = drafts.into_iter().partition(|found| copies.include(found));
@@ -147,7 +148,7 @@ fn keep_earnest_failures(findings: &mut Findings, held: &Held, rules: &Rules, co
         let text = held.slice(failed.span.clone());
         let is_last = failed.is_untagged || after.trim().is_empty();
         let overlaps = findings.failed.last().is_some_and(|earlier| earlier.span.end > failed.span.start);
-        if overlaps || !(is_last || names_declared_tool(text, rules)) {
+        if overlaps || !(is_last || rules.tools.named_in(text).is_some()) {
             continue;
         }
         if copies.include_unreadable(text) {
@@ -156,12 +157,6 @@ fn keep_earnest_failures(findings: &mut Findings, held: &Held, rules: &Rules, co
             findings.failed.push(failed);
         }
     }
-}
-
-fn names_declared_tool(attempt: &str, rules: &Rules) -> bool {
-    let words = attempt.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
-    // A name comes early in every format, and a later word is part of a value.
-    words.filter(|word| !word.is_empty()).take(16).any(|word| rules.tools.find(word).is_some())
 }
 
 /// Whether a tagged call starts a line and ends the reply. As it was not made, something that never closes quotes it.

@@ -69,6 +69,10 @@ impl Stream {
         self.buffer.len() + self.scanner.quotation.len()
     }
 
+    pub fn held_text(&self) -> &str {
+        &self.buffer[self.sent - self.base..]
+    }
+
     pub fn is_holding(&self) -> bool {
         self.sent < self.end()
     }

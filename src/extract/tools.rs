@@ -104,6 +104,13 @@ impl Tools {
         Self { list, index: OnceLock::new() }
     }
 
+    /// The tool that an attempt at a call names. A name comes early in every format, and a later word is a value's.
+    pub fn named_in(&self, attempt: &str) -> Option<&Tool> {
+        let start = &attempt[..attempt.floor_char_boundary(1024)];
+        let words = start.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
+        words.filter(|word| !word.is_empty()).take(16).find_map(|word| self.find(word))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
     }

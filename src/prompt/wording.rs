@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::escape::Escaped;
 use crate::extract::Reason;
 
@@ -36,7 +38,7 @@ pub const EMPTY_REPLY: &str = "Your reply had no answer in it, and no function w
 pub const ANSWER_NOW: &str = "No more searching is possible. Answer now, from the results that you have.";
 
 /// The words that can be set for a model.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wording {
     /// The tool prompt, with `{tools}` where the signatures go.
     pub prompt: Option<Arc<str>>,

@@ -33,6 +33,14 @@ pub fn offers(proxy: &Proxy, backend: &Backend, listed: &[String]) -> Vec<Offer>
     offers
 }
 
+/// The names by which clients can ask for this backend's models.
+pub fn usable_names(proxy: &Proxy, backend: &Backend, listed: Vec<String>) -> Vec<String> {
+    if !proxy.has_several_backends() {
+        return listed;
+    }
+    offers(proxy, backend, &listed).into_iter().map(|offer| offer.name).collect()
+}
+
 /// The models that the settings expect of a backend and that it does not list, each with the nearest that it does.
 pub fn unlisted<'a>(
     proxy: &'a Proxy,

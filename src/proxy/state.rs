@@ -11,6 +11,7 @@ use super::access::Guard;
 use super::backend::Backend;
 use super::limits::memory::Budget;
 use super::telemetry::metrics::Metrics;
+use super::telemetry::other_requests::OtherRequests;
 use super::telemetry::recent_turns::RecentTurns;
 use crate::config::{BackendConfig, Config};
 use crate::conversation::Ids;
@@ -33,6 +34,7 @@ pub struct Shared {
     pub recent_turns: RecentTurns,
     /// Whether a client has asked anything of a model, and not only about one.
     pub was_asked: AtomicBool,
+    pub(super) other_requests: OtherRequests,
     pub(super) store: Option<Store>,
     pub(super) metrics: Metrics,
     pub(super) in_flight: Arc<Semaphore>,
@@ -48,6 +50,7 @@ impl Proxy {
         let shared = Shared {
             recent_turns: RecentTurns::default(),
             was_asked: AtomicBool::new(false),
+            other_requests: OtherRequests::default(),
             store: Store::new(&config.store)?,
             metrics: Metrics::new(),
             in_flight: Semaphore::new(config.limits.in_flight).into(),

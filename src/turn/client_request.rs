@@ -65,6 +65,14 @@ impl ClientRequest {
         })
     }
 
+    pub fn wire(&self) -> &'static dyn ClientWire {
+        self.wire
+    }
+
+    pub fn size(&self) -> usize {
+        self.body.len()
+    }
+
     /// The model that the client names.
     pub fn model(&self) -> &str {
         &self.options.model

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::server_tools::{Job, JobResult};
 use crate::backend::Profile;
@@ -10,7 +11,7 @@ use crate::conversation::Error;
 use crate::wire::BackendWire;
 
 /// What a turn takes from its caller in place of a clock and a random generator.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Seed {
     pub random: u64,
     /// Seconds since 1970.
@@ -64,7 +65,7 @@ pub enum Input {
 }
 
 /// The start of a backend's response.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ResponseHead {
     pub status: u16,
     pub content_type: String,

@@ -19,7 +19,7 @@ use super::response::{
 use super::round::Round;
 use super::server_tools::{JobResult, ServerTools};
 use super::settings::Settings;
-use super::{calls, replay, request};
+use super::{calls, request};
 use crate::backend::{BackendError, Cached, Observation};
 use crate::conversation::{Delta, Error, Event, Ids};
 use crate::json::Json;
@@ -77,6 +77,7 @@ impl Turn {
             wire: context.wire.id().name(),
             model: truncate(context.model(), MAX_MODEL_NAME).into(),
             mode: plan.mode_name(),
+            mode_setting: context.settings.tools.mode,
             tools_offered: context.rules.tools.names().count(),
             ..Report::default()
         };
@@ -170,10 +171,19 @@ impl Turn {
     pub fn activity(&self) -> Activity {
         match &self.phase {
             Phase::RunningTools => Activity::Searching,
-            Phase::Streaming(_) if self.writer.holds_calls() => Activity::Holding,
+            Phase::Streaming(_) if self.writer.held_call().is_some() => Activity::Holding,
             Phase::Streaming(stream) if let Some(activity) = stream.reader.activity() => activity,
             _ if self.attempts.last().is_some() => Activity::Retrying,
             _ => Activity::Waiting,
+        }
+    }
+
+    /// The declared tool that a held call is to, once that shows, and the call's size so far.
+    pub fn held_call(&self) -> (Option<&str>, usize) {
+        match (self.writer.held_call(), &self.phase) {
+            (Some(call), _) => (self.context.tool_of(call).map(|tool| tool.name()), call.arguments.len()),
+            (None, Phase::Streaming(stream)) => stream.reader.held_call(),
+            (None, _) => (None, 0),
         }
     }
 
@@ -191,9 +201,6 @@ impl Turn {
             report.truncation = Truncation::Possible { may_probe: !context.is_passthrough() };
         }
         report.delivered = self.writer.take_transcript();
-        if context.settings.keeps_content {
-            report.request = replay::saved_request(context);
-        }
         report.abridge();
         report
     }

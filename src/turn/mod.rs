@@ -11,12 +11,14 @@ mod context;
 mod decide;
 mod io;
 mod machine;
+mod output;
 mod plan;
-mod replay;
+mod read_text;
 mod report;
 mod request;
 mod response;
 mod round;
+mod saved;
 mod server_tools;
 mod settings;
 mod tool_selection;
@@ -24,8 +26,12 @@ mod tool_selection;
 pub use client_request::ClientRequest;
 pub use io::{Action, Activity, Conclusion, Input, PassedError, ResponseHead, Seed, Wait};
 pub use machine::Turn;
-pub use replay::{ReplayedCall, replay};
-pub use report::{Note, NoteKind, Outcome, Report, RoundReport, Truncation};
+pub use output::read_output;
+pub use read_text::read_text;
+pub use report::{
+    Advice, CallReport, Ending, Note, NoteKind, Outcome, Report, RetryReason, RoundReport, Truncation,
+};
+pub use saved::{Replay, SavedTurn};
 pub use server_tools::{Job, JobResult, Task};
 pub use settings::{Api, Mode, Retries, Settings, ToolBudget, ToolSettings, WebSettings, WithoutTools};
 

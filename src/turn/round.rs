@@ -22,7 +22,7 @@ pub struct Round<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextBuffering {
     Stream,
-    /// A copy is kept, to remind the model of it in a later round.
+    /// A copy is kept, to remind the model of it in a later round, and to try other settings on.
     StreamAndCopy,
     /// It waits for the decision, since another round may take this one's place.
     Withhold,
@@ -52,13 +52,10 @@ impl Round<'_> {
             TextBuffering::Discard
         } else if self.plan.goal == Goal::SecondLook || self.requires_call() || self.plan.defers_format {
             TextBuffering::Withhold
-        } else if self.context.retries() > 0
-            || !self.plan.server_tools.names.is_empty()
-            || self.plan.selection.is_some()
-        {
-            TextBuffering::StreamAndCopy
-        } else {
+        } else if self.context.passes_text() {
             TextBuffering::Stream
+        } else {
+            TextBuffering::StreamAndCopy
         }
     }
 

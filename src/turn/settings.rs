@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::extract::{Options, Split};
 use crate::prompt::Wording;
 use crate::wire::WireId;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub tools: ToolSettings,
     pub api: Api,
@@ -24,7 +26,8 @@ pub struct Settings {
 }
 
 /// The settings that can differ from model to model.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ToolSettings {
     /// The model to ask for, in place of the one that the request names.
     pub model: Option<Arc<str>>,
@@ -38,7 +41,7 @@ pub struct ToolSettings {
     pub wording: Wording,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     /// Send the request as it is, unless the backend cannot take it.
     #[default]
@@ -49,7 +52,7 @@ pub enum Mode {
 }
 
 /// What becomes of the tagged calls that end the reply to a request without tools.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WithoutTools {
     /// They are made if something shows that the client wants calls.
     #[default]
@@ -60,7 +63,7 @@ pub enum WithoutTools {
 }
 
 /// How often a model may be asked again for a call that could not be read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Retries {
     /// Once, where that is known to cost no money.
     #[default]
@@ -69,7 +72,7 @@ pub enum Retries {
 }
 
 /// How many tokens the tools may take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToolBudget {
     /// All that they need, until that overflows the context window.
     #[default]
@@ -79,7 +82,7 @@ pub enum ToolBudget {
     Off,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct WebSettings {
     /// Offer the web tools also to a request that does not ask for search.
     pub is_always_offered: bool,
@@ -87,7 +90,7 @@ pub struct WebSettings {
 }
 
 /// Which of the backend's routes is asked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Api {
     /// The client's own, or else chat completions.
     #[default]

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::sample::Sample;
 use super::stream::framing::Framing;
 use super::stream::template::Token;
 use crate::conversation::{Dialect, Error, Event, Ids, Reply, Request, RequestSummary, Unsupported, Usage};
 use crate::json::{Json, Object, object};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WireId {
     Chat,
     Ollama,

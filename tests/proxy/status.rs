@@ -34,9 +34,10 @@ fn a_turn_opens_to_its_rounds_and_keeps_no_content_unasked() {
         json!([turn["outcome"], turn["tools"], turn["input_tokens"]]),
         json!(["calls", ["search"], 11])
     );
-    assert_has(&turn["rounds"][0], &["written into the prompt", "syntax is broken", "tools.retries"]);
+    assert_has(&turn["rounds"][0], &["written into the prompt", "syntax is broken"]);
     assert_has(&turn["rounds"][1], &["asked again", "hermes format"]);
     assert!(!turn["rounds"][1].to_string().contains("syntax is broken"));
+    assert_eq!(turn["needs_attention"], false);
     let all = status(&proxy, |_| true);
     assert!(!all.to_string().contains("tides"));
     assert_eq!(json!([all["backend"]["server"], all["models"][0]["takes_tools"]]), json!(["ollama", false]));
@@ -61,10 +62,44 @@ fn with_content_a_turn_can_be_saved_for_parse() {
     let turn = latest(&proxy, 1);
     assert_eq!([&turn["rounds"][0]["written"]["text"], &turn["delivered"]["text"]], [reply; 2]);
     assert_eq!(turn["needs_attention"], true);
-    let saved = merged(turn["request"].clone(), json!({"saved_turn": 1, "reply": reply}));
-    let parsed: Value =
-        serde_json::from_slice(&run(&["parse"], &[], saved.to_string().as_bytes()).stdout).unwrap();
-    assert_eq!([&parsed["text"], &parsed["rejections"][0]["reason"]], [reply, "text_follows"]);
+    let format_1 = json!({"saved_turn": 1, "model": "m", "tools": tools(), "messages": [], "reply": reply, "length": false});
+    for file in [proxy.send("GET /_proxy/turns/1", &[], "").body, format_1.to_string().into()] {
+        let parsed: Value =
+            serde_json::from_slice(&run(&["parse"], &["tools_untagged=strict"], &file).stdout).unwrap();
+        assert_eq!([&parsed["text"], &parsed["rejections"][0]["reason"]], [reply, "text_follows"]);
+    }
+}
+
+#[test]
+fn a_shortened_turn_says_so_and_is_not_replayed() {
+    let (proxy, _backend) = start(&["log_content=true"], saying(&[&*"a".repeat(5_000_000).leak()]));
+    proxy.ask_with((Chat, false), json!({}));
+    assert_eq!(latest(&proxy, 1)["saved"], "shortened");
+    let output = run(&["parse"], &[], &proxy.send("GET /_proxy/turns/1", &[], "").body);
+    assert!(!output.status.success() && String::from_utf8(output.stderr).unwrap().contains("shortened"));
+}
+
+#[test]
+fn a_setting_is_named_only_if_it_makes_the_call() {
+    let bare = r#"{"name": "search", "arguments": {"query": "tides"}}"#;
+    let fenced = format!("Here:\n```json\n{bare}\n```");
+    for (setting, reply, advice) in [
+        ("tools_untagged=off", bare.to_owned(), Some("tools.untagged = \"strict\"")),
+        ("tools_untagged=strict", fenced.clone(), Some("tools.untagged = \"loose\"")),
+        ("tools_untagged=strict", fenced + "\nThat is how.", None),
+        (
+            "tools_unknown_names=text",
+            CALL.replace("search", "find"),
+            Some("tools.unknown_names = \"forward\""),
+        ),
+        ("tools_reasoning=auto", "Hm.</think>Hi.".into(), Some("tools.reasoning = \"opened\"")),
+    ] {
+        let (proxy, _backend) = start(&[setting], saying(&[&*reply.leak()]));
+        proxy.ask_with((Chat, true), json!({}));
+        let notes = latest(&proxy, 1)["rounds"][0]["notes"].take();
+        let given = list(&notes).iter().find(|note| note["kind"] == "advice");
+        assert_eq!(given.map(|note| &note["setting"]), Some(&json!(advice)), "{notes}");
+    }
 }
 
 #[test]
@@ -95,7 +130,7 @@ fn a_turn_in_progress_says_what_it_is_doing() {
 fn turns_are_bounded_in_number_and_in_bytes() {
     for (setting, reply, sent, kept) in [
         ("log_content=false", "Hi.", 210, 200..201),
-        ("log_content=true", &*"a".repeat(200_000).leak(), 40, 20..33),
+        ("log_content=true", &*"a".repeat(2_000_000).leak(), 20, 10..17),
     ] {
         let (proxy, _backend) = start(&[setting], saying(&[reply]));
         (0..sent).for_each(|_| drop(proxy.ask_with((Chat, false), json!({}))));

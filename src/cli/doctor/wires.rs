@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::own_proxy::OwnProxy;
 use super::trial::{DESCRIPTION, NAME, PATIENCE, QUESTION, SCHEMA, with_progress};
 use crate::backend::BackendError;
-use crate::conversation::{Choice, Reply};
+use crate::conversation::Choice;
 use crate::json;
-use crate::wire::{ClientWire, Read, Sample, StreamDecoder};
+use crate::turn::read_output;
+use crate::wire::{ClientWire, Sample};
 
 const RESULT: &str = "19 degrees and sunny";
 
@@ -65,16 +66,8 @@ async fn ask(proxy: &OwnProxy, wire: &dyn ClientWire, sample: &Sample<'_>) -> Re
             BackendError::parse(status.as_u16(), body.into()).message
         ));
     }
-    let (mut reply, mut error) = (Reply::default(), None);
-    let mut add = |read: Read| match read {
-        Read::Event(event) => reply.add(&event),
-        Read::Error(report) => error = Some(BackendError::parse_event(report.raw().into()).message),
-        _ => {}
-    };
-    let mut decoder = StreamDecoder::for_client(wire, body.len());
-    _ = decoder.feed(body.as_bytes(), &mut add);
-    decoder.end(add);
-    error.map_or(Ok(reply.choices.into_iter().next().unwrap_or_default()), Err)
+    let (choice, error) = read_output(wire, true, body.as_bytes());
+    error.map_or(Ok(choice), Err)
 }
 
 impl fmt::Display for WireTrial {

@@ -23,6 +23,9 @@ use crate::backend::{BackendCache, Cached, Observation};
 use crate::config::{BackendConfig, Limits};
 use crate::wire::ClientWire;
 
+const WATCH_INTERVAL: Duration = Duration::from_secs(3);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub struct Backend {
     pub config: BackendConfig,
     /// Its URL, without any credentials.
@@ -31,6 +34,8 @@ pub struct Backend {
     pub probes: Probes,
     pub readiness: Readiness,
     cache: Mutex<BackendCache>,
+    /// What the status page was last told, and when. The lock lets only one of its readers ask at a time.
+    watched: tokio::sync::Mutex<Option<(Instant, Survey)>>,
 }
 
 impl Backend {
@@ -50,6 +55,7 @@ impl Backend {
             probes,
             readiness,
             cache: Mutex::default(),
+            watched: Default::default(),
         })
     }
 
@@ -81,6 +87,25 @@ impl Backend {
 
     pub async fn survey(&self, limit: Duration) -> Survey {
         self.survey_of(self.models(&self.own_headers(), limit).await)
+    }
+
+    /// A survey that is at most a few seconds old.
+    pub async fn watch(&self, has_turn_in_progress: bool) -> Survey {
+        let mut watched = self.watched.lock().await;
+        let last = match &*watched {
+            Some((asked, survey)) if asked.elapsed() < WATCH_INTERVAL => return survey.clone(),
+            other => other.clone().map(|(_, survey)| survey),
+        };
+        let survey = if has_turn_in_progress {
+            // llama-cpp-python breaks off a reply in order to list its models, but not to refuse this.
+            match self.client.fetch("/", HeaderMap::new(), None, WATCH_TIMEOUT).await {
+                Ok(_) => last.unwrap_or_else(|| self.survey_of(Ok(Vec::new()))).answering(),
+                Err(error) => self.survey_of(Err(ListError::Unreachable(error))),
+            }
+        } else {
+            self.survey(WATCH_TIMEOUT).await
+        };
+        watched.insert((Instant::now(), survey)).1.clone()
     }
 
     pub fn survey_of(&self, listed: Result<Vec<ModelInfo>, ListError>) -> Survey {

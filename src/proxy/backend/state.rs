@@ -77,6 +77,11 @@ impl Survey {
         Self { state: State::Answering, evidence: None, ..self }
     }
 
+    /// Whether it may serve clients all the same: it lists no models, or they bring keys of their own.
+    pub fn is_in_doubt(&self) -> bool {
+        self.state == State::NotAModelServer || self.state == State::RefusingKey && !self.has_key
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.models.iter().map(|model| model.name.clone()).collect()
     }

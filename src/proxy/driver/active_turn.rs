@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use super::link::Link;
 use super::truncation;
 use crate::proxy::limits::memory::Reservation;
+use crate::proxy::state::seed;
 use crate::proxy::telemetry::log;
 use crate::proxy::telemetry::recent_turns::{Finished, LiveTurn};
-use crate::turn::{Action, Input, Turn};
+use crate::turn::{Action, Activity, ClientRequest, Input, SavedTurn, Settings, Turn};
 
 pub struct ActiveTurn {
     pub turn: Turn,
@@ -18,20 +19,32 @@ pub struct ActiveTurn {
     pub first_byte: Option<Instant>,
     link: Arc<Link>,
     live: Arc<LiveTurn>,
+    /// With `log.content`.
+    saved: Option<Box<SavedTurn>>,
     request_bytes: usize,
     _request_room: Reservation,
 }
 
 impl ActiveTurn {
-    pub fn new(
-        turn: Turn,
-        wire: &'static str,
-        link: Arc<Link>,
-        request_bytes: usize,
-        room: Reservation,
-    ) -> Self {
-        let live = link.proxy.shared.recent_turns.begin(&link.request.id, wire, turn.model());
-        Self { turn, first_byte: None, link, live, request_bytes, _request_room: room }
+    pub fn new(request: ClientRequest, settings: Settings, link: Arc<Link>, room: Reservation) -> Self {
+        let (wire, request_bytes, seed) = (request.wire(), request.size(), seed());
+        let cached = link.backend.cached(wire, settings.tools.model.as_deref().unwrap_or(request.model()));
+        let saved = settings.keeps_content.then(|| SavedTurn::new(&request, &settings, cached, seed).into());
+        let turn = Turn::new(request, settings, cached, seed);
+        let live = link.proxy.shared.recent_turns.begin(
+            &link.request.id,
+            wire.id().name(),
+            turn.model(),
+            &link.backend.name,
+        );
+        Self { turn, first_byte: None, link, live, saved, request_bytes, _request_room: room }
+    }
+
+    pub fn begin_early(&mut self, out: &mut Vec<u8>) {
+        if let Some(saved) = self.saved.as_mut().filter(|_| !self.turn.is_streaming()) {
+            saved.note_early_beginning();
+        }
+        self.turn.begin_early(out);
     }
 
     pub fn link(&self) -> &Arc<Link> {
@@ -44,8 +57,18 @@ impl ActiveTurn {
 
     /// Gives the turn an input, and remembers what it has found out.
     pub fn advance(&mut self, input: Input, out: &mut Vec<u8>) -> Action {
+        if let Some(saved) = &mut self.saved {
+            saved.note_input(&input);
+        }
         let action = self.turn.advance(input, out);
-        self.live.set_activity(self.turn.activity());
+        if let Some(saved) = &mut self.saved {
+            saved.note_action(&action);
+        }
+        let activity = self.turn.activity();
+        self.live.set_activity(activity);
+        if activity == Activity::Holding {
+            self.live.set_held_call(self.turn.held_call());
+        }
         for observation in self.turn.take_observations() {
             log::observation(&self.link.request.id, self.turn.model(), observation);
             self.link.backend.record(observation, self.turn.model());
@@ -71,6 +94,7 @@ impl Drop for ActiveTurn {
             elapsed,
             first_byte: self.first_byte.map(|time| time - self.live.started),
             report,
+            saved: self.saved.take(),
         };
         proxy.shared.recent_turns.end(&self.live, finished);
     }

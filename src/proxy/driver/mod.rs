@@ -175,7 +175,7 @@ impl Driver {
             Due::Shutdown => self.feed(Input::Failed(error::stopping())),
             Due::End => self.reserve_and_advance(Input::WaitOver),
             Due::IdleTimeout(limit) => self.reserve_and_advance(Input::Failed(error::silent(limit))),
-            Due::Begin => active.turn.begin_early(&mut self.out),
+            Due::Begin => active.begin_early(&mut self.out),
             Due::Heartbeat => active.turn.heartbeat(&mut self.out),
         }
     }

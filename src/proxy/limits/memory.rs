@@ -92,8 +92,9 @@ impl Budget {
         self.large.permits.is_closed()
     }
 
-    pub fn has_waiters(&self) -> bool {
-        self.waiting.load(Ordering::Relaxed) > 0
+    /// How many requests are waiting for room.
+    pub fn waiters(&self) -> usize {
+        self.waiting.load(Ordering::Relaxed)
     }
 
     /// Room for a whole request. A small one may use the large ones' pool while none of them waits.
@@ -167,13 +168,13 @@ mod tests {
         let first = budget.request(15 * MIB).now_or_never().unwrap();
         let (mut second, mut third) = (pin!(budget.request(500 * MIB)), pin!(budget.request(2 * MIB)));
         assert!(second.as_mut().now_or_never().is_none() && third.as_mut().now_or_never().is_none());
-        assert!(budget.has_waiters() && budget.request(MIB / 2).now_or_never().is_some());
+        assert!(budget.waiters() > 0 && budget.request(MIB / 2).now_or_never().is_some());
 
         drop(first);
         let second = second.now_or_never().unwrap();
         assert!(third.as_mut().now_or_never().is_none());
         drop(second);
-        assert!(third.now_or_never().is_some() && !budget.has_waiters());
+        assert!(third.now_or_never().is_some() && !budget.waiters() > 0);
     }
 
     #[test]

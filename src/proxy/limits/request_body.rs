@@ -114,7 +114,7 @@ async fn keep_pace(budget: &Budget, body: &mut BodyCollector<Body>, goal: usize)
         if let Ok(outcome) = timeout(period, body.read_until(goal)).await {
             return outcome;
         }
-        if body.bytes.len() - before < least && budget.has_waiters() {
+        if body.bytes.len() - before < least && budget.waiters() > 0 {
             return Err(BodyError::Crowded);
         }
     }

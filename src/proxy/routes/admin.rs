@@ -37,6 +37,9 @@ pub async fn serve(proxy: &Arc<Proxy>, request: Request, admission: Admission) -
             Ok(proxy.shared.metrics.respond())
         }
         "turns" => status::turns(proxy, &parts).await,
+        _ if let Some(number) = name.strip_prefix("turns/") => {
+            status::saved_turn(proxy, &parts, number).await
+        }
         _ => Err(Error::client(
             404,
             "the proxy's own routes are /_proxy/ and, under it, turns, health, ready and metrics",

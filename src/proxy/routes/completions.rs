@@ -21,8 +21,8 @@ use crate::proxy::limits::InFlight;
 use crate::proxy::limits::blocking::run_if_large;
 use crate::proxy::limits::body::{ChunkedBody, PIECE};
 use crate::proxy::limits::request_body::read_request;
-use crate::proxy::state::{Proxy, seed};
-use crate::turn::{ClientRequest, Conclusion, PassedError, Turn};
+use crate::proxy::state::Proxy;
+use crate::turn::{ClientRequest, Conclusion, PassedError};
 use crate::wire::ClientWire;
 
 pub async fn serve(
@@ -49,11 +49,9 @@ pub async fn serve(
 
     let backend = proxy.backend_for(request.model()).clone();
     let settings = proxy.config.settings_for(request.model());
-    let cached = backend.cached(wire, settings.tools.model.as_deref().unwrap_or(request.model()));
-    let turn = Turn::new(request, settings, cached, seed());
     let link = Arc::new(Link::new(proxy.clone(), backend, in_flight, &parts));
     drop(parts);
-    let driver = Driver::new(ActiveTurn::new(turn, wire.id().name(), link, size, room));
+    let driver = Driver::new(ActiveTurn::new(request, settings, link, room));
     Ok(reply(proxy, wire, stream_type, driver, recorder).await)
 }
 

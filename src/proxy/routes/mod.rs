@@ -30,18 +30,29 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// One handler sees every path, so that no spelling of one can get round the guards.
 pub async fn handle(proxy: Arc<Proxy>, request: Request) -> Response {
-    let (id, wire) = (request_id(request.headers()), wire::for_errors(request.uri().path()));
+    // A copy of the path lets the connection reuse its read buffer.
+    let (id, method, path) =
+        (request_id(request.headers()), request.method().clone(), request.uri().path().to_owned());
     // Pages that may call the proxy still may not see what others have asked of it.
-    let origin = request.headers().get(ORIGIN).filter(|_| request.uri().path() != "/_proxy/turns").cloned();
-    let mut response = route(&proxy, request, &id).await.unwrap_or_else(|error| {
-        tracing::warn!(
-            id,
-            status = error.status,
-            side = error.side.name(),
-            error = error.for_log(proxy.config.log.content),
-            "request failed"
-        );
-        error_reply::respond(&error, wire, &proxy.shared.metrics)
+    let is_for_page = path.starts_with("/_proxy/turns");
+    let origin = request.headers().get(ORIGIN).filter(|_| !is_for_page).cloned();
+    let outcome = route(&proxy, request, &id).await;
+
+    let keeps_content = proxy.config.log.content;
+    let is_turn = outcome.is_ok() && method == Method::POST && wire::for_path(&path).is_some();
+    if !is_turn && !path.starts_with("/_proxy") && path != "/favicon.ico" {
+        let status =
+            outcome.as_ref().map_or_else(|error| error.status, |response| response.status().as_u16());
+        let error = outcome.as_ref().err().map(|error| error.for_log(keeps_content));
+        proxy.shared.other_requests.add(&method, &path, keeps_content, status, error);
+    }
+    let mut response = outcome.unwrap_or_else(|error| {
+        // The status page goes on asking while it waits for a key.
+        if !(is_for_page && error.status == 401) {
+            let (status, side) = (error.status, error.side.name());
+            tracing::warn!(id, status, side, error = error.for_log(keeps_content), "request failed");
+        }
+        error_reply::respond(&error, wire::for_errors(&path), &proxy.shared.metrics)
     });
     cors::share_with(origin, &proxy.config.access, response.headers_mut());
     if let Ok(id) = HeaderValue::try_from(id) {

@@ -1,5 +1,6 @@
 //! The status page, and the JSON that it shows.
 
+mod backends;
 mod explain;
 mod view;
 
@@ -13,6 +14,7 @@ use http::request::Parts;
 
 use super::limits::blocking::run_if_large;
 use super::state::Proxy;
+use super::telemetry::recent_turns::Finished;
 use crate::conversation::Error;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -35,13 +37,24 @@ pub async fn turns(proxy: &Arc<Proxy>, request: &Parts) -> Result<Response, Erro
     }
     let after = request.uri.query().and_then(|query| query.strip_prefix("after=")?.parse().ok());
     let (recent, live) = (proxy.shared.recent_turns.recent(), proxy.shared.recent_turns.live());
-    // Some backends break off a reply to answer another request.
-    let is_up = !live.is_empty() || proxy.upstream().readiness.lately().await;
-    let size = recent.iter().filter(|turn| Some(turn.number) > after).map(|turn| turn.size()).sum();
+    let backends = backends::all(proxy, &live, &recent).await;
+    let size = recent.iter().filter(|turn| Some(turn.number) > after).map(|turn| turn.report.size()).sum();
     let proxy = proxy.clone();
     let json =
-        run_if_large(size, move || view::status(&proxy, is_up, &live, &recent, after).to_string()).await?;
+        run_if_large(size, move || view::status(&proxy, backends, &live, &recent, after).to_string()).await?;
     Ok(respond("application/json", json))
+}
+
+/// The file that `parse` replays.
+pub async fn saved_turn(proxy: &Arc<Proxy>, request: &Parts, number: &str) -> Result<Response, Error> {
+    let is_wanted = |turn: &Arc<Finished>| number.parse() == Ok(turn.number) && turn.saved.is_some();
+    let may_see = proxy.guard.may_see_turns(&request.headers)?;
+    let turn = proxy.shared.recent_turns.recent().into_iter().find(is_wanted).filter(|_| may_see);
+    let turn = turn
+        .ok_or_else(|| Error::client(404, "no such turn is kept; only recent ones are, with log.content"))?;
+    let (size, proxy) = (turn.size(), proxy.clone());
+    let write = move || proxy.redact(&serde_json::to_string_pretty(&turn.saved).unwrap_or_default());
+    Ok(respond("application/json", run_if_large(size, write).await?))
 }
 
 fn respond(kind: &'static str, body: impl IntoResponse) -> Response {

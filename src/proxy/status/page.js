@@ -7,15 +7,9 @@ const STATES = {
   holding: "Holding a call",
   asking_again: "Asking again",
   searching: "Searching the web",
-  working: "Working",
 };
-const OUTCOMES = {
-  text: "Answered in words",
-  cancelled: "Cancelled",
-  unreadable: "Passed unread",
-  backend_error: "Backend error",
-  failed: "Failed",
-};
+// Longer than the proxy waits for a silent backend.
+const PATIENCE_MS = 6000;
 
 const base = new URL("..", location.href).href.replace(/\/$/, "");
 const byId = (id) => document.getElementById(id);
@@ -45,49 +39,80 @@ function fill(node, ...children) {
 
 const count = (number) => number.toLocaleString("en");
 const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`);
+const size = (bytes) => (bytes < 1000 ? `${bytes} bytes` : `${count(Math.round(bytes / 1000))} KB`);
+const clock = (time) => new Date(time).toLocaleTimeString();
 const facts = (...texts) => element("span", "facts", ...texts.filter(Boolean).map((text) => element("span", "", text)));
 
-function showUrls() {
-  for (const [client, url] of [["OpenAI clients", `${base}/v1`], ["Anthropic and Ollama clients", base]]) {
-    const code = element("code", "", url);
-    const copy = button("Copy", async (node) => {
-      getSelection().selectAllChildren(code);
-      // A page that is not on loopback or https has no clipboard, and the selection must do.
-      const isCopied = await navigator.clipboard?.writeText(url).then(() => true, () => false);
-      node.textContent = isCopied ? "Copied" : "Selected";
-      setTimeout(() => (node.textContent = "Copy"), 1500);
-    });
-    byId("urls").append(element("div", "", element("dt", "", client), element("dd", "", code, copy)));
-  }
-  byId("example").textContent =
-    `curl ${base}/v1/chat/completions \\\n  -d '{"model": "YOUR-MODEL", "messages": [{"role": "user", "content": "Hello"}]}'`;
+function get(path) {
+  return fetch(path, { headers: key ? { authorization: `Bearer ${key}` } : {}, signal: AbortSignal.timeout(PATIENCE_MS) });
 }
 
-function modelRow(model) {
-  const tools = { true: "takes tools", false: "tools go in the prompt", null: "tools sent as they come" };
+function copyButton(source) {
+  return button("Copy", async (node) => {
+    getSelection().selectAllChildren(source);
+    // A page that is not on loopback or https has no clipboard, and the selection must do.
+    const isCopied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    node.textContent = isCopied ? "Copied" : "Selected";
+    setTimeout(() => (node.textContent = "Copy"), 1500);
+  });
+}
+
+function showUrls() {
+  for (const [client, url] of [["OpenAI clients", `${base}/v1`], ["Anthropic, Gemini and Ollama clients", base]]) {
+    const code = element("code", "", url);
+    byId("urls").append(element("div", "", element("dt", "", client), element("dd", "", code, copyButton(code))));
+  }
+  byId("empty").append(copyButton(byId("example")));
+}
+
+function showExample(status) {
+  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  const model = status.backends.flatMap((backend) => backend.models).find((name) => !/embed/i.test(name));
+  const body = JSON.stringify({ model: model ?? "YOUR-MODEL", messages: [{ role: "user", content: "Hello" }] });
+  const login = status.needs_key ? ["  -H ", element("span", "secret", quoted(`Authorization: Bearer ${key}`)), " \\\n"] : [];
+  fill(byId("example"), `curl ${quoted(`${base}/v1/chat/completions`)} \\\n`, ...login,
+    `  -H 'Content-Type: application/json' \\\n  -d ${quoted(body)}`);
+}
+
+function backendRow({ url, server, up, state, summary, advice, models }) {
+  const tone = up ? "good" : state === "loading" ? "warning" : "error";
+  const more = models.length > 8 ? ` and ${models.length - 8} more` : "";
+  return element("li", "",
+    element("span", "", `${server ?? "The backend"} at ${url} `, element("strong", tone, summary), advice && `; ${advice}.`),
+    models.length > 0 && facts(`Models: ${models.slice(0, 8).join(", ")}${more}`));
+}
+
+function modelRow(model, hasSeveralBackends) {
   const routes = model.missing_routes.join(", ");
   return element("li", "", element("strong", "", model.name || "(no name)"), facts(
-    tools[model.takes_tools],
-    routes ? `translated for ${routes}` : "asked on its clients' own routes",
+    hasSeveralBackends && `at ${model.backend}`,
+    model.tools,
+    routes && `translated for ${routes}`,
     model.window ? `window now ${count(model.window)} tokens` : "window unknown",
-    model.large_tools && `tools take about ${model.large_tools} tokens, which tools.max_tokens can lower`,
-    model.fallbacks.length > 0 && `needs ${model.rungs.join(", ").replaceAll("_", " ")}`,
+    model.large_tools && `tools take about ${count(model.large_tools)} tokens, which tools.max_tokens can lower`,
+    model.fallbacks.length > 0 && `needs ${model.fallbacks.join(", ").replaceAll("_", " ")}`,
+    model.advice && `its template opens reasoning, so set ${model.advice}`,
   ));
 }
 
 function liveRow(turn) {
-  return element("li", "", element("strong", "", STATES[turn.state]), facts(duration(turn.ms), turn.model, turn.wire));
+  const { tool, bytes } = turn.held_call ?? {};
+  return element("li", "", element("strong", "", STATES[turn.state], tool && ` to ${tool}`),
+    facts(bytes && `${size(bytes)} so far`, duration(turn.ms), turn.model, turn.wire));
 }
 
-function headline(turn) {
-  if (turn.outcome === "calls") return element("strong", "good", `Called ${turn.tools.join(", ")}`);
-  const stayedText = turn.rounds.some((round) => round.notes.some((note) => note.kind === "rejection" && note.name !== "draft"));
-  if (turn.outcome === "text" && stayedText) return element("strong", "warning", "A call stayed text");
-  return element("strong", ["failed", "backend_error"].includes(turn.outcome) ? "error" : "", OUTCOMES[turn.outcome]);
+function waitingRow(requests) {
+  return element("li", "", element("strong", "warning", "Waiting for memory"),
+    facts(requests === 1 ? "1 request" : `${count(requests)} requests`, element("code", "", "limits.memory_bytes")));
+}
+
+function otherRow(request) {
+  return element("li", "", element("strong", request.status < 400 ? "" : "error", `${request.route} got ${request.status}`),
+    facts(request.status >= 400 && request.text, request.count > 1 && `${count(request.count)} times`, clock(request.time)));
 }
 
 function noteList(notes) {
-  const item = (note) => element("li", note.kind, note.text, note.setting && element("code", "", note.setting));
+  const item = (note) => element("li", note.kind, note.text, note.setting && " ", note.setting && element("code", "", note.setting));
   return notes.length > 0 && element("ul", "", ...notes.map(item));
 }
 
@@ -99,13 +124,20 @@ function transcript(title, said) {
     said.is_abridged && element("p", "faint", "The rest is left out."));
 }
 
-function save(turn, round) {
-  const file = { saved_turn: 1, ...turn.request, reply: round.written.text, length: round.is_cut };
+async function save(turn, node) {
+  const response = await get(`turns/${turn.number}`).catch(() => null);
+  if (!response?.ok) return (node.textContent = "The proxy no longer has this turn");
   const link = element("a", "");
-  link.href = URL.createObjectURL(new Blob([JSON.stringify(file, null, 2)], { type: "application/json" }));
+  link.href = URL.createObjectURL(await response.blob());
   link.download = `turn-${turn.id}.json`;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+function saveLine(turn) {
+  if (!turn.saved) return element("p", "faint", "With log.content = true, the model's own words are shown here, and a turn can be saved.");
+  const note = turn.saved === "whole" ? "The file holds the whole conversation." : "This turn was too large to keep whole, so its file is shortened and parse will refuse it.";
+  return element("p", "", button("Save for toolcall-proxy parse", (node) => save(turn, node)), " ", element("span", "faint", note));
 }
 
 function roundStory(turn, round, position) {
@@ -115,26 +147,26 @@ function roundStory(turn, round, position) {
     element("h3", "", `Round ${position + 1} `, element("small", "", `asked on ${round.wire}${status}`)),
     noteList(round.notes) || element("p", "faint", "Nothing was changed."),
     round.written && element("div", "sides", transcript("The model wrote", round.written),
-      isLast && turn.delivered && transcript("The client got", turn.delivered)),
-    round.written?.text && button("Save for toolcall-proxy parse", () => save(turn, round)));
+      isLast && turn.delivered && transcript("The client got", turn.delivered)));
 }
 
-function turnRow(turn, keepsContent) {
+function turnRow(turn, hasSeveralBackends) {
   const used = turn.input_tokens + turn.output_tokens;
-  const title = element("span", "title", headline(turn), element("span", "faint", turn.model));
+  const title = element("span", "title", element("strong", turn.headline.kind, turn.headline.text), element("span", "faint", turn.model));
   const summary = element("summary", "", title, facts(
-    new Date(turn.time).toLocaleTimeString(),
+    clock(turn.time),
+    hasSeveralBackends && turn.backend,
     turn.backend_wire ? `${turn.wire} → ${turn.backend_wire}` : turn.wire,
     used > 0 && `${count(turn.input_tokens ?? 0)} in, ${count(turn.output_tokens ?? 0)} out`,
     `first byte ${duration(turn.first_byte_ms)}`,
+    turn.rounds.length > 1 && `${turn.rounds.length} rounds`,
     turn.tokens_per_second && `${turn.tokens_per_second} tokens/s`,
     used > 0 && turn.window && `window ${Math.round((100 * used) / turn.window)}% full`,
     turn.needs_attention && element("span", "warning", "needs attention"),
   ));
-  const hint = keepsContent ? "" : " With log.content = true, the model's own words are shown here.";
   const story = element("div", "story", noteList(turn.notes),
     ...turn.rounds.map((round, position) => roundStory(turn, round, position)),
-    element("p", "faint", `Turn ${turn.id} took ${duration(turn.ms)}.${hint}`));
+    saveLine(turn), element("p", "faint", `Turn ${turn.id} took ${duration(turn.ms)}.`));
   const row = element("details", turn.needs_attention ? "attention" : "", summary, story);
   row.dataset.number = turn.number;
   return row;
@@ -147,18 +179,23 @@ function filter() {
   byId("calm").hidden = rows.length === 0 || rows.some((row) => !row.hidden);
 }
 
+function showList(name, rows) {
+  fill(byId(name), ...rows);
+  byId(`${name}-section`).hidden = rows.length === 0;
+}
+
 function show(status) {
-  const { url, server, up } = status.backend;
+  const hasSeveral = status.backends.length > 1;
   byId("version").textContent = status.version;
-  fill(byId("backend"), `${server ?? "The backend"} at ${url} `, element("strong", up ? "good" : "error", up ? "is up" : "does not answer"));
-  fill(byId("models"), ...status.models.map(modelRow));
-  fill(byId("live"), ...status.live.map(liveRow));
-  byId("models-section").hidden = status.models.length === 0;
-  byId("live-section").hidden = status.live.length === 0;
+  showList("backends", status.backends.map(backendRow));
+  showList("models", status.models.map((model) => modelRow(model, hasSeveral)));
+  showList("live", [...status.live.map(liveRow), ...(status.waiting_for_memory ? [waitingRow(status.waiting_for_memory)] : [])]);
+  showList("others", status.other_requests.map(otherRow));
+  showExample(status);
   byId("turns-section").hidden = false;
   // Rows are only added and removed, so an open one stays open and keeps the focus.
   const fresh = status.turns.filter((turn) => turn.number > newest);
-  byId("turns").prepend(...fresh.map((turn) => turnRow(turn, status.keeps_content)));
+  byId("turns").prepend(...fresh.map((turn) => turnRow(turn, hasSeveral)));
   newest = fresh[0]?.number ?? newest;
   [...byId("turns").children].filter((row) => Number(row.dataset.number) < status.oldest).forEach((row) => row.remove());
   filter();
@@ -166,7 +203,7 @@ function show(status) {
 
 /** Fetches and shows the status, and returns what is wrong, if anything. */
 async function refresh() {
-  const response = await fetch(`turns?after=${newest}`, { headers: key ? { authorization: `Bearer ${key}` } : {} });
+  const response = await get(`turns?after=${newest}`);
   byId("login").hidden = response.status !== 401;
   if (response.status === 401) return key && "That key is not one of this proxy's.";
   const status = await response.json();
@@ -182,12 +219,12 @@ async function refresh() {
 }
 
 async function update() {
-  const problem = await refresh().catch(() => "The proxy does not answer. It may have stopped.");
+  const problem = await refresh().catch(() => "The proxy does not answer. It may be stopped or paused.");
   fill(byId("problem"), problem || "");
   byId("problem").hidden = !problem;
   if (problem) {
-    byId("backend").replaceChildren();
-    byId("live-section").hidden = true;
+    showList("backends", []);
+    showList("live", []);
   }
 }
 
@@ -199,6 +236,6 @@ byId("login").addEventListener("submit", (event) => {
 });
 showUrls();
 for (;;) {
-  if (!document.hidden && byId("login").hidden) await update();
+  if (!document.hidden) await update();
   await new Promise((resolve) => setTimeout(resolve, 1000));
 }

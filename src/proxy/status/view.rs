@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::explain;
-use crate::backend::Fallback;
+use super::{backends, explain};
 use crate::proxy::state::Proxy;
+use crate::proxy::telemetry::other_requests::OtherRequest;
 use crate::proxy::telemetry::recent_turns::{Finished, LiveTurn};
 use crate::turn::{Note, Outcome, Report, RoundReport};
-use crate::wire::{CLIENT_WIRES, Chat};
 
 const MAX_LIVE: usize = 100;
-const MAX_MODELS: usize = 20;
 
 pub fn hidden() -> Value {
     let why = "This proxy can be reached from other machines and has no keys, so it shows no turns. \
@@ -23,52 +21,36 @@ pub fn hidden() -> Value {
 
 pub fn status(
     proxy: &Proxy,
-    is_up: bool,
+    backends: Vec<Value>,
     live: &[Arc<LiveTurn>],
     recent: &[Arc<Finished>],
     after: Option<u64>,
 ) -> Value {
-    let mut names: Vec<&str> = Vec::new();
-    for name in recent.iter().map(|turn| &*turn.report.model) {
-        if names.len() < MAX_MODELS && !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    let server =
-        names.iter().find_map(|name| proxy.upstream().probes.known(name)).map(|profile| profile.server.name);
     let new = recent.iter().filter(|turn| Some(turn.number) > after);
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "instance": proxy.shared.name,
-        "backend": {"url": proxy.config.upstream.url.to_string(), "server": server, "up": is_up},
+        "backend": backends.first(),
+        "backends": backends,
         "keeps_content": proxy.config.log.content,
-        "models": Value::from_iter(names.iter().map(|name| model(proxy, name))),
+        "needs_key": !proxy.config.access.api_keys.is_empty(),
+        "models": backends::models(proxy, recent),
+        "waiting_for_memory": proxy.shared.budget.waiters(),
         "live_count": live.len(),
         "live": Value::from_iter(live.iter().take(MAX_LIVE).map(|turn| in_progress(turn))),
+        "other_requests": Value::from_iter(proxy.shared.other_requests.latest().iter().map(|request| other(proxy, request))),
         "oldest": recent.last().map(|turn| turn.number),
         "turns": Value::from_iter(new.map(|turn| finished(proxy, turn))),
     })
 }
 
-/// What the proxy has learnt of a model.
-fn model(proxy: &Proxy, name: &str) -> Value {
-    let cached = proxy.upstream().cached(&Chat, name);
-    let profile = proxy.upstream().probes.known(name).unwrap_or_default();
-    let missing = CLIENT_WIRES
-        .iter()
-        .filter(|wire| proxy.upstream().cached(**wire, name).is_route_served == Some(false));
-    let fallbacks = Fallback::ALL.into_iter().filter(|fallback| cached.fallbacks.has(*fallback));
-    let takes_tools = match profile.lacks_tools || cached.fallbacks.has(Fallback::Prompt) {
-        true => Some(false),
-        false => profile.is_recognised().then_some(true),
-    };
+fn other(proxy: &Proxy, request: &OtherRequest) -> Value {
     json!({
-        "name": name,
-        "takes_tools": takes_tools,
-        "missing_routes": Value::from_iter(missing.filter_map(|wire| Some(wire.backend_side()?.path()))),
-        "window": cached.window.or(profile.loaded.window()).or(profile.window),
-        "large_tools": cached.large_tools,
-        "fallbacks": Value::from_iter(fallbacks.map(Fallback::name)),
+        "route": proxy.redact(&request.route),
+        "status": request.status,
+        "text": proxy.redact(&explain::other_request(request)),
+        "count": request.count,
+        "time": humantime::format_rfc3339_seconds(request.last).to_string(),
     })
 }
 
@@ -78,6 +60,7 @@ fn in_progress(turn: &LiveTurn) -> Value {
         "wire": turn.wire,
         "model": turn.model,
         "state": turn.activity().name(),
+        "held_call": turn.held_call().map(|held| json!({"tool": held.tool, "bytes": held.bytes})),
         "ms": milliseconds(turn.started.elapsed()),
     })
 }
@@ -101,7 +84,9 @@ fn finished(proxy: &Proxy, turn: &Finished) -> Value {
         "model": report.model,
         "outcome": report.outcome.name(),
         "error": error.map(|error| proxy.redact(error)),
-        "needs_attention": report.needs_attention() || report.has_unmade_call(),
+        "needs_attention": explain::is_flagged(report),
+        "headline": line(proxy, explain::headline(report)),
+        "backend": turn.backend,
         "tools": report.tools,
         "input_tokens": report.input_tokens,
         "output_tokens": report.output_tokens,
@@ -112,28 +97,31 @@ fn finished(proxy: &Proxy, turn: &Finished) -> Value {
         "notes": notes(proxy, explain::turn(report)),
         "rounds": rounds(proxy, report),
         "delivered": report.delivered,
-        "request": report.request,
+        "saved": turn.saved.as_ref().map(|saved| if saved.is_shortened { "shortened" } else { "whole" }),
     })
 }
 
 fn rounds(proxy: &Proxy, report: &Report) -> Value {
+    let turn_keeps_content = report.rounds.iter().any(|round| round.raw_output.is_some());
     let round = |round: &RoundReport| {
         json!({
             "reason": round.reason.map(|reason| Note::from(reason).label()),
             "wire": round.wire,
             "mode": round.mode,
             "status": round.status,
-            "notes": notes(proxy, explain::round(round)),
+            "notes": notes(proxy, explain::round(round, turn_keeps_content)),
             "written": round.raw_output,
-            "is_cut": round.is_cut,
         })
     };
     report.rounds.iter().map(round).collect()
 }
 
 fn notes(proxy: &Proxy, notes: Vec<explain::Line>) -> Value {
-    let note = |note: explain::Line| json!({"kind": note.kind, "name": note.name, "text": proxy.redact(&note.text), "setting": note.setting});
-    notes.into_iter().map(note).collect()
+    notes.into_iter().map(|note| line(proxy, note)).collect()
+}
+
+fn line(proxy: &Proxy, line: explain::Line) -> Value {
+    json!({"kind": line.kind, "name": line.name, "text": proxy.redact(&line.text), "setting": line.setting})
 }
 
 fn milliseconds(time: Duration) -> u64 {

@@ -58,6 +58,8 @@ pub fn turn(backend: &Backend, backend_name: Option<&str>, id: &str, report: &Re
                 replays = (!retries.is_empty()).then(|| retries.join(",")),
                 refusal = report.backend_error.as_deref().map(redact),
                 warnings = notes.summary(NoteKind::Warning),
+                ending = report.ending().map(|ending| Note::from(ending).label()),
+                advice = notes.summary(NoteKind::Advice),
                 changes = notes.summary(NoteKind::Change),
                 split_reasoning = report.has_split_reasoning.then_some(true),
                 left_out = (!report.left_out().is_empty()).then(|| report.left_out().join(",")),

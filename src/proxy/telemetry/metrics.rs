@@ -114,6 +114,7 @@ impl Metrics {
                 NoteKind::Rejection => (&self.rejections, "reason"),
                 NoteKind::Dropped => (&self.dropped, "reason"),
                 NoteKind::Warning => (&self.warnings, "warning"),
+                NoteKind::Ending | NoteKind::Advice => continue,
             };
             family.get_or_create(&[(label, note.label())]).inc_by(count as u64);
         }

@@ -2,4 +2,5 @@
 
 pub mod log;
 pub mod metrics;
+pub mod other_requests;
 pub mod recent_turns;

@@ -8,11 +8,12 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::turn::{Activity, Report};
+use crate::text::truncate;
+use crate::turn::{Activity, Report, SavedTurn};
 
 const MAX_TURNS: usize = 200;
 /// Only `log.content` makes turns large enough to reach this.
-const MAX_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
 /// What the status page knows of a turn in progress.
 pub struct LiveTurn {
@@ -21,7 +22,15 @@ pub struct LiveTurn {
     pub wire: &'static str,
     pub model: String,
     pub started: Instant,
+    pub backend: Arc<str>,
     activity: AtomicU8,
+    held_call: Mutex<HeldCall>,
+}
+
+#[derive(Clone, Default)]
+pub struct HeldCall {
+    pub tool: String,
+    pub bytes: usize,
 }
 
 pub struct Finished {
@@ -34,6 +43,7 @@ pub struct Finished {
     /// When the backend began its stream, if it sent one.
     pub first_byte: Option<Duration>,
     pub report: Report,
+    pub saved: Option<Box<SavedTurn>>,
 }
 
 #[derive(Default)]
@@ -53,6 +63,17 @@ impl LiveTurn {
         self.activity.store(activity as u8, Ordering::Relaxed);
     }
 
+    pub fn set_held_call(&self, (tool, bytes): (Option<&str>, usize)) {
+        let held = &mut *self.held_call.lock();
+        truncate(tool.unwrap_or_default(), 64).clone_into(&mut held.tool);
+        held.bytes = bytes;
+    }
+
+    pub fn held_call(&self) -> Option<HeldCall> {
+        Some(self.held_call.lock().clone())
+            .filter(|held| held.bytes > 0 && self.activity() == Activity::Holding)
+    }
+
     pub fn activity(&self) -> Activity {
         let stored = self.activity.load(Ordering::Relaxed);
         Activity::ALL.into_iter().find(|activity| *activity as u8 == stored).unwrap_or(Activity::Waiting)
@@ -61,12 +82,12 @@ impl LiveTurn {
 
 impl Finished {
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.report.size()
+        size_of::<Self>() + self.report.size() + self.saved.as_ref().map_or(0, |saved| saved.size())
     }
 }
 
 impl RecentTurns {
-    pub fn begin(&self, id: &str, wire: &'static str, model: &str) -> Arc<LiveTurn> {
+    pub fn begin(&self, id: &str, wire: &'static str, model: &str, backend: &Arc<str>) -> Arc<LiveTurn> {
         let turns = &mut *self.0.lock();
         turns.begun += 1;
         let live = Arc::new(LiveTurn {
@@ -75,6 +96,8 @@ impl RecentTurns {
             wire,
             model: model.into(),
             started: Instant::now(),
+            backend: backend.clone(),
+            held_call: Mutex::default(),
             activity: AtomicU8::new(Activity::Waiting as u8),
         });
         turns.live.insert(live.key, live.clone());

@@ -99,6 +99,8 @@ fn add_held(
         calls.is_cut |= is_cut;
         if native.is_abridged {
             notes.add(Dropped::TooLarge);
+        } else if finish == Some(Finish::Filtered) {
+            notes.add(Dropped::Filtered);
         } else if finish.is_some_and(Finish::is_forced_stop) {
             notes.add(Dropped::BrokenStream);
         } else if is_cut {

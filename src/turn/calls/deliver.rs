@@ -22,6 +22,9 @@ pub fn report_sent(round: Round, calls: &[CheckedCall], report: &mut Report) {
         let call = &checked.call;
         let name = truncate(logged_name(context, call), 64);
         report.add_call(checked.format, name);
+        if context.settings.keeps_content {
+            report.calls.push(checked.report());
+        }
         if checked.format == NATIVE && copies.include_native(&call.header.name, &call.arguments) {
             report.note(Warning::CopiedCall);
         }

@@ -7,7 +7,7 @@ use crate::extract::{self, Reason, Repair, Repairs, Validity, Violation};
 use crate::json::{self, Json, Raw};
 use crate::text::truncate;
 use crate::turn::context::Context;
-use crate::turn::report::{NATIVE, Note, Notes, UNDECLARED};
+use crate::turn::report::{CallReport, NATIVE, Note, Notes, UNDECLARED};
 
 /// A correction lists all names up to this many, and else the nearest few of the first thousands.
 const MAX_LISTED: usize = 40;
@@ -29,6 +29,11 @@ pub struct CheckedCall {
 }
 
 impl CheckedCall {
+    pub fn report(&self) -> CallReport {
+        let faults = self.validity.violations().iter().map(|violation| violation.message.clone()).collect();
+        CallReport { format: self.format, repairs: self.repairs.to_vec(), faults }
+    }
+
     /// A call that the backend parsed.
     pub fn native(context: &Context, call: Call) -> Self {
         let mut checked = Self::with_repaired_header(context, call, NATIVE);

@@ -5,12 +5,14 @@
 mod note;
 mod transcript;
 
-pub use note::{Change, Dropped, NATIVE, Note, NoteKind, Notes, RetryReason, UNDECLARED, Warning};
-use serde_json::value::RawValue;
+pub use note::{
+    Advice, Change, Dropped, Ending, NATIVE, Note, NoteKind, Notes, RetryReason, UNDECLARED, Warning,
+};
 pub use transcript::Transcript;
 
+use super::settings::Mode;
 use crate::conversation::Error;
-use crate::extract::{Reason, Rejection};
+use crate::extract::{Reason, Rejection, Repair};
 use crate::text::truncate;
 
 /// The most tool names that are kept, and the longest.
@@ -47,6 +49,8 @@ pub struct Report {
     /// The route that the backend lacks, if nothing could serve in its place.
     pub missing_route: Option<&'static str>,
     pub unreadable_frames: usize,
+    /// The size of the results that the model invented.
+    pub invented_bytes: usize,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     /// The backend gave no token counts, so those are the proxy's estimates.
@@ -57,9 +61,19 @@ pub struct Report {
     pub tools_offered: usize,
     /// The tools that were called, each once.
     pub tools: Vec<String>,
-    /// With `log.content`: what the client got, and what `parse` needs of the request.
+    /// `tools.mode` for this model.
+    pub mode_setting: Mode,
+    /// With `log.content`: what the client got, and how each of its calls was read.
     pub delivered: Option<Transcript>,
-    pub request: Option<Box<RawValue>>,
+    pub calls: Vec<CallReport>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallReport {
+    pub format: &'static str,
+    pub repairs: Vec<Repair>,
+    /// Why its tool cannot take it.
+    pub faults: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,8 +92,8 @@ pub struct RoundReport {
     pub error: Option<String>,
     /// With `log.content`: what the model wrote.
     pub raw_output: Option<Box<Transcript>>,
-    /// A token limit ended it.
-    pub is_cut: bool,
+    /// With `log.content`: where in that each attempt stands that stayed text.
+    pub rejections: Vec<Rejection>,
 }
 
 /// Whether the backend may have truncated the prompt without an error.
@@ -175,8 +189,32 @@ impl Report {
         self.rounds.last().map_or(&[], |round| &round.left_out)
     }
 
+    /// The notes that still hold. A call that arrives cures what was wrong with the rounds that it replaced.
+    pub fn standing_notes(&self) -> impl Iterator<Item = Note> {
+        self.rounds.iter().enumerate().flat_map(|(position, round)| {
+            let next = self.rounds.get(position + 1).and_then(|next| next.reason);
+            let is_cured = self.outcome == Outcome::Calls && next.is_some_and(RetryReason::replaces_round);
+            let notes = round.notes.iter().map(|(note, _)| note);
+            notes.filter(move |note| {
+                !is_cured || matches!(note, Note::Warning(warning) if *warning != Warning::CallMissing)
+            })
+        })
+    }
+
     fn has_note(&self, test: impl Fn(Note) -> bool) -> bool {
-        self.rounds.iter().flat_map(|round| round.notes.iter()).any(|(note, _)| test(note))
+        self.standing_notes().any(test)
+    }
+
+    /// How the reply that the client got has ended, if that is worth a word.
+    pub fn ending(&self) -> Option<Ending> {
+        let mut endings = self
+            .standing_notes()
+            .filter_map(|note| if let Note::Ending(ending) = note { Some(ending) } else { None });
+        let has_later_words = self
+            .rounds
+            .last()
+            .is_some_and(|last| last.error.is_none() && last.notes.summary(NoteKind::Ending).is_none());
+        endings.find(|ending| *ending != Ending::Empty || !has_later_words)
     }
 
     /// Whether something was lost, or the turn failed.
@@ -205,7 +243,7 @@ impl Report {
             2 * size_of::<RoundReport>() + texts + round.raw_output.as_ref().map_or(0, |output| output.size())
         };
         let content = self.delivered.as_ref().map_or(0, Transcript::size)
-            + self.request.as_ref().map_or(0, |request| request.get().len());
+            + self.calls.iter().flat_map(|call| &call.faults).map(String::len).sum::<usize>();
         self.rounds.iter().map(round).sum::<usize>() + content + MAX_MESSAGE
     }
 }

@@ -99,6 +99,7 @@ labelled! {
         CutOff "cut_off" "An unfinished call was dropped; the client's token limit may be too low" "",
         TooLarge "too_large" "A call that is too large to hold was dropped" "limits.held_bytes",
         BrokenStream "broken_stream" "A call was dropped, since its reply broke off" "",
+        Filtered "filtered" "A call was dropped, since a content filter stopped its reply" "",
     }
 }
 
@@ -124,6 +125,29 @@ labelled! {
     }
 }
 
+labelled! {
+    /// How a round's reply ended, if not with words or a call and by the model's own choice.
+    Ending {
+        Length "length" "A token limit ended the reply; raise the client's limit, or the context window" "",
+        Filtered "filtered" "The backend's content filter stopped the reply" "",
+        Aborted "aborted" "The backend gave up on the reply" "",
+        Unstated "unstated" "The backend gave no finish reason, so the reply may have been cut short" "",
+        Empty "empty" "The model wrote neither words nor a call" "",
+    }
+}
+
+labelled! {
+    /// What would change how a reply is read. A setting is named only after the reply has been read again with it.
+    Advice {
+        Strict "untagged_strict" "The call would have been made with" "tools.untagged = \"strict\"",
+        Loose "untagged_loose" "The call would have been made with" "tools.untagged = \"loose\"",
+        Forward "unknown_names_forward" "The call would have been made with" "tools.unknown_names = \"forward\"",
+        Convert "without_tools_convert" "The call would have been made with" "tools.without_tools = \"convert\"",
+        NoSetting "none" "No setting would have made this call" "",
+        Opened "reasoning_opened" "The reply closes reasoning that its template opened. To keep that out of the answer, set" "tools.reasoning = \"opened\"",
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Note {
     RetryReason(RetryReason),
@@ -137,6 +161,8 @@ pub enum Note {
     Rejection(Reason),
     Dropped(Dropped),
     Warning(Warning),
+    Ending(Ending),
+    Advice(Advice),
 }
 
 /// Each kind has its own log field and its own metric. They are in the order in which a round comes to them.
@@ -144,18 +170,27 @@ pub enum Note {
 pub enum NoteKind {
     RetryReason,
     Change,
+    Ending,
     Call,
     Repair,
     FailedCheck,
     Rejection,
     Dropped,
     Warning,
+    Advice,
 }
 
 /// The format of a call that the backend parsed.
 pub const NATIVE: &str = "native";
 /// The keyword of a call to a tool that was not declared.
 pub const UNDECLARED: &str = "name";
+
+impl RetryReason {
+    /// Whether its round is asked for in place of the one before, whose faults it may cure.
+    pub fn replaces_round(self) -> bool {
+        !matches!(self, Self::WebResults | Self::ToolsFound)
+    }
+}
 
 impl Note {
     pub fn kind(self) -> NoteKind {
@@ -168,20 +203,24 @@ impl Note {
             Self::Rejection(_) => NoteKind::Rejection,
             Self::Dropped(_) => NoteKind::Dropped,
             Self::Warning(_) => NoteKind::Warning,
+            Self::Ending(_) => NoteKind::Ending,
+            Self::Advice(_) => NoteKind::Advice,
         }
     }
 
     fn row(self) -> Row {
-        let unworded = |label, setting| Row { label, sentence: "", setting };
+        let unworded = |label| Row { label, sentence: "", setting: "" };
         match self {
             Self::RetryReason(reason) => reason.row(),
             Self::Change(change) => change.row(),
             Self::Dropped(dropped) => dropped.row(),
             Self::Warning(warning) => warning.row(),
-            Self::Call(format) => unworded(format, ""),
-            Self::Repair(repair) => unworded(repair.name(), ""),
-            Self::FailedCheck(keyword) => unworded(keyword, "tools.retries"),
-            Self::Rejection(reason) => unworded(reason.name(), setting_for(reason)),
+            Self::Ending(ending) => ending.row(),
+            Self::Advice(advice) => advice.row(),
+            Self::Call(format) => unworded(format),
+            Self::Repair(repair) => unworded(repair.name()),
+            Self::FailedCheck(keyword) => unworded(keyword),
+            Self::Rejection(reason) => unworded(reason.name()),
         }
     }
 
@@ -213,6 +252,14 @@ impl Note {
         }
     }
 
+    /// The sentence, with the setting in which a piece of advice ends.
+    pub fn sentence_with_advice(self, count: usize) -> String {
+        match (self, self.setting()) {
+            (Self::Advice(_), Some(setting)) => format!("{} {setting}", self.sentence(count)),
+            _ => self.sentence(count),
+        }
+    }
+
     /// Whether it means that something was lost, or may have been.
     pub fn needs_attention(self) -> bool {
         match self {
@@ -223,16 +270,6 @@ impl Note {
             Self::Warning(_) => true,
             _ => false,
         }
-    }
-}
-
-fn setting_for(reason: Reason) -> &'static str {
-    match reason {
-        Reason::NotAllowed | Reason::Quoted | Reason::TextFollows => "tools.untagged",
-        Reason::Undeclared => "tools.unknown_names",
-        Reason::TooLarge => "limits.held_bytes",
-        _ if reason.is_unreadable() => "tools.retries",
-        _ => "",
     }
 }
 
@@ -286,6 +323,8 @@ mod tests {
             ("changes", Change::LABELS),
             ("dropped", Dropped::LABELS),
             ("warnings", Warning::LABELS),
+            ("ending", Ending::LABELS),
+            ("advice", Advice::LABELS),
         ] {
             let row = manual.lines().find(|row| row.starts_with(&format!("| `{field}` |"))).unwrap();
             let listed: BTreeSet<_> = row.split('`').skip(3).step_by(2).collect();

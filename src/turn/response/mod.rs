@@ -1,5 +1,6 @@
 //! The backend's events in, the client's events out. Nothing here decides whether to ask again.
 
+mod advice;
 mod choice_output;
 mod frame_queue;
 mod outcome;

@@ -5,7 +5,7 @@ use crate::backend::BackendError;
 use crate::conversation::{Error, Finish};
 use crate::extract::{Attempt, Reason};
 use crate::turn::calls::{self, CallBuffer, RoundCalls};
-use crate::turn::report::Notes;
+use crate::turn::report::{Ending, Notes};
 use crate::turn::round::Round;
 use crate::wire::BackendWire;
 
@@ -61,6 +61,17 @@ impl ChoiceReply {
             attempt: extraction.attempt,
             full_text,
             has_text,
+        }
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        match self.finish {
+            Some(Finish::Length) => Some(Ending::Length),
+            Some(Finish::Filtered) => Some(Ending::Filtered),
+            Some(Finish::Aborted) => Some(Ending::Aborted),
+            _ if self.is_empty() => Some(Ending::Empty),
+            None => Some(Ending::Unstated),
+            Some(Finish::Stop | Finish::Calls) => None,
         }
     }
 

@@ -6,13 +6,14 @@
 use std::mem::take;
 use std::time::Duration;
 
+use super::advice;
 use super::outcome::{ChoiceReply, ErrorResponse, Interruption, Leftover, RoundOutcome};
 use super::tail::Tail;
 use super::text::{ChoiceText, FinishedText};
 use super::writer::ResponseWriter;
 use crate::backend::BackendError;
 use crate::conversation::{Delta, Error, Event, Finish, MAX_CHOICES};
-use crate::extract::Ending;
+use crate::extract::{Ending, Reason};
 use crate::turn::calls::{self, CallState, Release};
 use crate::turn::io::{Activity, Wait};
 use crate::turn::report::{Dropped, Notes, Report};
@@ -116,6 +117,10 @@ impl RoundReader {
             Some(text) if text.holds_call() || text.withholds_text() => Activity::Holding,
             _ => Activity::Writing,
         })
+    }
+
+    pub fn held_call(&self) -> (Option<&str>, usize) {
+        self.choices.first().map_or((None, 0), |choice| choice.text.held_call())
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -369,8 +374,8 @@ impl RoundReader {
                 Some(Finish::Length) | None => Ending::Length,
                 Some(Finish::Filtered | Finish::Aborted) => Ending::Broken,
             };
-            sink.report.round().is_cut = ending == Ending::Length;
-            let text = finish_text(index, choice.text, ending, sink);
+            let text = finish_text(index, choice.text, (ending, choice.finish), sink);
+            advice::add(sink.round, &text, ending, &mut notes);
             let reply = ChoiceReply::new(
                 sink.round,
                 text,
@@ -378,6 +383,7 @@ impl RoundReader {
                 choice.finish,
                 &mut notes,
             );
+            notes.extend(reply.ending().map(|ending| (ending.into(), 1)).into_iter());
             calls::report_sent(sink.round, &reply.calls.sent, sink.report);
             replies.push(ChoiceReply { index, ..reply });
         }
@@ -400,7 +406,7 @@ impl RoundReader {
         self.flush_tail(sink);
         let mut leftover = Leftover::default();
         for (index, choice) in take(&mut self.choices).into_iter().enumerate() {
-            let text = finish_text(index, choice.text, Ending::Broken, sink);
+            let text = finish_text(index, choice.text, (Ending::Broken, None), sink);
             text.add_notes(&mut leftover.notes);
             leftover.notes.add_times(Dropped::BrokenStream, sink.writer.choice(index).calls.held().count());
             leftover.texts.push((index, text.extraction.text));
@@ -436,10 +442,29 @@ fn release_calls(delta: &Delta, is_framed: bool, sink: &mut Sink) {
     }
 }
 
-fn finish_text(index: usize, text: ChoiceText, ending: Ending, sink: &mut Sink) -> FinishedText {
+fn finish_text(
+    index: usize,
+    text: ChoiceText,
+    (ending, finish): (Ending, Option<Finish>),
+    sink: &mut Sink,
+) -> FinishedText {
     let output = sink.writer.choice(index);
-    let finished = text.finish(sink.round, ending, !output.calls.is_empty(), &output.sent_text);
+    let mut finished = text.finish(sink.round, ending, !output.calls.is_empty(), &output.sent_text);
     send_reasoning(index, &finished.extraction.reasoning, sink);
+    // The extractor is told only that the reply is not whole.
+    for rejection in
+        finished.extraction.rejections.iter_mut().filter(|rejection| rejection.reason == Reason::BrokenStream)
+    {
+        rejection.reason = match finish {
+            Some(Finish::Filtered) => Reason::Filtered,
+            Some(Finish::Aborted) => Reason::Aborted,
+            _ => Reason::BrokenStream,
+        };
+    }
+    sink.report.invented_bytes += finished.extraction.invented_bytes;
+    if sink.round.context.settings.keeps_content && index == 0 {
+        sink.report.round().rejections.clone_from(&finished.extraction.rejections);
+    }
     if let Some(rejection) = finished.extraction.rejections.first() {
         sink.report.first_rejection.get_or_insert(*rejection);
     }

@@ -86,6 +86,11 @@ impl ChoiceText {
         self.extractor.as_ref().is_some_and(Extractor::is_holding)
     }
 
+    /// The tool that it seems to call, and its size so far.
+    pub fn held_call(&self) -> (Option<&str>, usize) {
+        self.extractor.as_ref().map_or((None, 0), Extractor::held_call)
+    }
+
     /// Whether none of the text is sent before the round's decision.
     pub fn withholds_text(&self) -> bool {
         matches!(self.buffering, TextBuffering::Withhold | TextBuffering::Discard)
@@ -161,7 +166,7 @@ impl FinishedText {
 }
 
 /// The rules for this round's text, unless it is to pass unread.
-fn rules(round: Round) -> Option<Arc<Rules>> {
+pub fn rules(round: Round) -> Option<Arc<Rules>> {
     let mut rules = round.context.rules.clone();
     if round.plan.is_forced() {
         let rules = Arc::make_mut(&mut rules);

@@ -114,8 +114,9 @@ impl ResponseWriter {
         output_of(&mut self.choices, index)
     }
 
-    pub fn holds_calls(&self) -> bool {
-        self.choices.iter().any(|choice| choice.calls.held().next_back().is_some())
+    /// The latest of the backend's own calls that is held.
+    pub fn held_call(&self) -> Option<&Call> {
+        self.choices.iter().find_map(|choice| choice.calls.held().next_back()).map(|native| &native.call)
     }
 
     pub fn held_bytes(&self) -> usize {

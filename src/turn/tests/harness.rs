@@ -6,10 +6,11 @@ use super::backend::Answer;
 use super::client::{Client, Received};
 use crate::backend::{Cached, Loaded, Profile, SERVERS};
 use crate::config::Config;
-use crate::conversation::Error;
+use crate::conversation::{Choice, Error};
 use crate::json::Json;
 use crate::turn::{
-    Action, Api, ClientRequest, Conclusion, Input, Mode, Note, PassedError, ResponseHead, Retries, Seed, Turn,
+    Action, Api, ClientRequest, Conclusion, Input, Mode, Note, PassedError, ResponseHead, Retries, SavedTurn,
+    Seed, Turn,
 };
 use crate::wire::WireId;
 
@@ -44,6 +45,8 @@ pub struct Played {
     pub unmade: BTreeMap<&'static str, usize>,
     /// What the report names as missing from the last request.
     pub left_out: Vec<String>,
+    /// Whether the turn, saved as a file and replayed, gave the same calls, text and notes.
+    pub replays_alike: bool,
 }
 
 /// `backend` is told each request's number, the name of its wire, and whether it asks for a stream. Streams come
@@ -54,11 +57,14 @@ pub fn play(
     cuts: &[usize],
     mut backend: impl FnMut(usize, &str, bool) -> Answer,
 ) -> Played {
-    let mut turn = new_turn(setup, request);
+    let (mut turn, mut saved) = new_turn(setup, request);
     let (mut input, mut out, mut requests) = (Input::Start, Vec::new(), Vec::new());
     let (mut answer, mut sizes) = (Answer::default(), cuts.iter().copied().cycle());
     let conclusion = loop {
-        input = match turn.advance(input, &mut out) {
+        saved.note_input(&input);
+        let action = turn.advance(input, &mut out);
+        saved.note_action(&action);
+        input = match action {
             Action::Probe { .. } => Input::Profile(setup.server.map(profile).unwrap_or_default()),
             Action::Send { wire, body, .. } => {
                 let text = String::from_utf8(body.to_vec()).unwrap();
@@ -96,7 +102,12 @@ pub fn play(
     {
         *unmade.entry(note.label()).or_default() += count;
     }
-    Played { requests, received, unmade, left_out: report.left_out().to_vec() }
+    let replay = SavedTurn::read(&serde_json::to_string(&saved).unwrap()).unwrap().replay().unwrap();
+    let Choice { text, reasoning, calls, .. } = replay.choice;
+    let calls = Vec::from_iter(calls.into_iter().map(|call| (call.header.name, call.arguments)));
+    let replays_alike = (&text, &reasoning, &calls) == (&received.text, &received.reasoning, &received.calls)
+        && (replay.report.notes(), &replay.report.outcome) == (report.notes(), &report.outcome);
+    Played { requests, received, unmade, replays_alike, left_out: report.left_out().to_vec() }
 }
 
 fn profile(name: &str) -> Profile {
@@ -105,7 +116,7 @@ fn profile(name: &str) -> Profile {
     Profile { window: Some(WINDOW), loaded, has_vision: true, ..Profile::of(server) }
 }
 
-fn new_turn(setup: Setup, request: &str) -> Turn {
+fn new_turn(setup: Setup, request: &str) -> (Turn, SavedTurn) {
     let request =
         ClientRequest::parse(setup.client.wire(), setup.client.normalise(request, setup.is_streamed))
             .unwrap();
@@ -117,5 +128,7 @@ fn new_turn(setup: Setup, request: &str) -> Turn {
     };
     settings.tools.mode = if setup.is_prompt_mode { Mode::Prompt } else { Mode::Auto };
     settings.tools.retries = setup.retries;
-    Turn::new(request, settings, Cached::default(), Seed { random: 7, time: 1000 })
+    let (cached, seed) = (Cached::default(), Seed { random: 7, time: 1000 });
+    let saved = SavedTurn::new(&request, &settings, cached, seed);
+    (Turn::new(request, settings, cached, seed), saved)
 }

@@ -19,6 +19,7 @@ const LAWS: &[Law] = &[
     laws::no_worse_for_retries,
     laws::no_unasked_cost,
     laws::cuts_change_nothing,
+    |run| if run.played.replays_alike { Ok(()) } else { Err("the saved turn replays otherwise") },
 ];
 
 fn setups() -> impl Strategy<Value = Setup> {
