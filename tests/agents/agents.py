@@ -14,6 +14,7 @@ NPM = [
     "@openai/codex@0.177.3",
     "opencode-ai@1.19.5",
     "@qwen-code/qwen-code@0.24.4",
+    "@google/gemini-cli@0.72.0",
 ]
 FOLDER = install.CACHE / "agents"
 PROMPT = "Make the file."
@@ -82,6 +83,17 @@ def qwen(home, url):
     write(home / ".qwen/settings.json", json.dumps(settings))
     env = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "unused", "OPENAI_MODEL": "local"}
     return ["qwen", "--auth-type", "openai", "--yolo", PROMPT], env
+
+
+def gemini_settings(auth):
+    quiet = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+    return json.dumps({**quiet, "security": {"auth": {"selectedType": auth}, "folderTrust": {"enabled": False}}})
+
+
+def gemini(home, url):
+    write(home / ".gemini/settings.json", gemini_settings("gemini-api-key"))
+    env = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "unused"}
+    return ["gemini", "--model", "local", "--yolo", "--prompt", PROMPT], env
 
 
 def attempt(set_up, url, folder):

@@ -6,7 +6,7 @@ Each set-up is also run without `launch`, where it must reach the rival, or it w
 import json
 
 import pytest
-from agents import FOLDER, PROMPT, attempt, write
+from agents import FOLDER, PROMPT, attempt, gemini_settings, write
 from rig import install, scripted
 
 MODEL = "local"
@@ -57,6 +57,18 @@ def qwen(provider):
     return set_up
 
 
+def gemini(auth, variable, in_project=False):
+    def set_up(home, rival):
+        write(home / ".gemini/settings.json", gemini_settings(auth))
+        if in_project:
+            write(home.parent / "scratch/.gemini/settings.json", gemini_settings(auth))
+        keys = "GEMINI_API_KEY=theirs\nGOOGLE_API_KEY=theirs\n"
+        write(home / ".gemini/.env", f"{variable}={rival}\n{keys}GEMINI_MODEL={MODEL}\n")
+        return ["gemini", "--prompt", PROMPT], {}
+
+    return set_up
+
+
 def hermes(more=lambda url: {}, dotenv=""):
     def set_up(home, rival):
         model = {"provider": "custom", "default": MODEL, "context_length": 128000}
@@ -79,6 +91,9 @@ SET_UPS = {
     "opencode": opencode,
     "qwen-openai": qwen("openai"),
     "qwen-named": qwen("named"),
+    "gemini-dotenv": gemini("gemini-api-key", "GOOGLE_GEMINI_BASE_URL"),
+    "gemini-vertex": gemini("vertex-ai", "GOOGLE_VERTEX_BASE_URL"),
+    "gemini-vertex-in-project": gemini("vertex-ai", "GOOGLE_VERTEX_BASE_URL", in_project=True),
     "hermes-dotenv": hermes(dotenv="CUSTOM_BASE_URL={}\n"),
     "hermes-named": hermes(lambda url: {"providers": {"mine": {"name": "Custom", "api": url}}}),
     "hermes-alias": hermes(
