@@ -51,6 +51,21 @@ def debian(program: str, package: str) -> Path:
     return Path(shutil.which(program, path=path) or program)
 
 
+def npm(name: str, *packages: str) -> Path:
+    """A folder whose node_modules has these packages."""
+    folder, wanted = CACHE / name, " ".join(packages)
+    stamp = folder / "installed"
+    if not stamp.exists() or stamp.read_text() != wanted:
+        path = f"{node().parent}{os.pathsep}{os.defpath}"
+        run("npm", "install", "--prefix", folder, "--no-fund", "--no-audit", *packages, env={"PATH": path})
+        stamp.write_text(wanted)
+    return folder
+
+
+def node() -> Path:
+    return conda("nodejs-22", "nodejs=22") / "node"
+
+
 def ollama() -> Path:
     return Path(shutil.which("ollama") or conda("ollama-0.24.0", "ollama=0.24.0=cpu*") / "ollama")
 

@@ -87,6 +87,13 @@ def proxy(
     return start([binary or install.binary(), "--listen", str(port), "--upstream", upstream, *flags], port, env=env)
 
 
+def redis(folder: Path, port: int, password: str) -> contextlib.AbstractContextManager[Server]:
+    """Redis that writes each change to `folder` at once, as plain text, and so can be killed and started again."""
+    options = f"--port {port} --bind 127.0.0.1 --appendonly yes --appendfsync always --aof-use-rdb-preamble no"
+    program = install.debian("redis-server", "redis-server")
+    return start([program, *options.split(), "--dir", folder, "--requirepass", password], port)
+
+
 @contextlib.contextmanager
 def nginx(*upstream_ports: int, location: str = "", workers: str = "auto") -> Iterator[Server]:
     """nginx as an unbuffered reverse proxy with kept-alive backend connections."""
