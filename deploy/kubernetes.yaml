@@ -34,6 +34,10 @@ spec:
           image: toolcall-proxy:0.1.0
           env:
             - {name: TOOLCALL_PROXY_LOG_FORMAT, value: json}
+            # kubernetes.redis.yaml says how to make this Secret. Without it, responses are stored in memory.
+            - name: TOOLCALL_PROXY_STORE_URL
+              valueFrom:
+                secretKeyRef: {name: toolcall-proxy-store, key: url, optional: true}
           ports:
             - {name: http, containerPort: 11435}
           livenessProbe:

@@ -51,10 +51,10 @@ def test_the_image_is_small_not_root_and_converts_a_call(backend, tmp_path):
         assert run(*inside, *config["Healthcheck"]["Test"][1:]) == "ok\n"
 
 
-@pytest.mark.parametrize("files", [["compose.yaml"], ["compose.yaml", "compose.searxng.yaml"]])
-def test_compose_is_valid_publishes_on_loopback_and_has_settings_that_load(files):
+@pytest.mark.parametrize("options", [[], ["compose.searxng.yaml"], ["compose.redis.yaml"]])
+def test_compose_is_valid_publishes_on_loopback_and_has_settings_that_load(options):
     compose = next(install.conda("docker-compose", "docker-compose").parent.rglob("docker-compose"))
-    flags = [word for file in files for word in ("-f", DEPLOY / file)]
+    flags = [word for file in ["compose.yaml", *options] for word in ("-f", DEPLOY / file)]
     services = json.loads(run(compose, *flags, "config", "--format", "json"))["services"]
     assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"]
     run(install.binary(), "parse", "README.md", env=services["proxy"]["environment"])
@@ -67,11 +67,12 @@ def test_the_unit_verifies(tmp_path):
     assert run("sh", "-c", '"$0" verify "$1" 2>&1', analyze, unit) == ""
 
 
-def test_the_manifest_fits_the_kubernetes_schema():
+@pytest.mark.parametrize("file", ["kubernetes.yaml", "kubernetes.redis.yaml"])
+def test_the_manifest_fits_the_kubernetes_schema(file):
     venv = CACHE / "kubernetes-validate"
     run(sys.executable, "-m", "venv", venv)
     run(venv / "bin/pip", "install", "--quiet", "kubernetes-validate==1.37.0")
-    report = run(venv / "bin/kubernetes-validate", "--strict", DEPLOY / "kubernetes.yaml")
+    report = run(venv / "bin/kubernetes-validate", "--strict", DEPLOY / file)
     assert report.count("passed for resource") == 3
 
 
