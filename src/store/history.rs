@@ -122,6 +122,9 @@ impl History {
         if input.is_string() {
             return array([object! { "role": "user", "content": input }]);
         }
+        if input.is_object() {
+            return array([input]);
+        }
         if self.items.is_empty() {
             return input.or(json::EMPTY_ARRAY).into();
         }

@@ -36,6 +36,8 @@ pub enum Action {
     ReadBody,
     /// Run these: [`Input::JobResults`].
     RunJobs(Vec<Job>),
+    /// Let the output so far reach the client: [`Input::Resume`].
+    Pause(Duration),
     Finish(Conclusion),
 }
 
@@ -61,6 +63,7 @@ pub enum Input {
     Body(Vec<u8>),
     /// In the order of their jobs.
     JobResults(Vec<JobResult>),
+    Resume,
     Failed(Error),
 }
 

@@ -29,6 +29,8 @@ use crate::wire::{COMMON_WIRE, Read};
 
 /// A connection serves again only if its response is read to the end, which follows the last event at once.
 const DRAIN: Duration = Duration::from_millis(500);
+/// Long enough for a client to have read what came before.
+const BEFORE_LONE_ERROR: Duration = Duration::from_millis(200);
 const MAX_MODEL_NAME: usize = 256;
 const MAX_ERROR_MESSAGE: usize = 1200;
 
@@ -64,6 +66,8 @@ enum Phase {
     RunningTools,
     /// The end of a response whose reply the client has had whole.
     Draining(Box<RoundStream>),
+    /// A moment, before this error ends the reply.
+    Pausing(Box<Error>),
     Done,
 }
 
@@ -128,6 +132,10 @@ impl Turn {
             (Phase::RunningTools, Input::JobResults(results)) => self.add_tool_results(results, out),
             (Phase::Draining(stream), Input::Chunk(bytes)) => self.drain(stream, Some(&bytes), out),
             (Phase::Draining(stream), _) => self.drain(stream, None, out),
+            (Phase::Pausing(error), _) => {
+                self.writer.fail(&error, Json::NULL, out);
+                Action::Finish(Conclusion::Output)
+            }
             (Phase::Done, _) => Action::Finish(Conclusion::Output),
             (_, Input::Failed(error)) => self.break_round(error, out),
             (_, _) => self.break_round(Error::proxy(500, "an internal error stopped this request"), out),
@@ -518,6 +526,10 @@ impl Turn {
         }
         for (choice, text) in leftover.texts {
             self.writer.send_text(choice, &text, out);
+        }
+        if self.context.wire.capabilities().needs_lone_error {
+            self.phase = Phase::Pausing(error.into());
+            return Action::Pause(BEFORE_LONE_ERROR);
         }
         self.writer.fail(&error, event.as_deref().map_or(Json::NULL, Json::new), out);
         Action::Finish(Conclusion::Output)

@@ -163,6 +163,8 @@ pub struct Capabilities {
     pub takes_any_arguments: bool,
     /// A stream can give a call's arguments in pieces.
     pub streams_arguments: bool,
+    /// Its clients see an error in a stream only if that arrives by itself.
+    pub needs_lone_error: bool,
     pub needs_call_ids: bool,
     /// A stream has token counts only if its request asks for them.
     pub counts_on_request: bool,

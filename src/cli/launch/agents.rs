@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::process::Command;
 
+use super::home::Home;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
@@ -22,6 +24,7 @@ pub struct Agent {
     variables: BTreeMap<String, String>,
     settings: Value,
     file: Option<String>,
+    home: Option<Home>,
     dotenv: Option<String>,
     system_settings: Vec<String>,
 }
@@ -67,9 +70,16 @@ impl Agent {
         let carrier = self.variables.iter().find(|(_, value)| *value == "{settings}");
         let theirs = carrier.and_then(|(name, _)| serde_json::from_str(&std::env::var(name).ok()?).ok());
         let mut settings = theirs.unwrap_or_default();
+        let mut file = folder.join(self.file.as_deref().unwrap_or("settings.json"));
+        if let Some(home) = &self.home {
+            settings = home.users_settings()?;
+            file = home
+                .link_into(folder)
+                .map_err(|error| format!("cannot link the agent's own files: {error}"))?;
+            command.env(&home.variable, folder);
+        }
         merge(&mut settings, values.fill_json(&self.settings).unwrap_or_default());
         let settings = settings.to_string();
-        let file = folder.join(self.file.as_deref().unwrap_or("settings.json"));
         write(&file, &settings)?;
         if let Some(dotenv) = self.dotenv.as_ref().and_then(|template| values.fill(template)) {
             write(&folder.join(".env"), &dotenv)?;

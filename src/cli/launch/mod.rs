@@ -3,6 +3,7 @@
 mod agents;
 mod child;
 mod find;
+mod home;
 
 use std::ffi::OsString;
 use std::net::Ipv4Addr;

@@ -315,6 +315,9 @@ impl Driver {
             Action::RunJobs(jobs) => {
                 self.wait_for(async move { Arrival::Input(Input::JobResults(jobs::run(&link, jobs).await)) })
             }
+            Action::Pause(time) => {
+                self.wait_for(tokio::time::sleep(time).map(|()| Arrival::Input(Input::Resume)))
+            }
             Action::Finish(conclusion) => self.stage = Stage::Done(Some(conclusion)),
         }
     }

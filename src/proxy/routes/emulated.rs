@@ -157,7 +157,8 @@ struct Routed {
 fn route_by_model(proxy: &Proxy, body: String) -> Routed {
     let fields = Object::of(Json::new(&body));
     // Older Ollama clients call it `name`.
-    let asked = fields.get("model").or(fields.get("name")).text().into_owned();
+    let asked =
+        fields.get(if fields.get("model").word().is_empty() { "name" } else { "model" }).text().into_owned();
     let backend = if asked.is_empty() { proxy.upstream() } else { proxy.backend_for(&asked) }.clone();
     let settings = proxy.config.settings_for(&asked);
     match settings.tools.model.clone().filter(|_| !asked.is_empty()) {

@@ -139,7 +139,7 @@ impl SavedTurn {
             (Input::End, Some(round)) => round.end = Some(End::Closed),
             (Input::WaitOver, Some(round)) => round.end = Some(End::LeftOpen),
             (Input::Failed(error), Some(round)) => round.end = Some(End::Failed(error.clone())),
-            (Input::Start, _) | (_, None) => {}
+            (Input::Start | Input::Resume, _) | (_, None) => {}
         }
     }
 }

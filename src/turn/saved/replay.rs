@@ -57,6 +57,7 @@ impl SavedTurn {
                     Some(Input::Body(take(&mut round.body)))
                 }
                 Action::ReadChunk(_) | Action::ReadBody => None,
+                Action::Pause(_) => Some(Input::Resume),
                 Action::Finish(conclusion) => break conclusion,
             };
             input = match next.or_else(|| round.end.take().map(End::into_input)) {

@@ -85,6 +85,7 @@ pub fn play(
             Action::ReadChunk(_) => Input::End,
             Action::ReadBody => Input::Body(answer.body.to_vec()),
             Action::RunJobs(_) => panic!("no web tools are set up"),
+            Action::Pause(_) => Input::Resume,
             Action::Finish(conclusion) => break conclusion,
         };
     };

@@ -33,6 +33,7 @@ fn transcript(turn: &mut Turn, inputs: Vec<Input>) -> String {
             Action::ReadChunk(_) => "read a chunk".into(),
             Action::ReadBody => "read the body".into(),
             Action::RunJobs(_) => "search".into(),
+            Action::Pause(_) => "pause".into(),
             Action::Finish(_) => "finish".into(),
         };
         let output = String::from_utf8(out).unwrap();

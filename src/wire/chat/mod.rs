@@ -63,6 +63,7 @@ impl ClientWire for Chat {
             streams_overflow: false,
             takes_any_arguments: true,
             streams_arguments: true,
+            needs_lone_error: false,
             needs_call_ids: true,
             counts_on_request: true,
             echoes_request: false,

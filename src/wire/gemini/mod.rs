@@ -33,6 +33,7 @@ impl ClientWire for Gemini {
             streams_overflow: false,
             takes_any_arguments: false,
             streams_arguments: false,
+            needs_lone_error: true,
             needs_call_ids: false,
             counts_on_request: false,
             echoes_request: false,

@@ -21,7 +21,9 @@ pub enum Method {
 impl<'a> Route<'a> {
     pub fn of(path: &'a str) -> Option<Self> {
         // A model's name may hold colons and slashes.
-        let (model, method) = path.split_once("/models/")?.1.rsplit_once(':')?;
+        let rest = path.split_once("/models/")?.1;
+        let (model, method) =
+            rest.rsplit_once("%3A").filter(|(_, end)| !end.contains(':')).or(rest.rsplit_once(':'))?;
         let method = match method {
             "generateContent" => Method::Generate,
             "streamGenerateContent" => Method::Stream,

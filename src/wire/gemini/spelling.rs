@@ -46,9 +46,9 @@ pub fn pick<'a, const N: usize>(
     picked
 }
 
-/// Google takes a lone object for a list of one.
+/// Google takes a lone value for a list of one.
 pub fn each(list: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-    list.items().chain(list.is_object().then_some(list))
+    list.items().chain(list.present().filter(|one| !one.is_array()))
 }
 
 /// The schema as JSON Schema. One that already is comes back unchanged.

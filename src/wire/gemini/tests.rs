@@ -58,3 +58,16 @@ fn what_the_answer_depends_on_is_carried_or_refused() {
     }
     assert!(as_chat(&json!({"cachedContent": "cachedContents/1"})).is_err());
 }
+
+#[test]
+fn loose_shapes_lose_nothing_and_a_streamed_reply_is_one_text_again() {
+    let piece = |text: &str| json!({"role": "model", "parts": [{"text": text}]});
+    let file = json!({"inlineData": {"mimeType": "application/pdf", "data": "a"}});
+    let result = json!({"parts": [{"functionResponse": {"name": "read"}}, file]});
+    let chat = as_chat(
+        &json!({"systemInstruction": "Be brief.", "contents": ["Hi", piece("Hel"), piece("lo"), result]}),
+    );
+    let texts =
+        [0, 1, 2, 4].map(|at| chat.as_ref().unwrap()["messages"][at]["content"][0]["text"].as_str().unwrap());
+    assert!(texts[..3] == ["Be brief.", "Hi", "Hello"] && texts[3].contains("left out"), "{texts:?}");
+}

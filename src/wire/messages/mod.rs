@@ -76,6 +76,7 @@ impl ClientWire for Messages {
             streams_overflow: false,
             takes_any_arguments: false,
             streams_arguments: true,
+            needs_lone_error: false,
             needs_call_ids: true,
             counts_on_request: false,
             echoes_request: false,

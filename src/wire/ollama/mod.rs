@@ -57,6 +57,7 @@ impl ClientWire for Ollama {
             streams_overflow: false,
             takes_any_arguments: false,
             streams_arguments: false,
+            needs_lone_error: false,
             needs_call_ids: false,
             counts_on_request: false,
             echoes_request: false,

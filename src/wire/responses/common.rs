@@ -71,6 +71,7 @@ fn echo<'a>(key: &str, asked: Json<'a>) -> Raw<'a> {
             };
             Object::of(asked).with("format", format).into()
         }
+        "tool_choice" if asked.get("type").is("allowed_tools") => Object::of(asked).or("mode", "auto").into(),
         "reasoning" if asked.is_object() => with_nulls(asked, &["effort", "summary"]).into(),
         _ => asked.into(),
     }
@@ -108,7 +109,8 @@ pub fn ended<'a>(
             response.set("incomplete_details", reason.map(|reason| object! { "reason": reason }));
         }
     }
-    response.or("status", "completed").maybe("usage", counts.map(|counts| usage(counts, source.get("usage"))))
+    let usage = counts.map(|counts| usage(counts, source.get("usage"), response.is_intact()));
+    response.or("status", "completed").maybe("usage", usage)
 }
 
 pub fn read_usage(usage: Json) -> Option<Usage> {
@@ -124,8 +126,8 @@ pub fn read_usage(usage: Json) -> Option<Usage> {
 }
 
 /// Codex fails without the total, and other clients without the details.
-fn usage(counts: Usage, given: Json) -> Object {
-    if read_usage(given) == Some(counts) && counts.input.and(counts.output).is_some() {
+fn usage(counts: Usage, given: Json, is_untouched: bool) -> Object {
+    if is_untouched && read_usage(given) == Some(counts) && counts.input.and(counts.output).is_some() {
         return Object::of(given).or("total_tokens", counts.total());
     }
     let detail = |key, name, count: Option<u64>| Object::of(given.get(key)).with(name, count.unwrap_or(0));

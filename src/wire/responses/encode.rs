@@ -88,7 +88,7 @@ impl Encoder for ResponsesEncoder {
         });
         let report = object! { "code": code, "message": &*chat::common::error_message(error) };
         let kind = if error.status < 500 { "invalid_request_error" } else { "server_error" };
-        let nested = report.clone().with("type", kind);
+        let nested = report.clone().with("type", kind).with("param", Json::NULL);
         let event = report.clone().with("type", "error").with("param", Json::NULL).with("error", nested);
         self.output.sequence.send(event, None, out);
         let given = if source.get("status").is_string() { source } else { Json::NULL };

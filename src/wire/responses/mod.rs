@@ -70,6 +70,7 @@ impl ClientWire for Responses {
             streams_overflow: true,
             takes_any_arguments: true,
             streams_arguments: true,
+            needs_lone_error: false,
             needs_call_ids: true,
             counts_on_request: false,
             echoes_request: true,
