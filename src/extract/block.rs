@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use super::channels;
 use super::cursor::{Cursor, MALFORMED, Read, Stop};
-use super::formats::{self, END_TOKENS, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE};
+use super::formats::{self, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE};
 use super::outcome::{Ending, Repair};
 use super::read::{Written, elements, gemma, header, json, pythonic, string, tool_element, xml};
 use super::tools::Tools;
@@ -14,6 +14,10 @@ const MAX_STUTTER: usize = 3;
 
 pub struct Block<'a> {
     pub format: &'static Format,
+    /// The name in logs and metrics.
+    pub name: &'static str,
+    /// Its tags have a prefix that no model is known to write, so it may call only declared tools.
+    pub has_new_vendor: bool,
     /// The format's form, or a stronger one if a closer showed the opener to be missing.
     pub form: Form,
     pub calls: Vec<Written<'a>>,
@@ -48,7 +52,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools, admits: &dyn Fn(&Format)
             Opener::Within(marker) => cursor.sees(marker)?,
             Opener::Name => *starts_name,
         };
-        if !opened {
+        if !opened || tools.is_empty() && format.has_new_vendor(start.rest()) {
             continue;
         }
         if format.form == Form::Tagged && cursor.at > start.at {
@@ -56,18 +60,33 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools, admits: &dyn Fn(&Format)
         }
         match payload(cursor, format, tools) {
             Err(Failure { stop: Stop::Prose, .. }) => furthest = furthest.max(cursor.at),
-            attempt => return attempt,
+            attempt => return under_prefix(attempt, format, &start.text[start.at..cursor.at], tools),
         }
     }
     if let Some((format, after)) = empty_opener {
         *cursor = after;
         match foreign_payload(cursor, format, tools) {
             Err(Failure { stop: Stop::Prose, .. }) => {}
-            attempt => return attempt,
+            attempt => return under_prefix(attempt, format, &start.text[start.at..cursor.at], tools),
         }
     }
     cursor.at = furthest;
     Err(Stop::Prose.into())
+}
+
+/// Applies what the prefix of the opener means. Under a new one, markup that names no declared tool is only markup.
+fn under_prefix<'a>(attempt: Attempt<'a>, opened: &Format, read: &str, tools: &Tools) -> Attempt<'a> {
+    let has_new_vendor = opened.has_new_vendor(read);
+    match attempt {
+        Ok(block) => {
+            let name = if std::ptr::eq(block.format, opened) { opened.name_at(read) } else { block.name };
+            Ok(Block { name, has_new_vendor: has_new_vendor || block.has_new_vendor, ..block })
+        }
+        Err(Failure { stop: Stop::Bad(_), .. }) if has_new_vendor && tools.named_in(read).is_none() => {
+            Err(Stop::Prose.into())
+        }
+        failure => failure,
+    }
 }
 
 /// Reads what follows an opener that none of its own rows could read: a repeat of it, or another family's payload.
@@ -107,7 +126,7 @@ pub fn read_next<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &T
     match (format.opener, format.reader) {
         // Their payloads start with a bare word, which here is prose.
         (_, Reader::Header(kind)) if !matches!(kind, header::Header::FunctionTag) => Err(Stop::Prose.into()),
-        (_, Reader::Xml(dialect)) if std::ptr::eq(dialect, &xml::GLM) => Err(Stop::Prose.into()),
+        (_, Reader::Xml(dialect)) if dialect.has_bare_names() => Err(Stop::Prose.into()),
         (Opener::Before(_), _) => payload(cursor, format, tools),
         (Opener::Within(_) | Opener::Name, _) => Err(Stop::Prose.into()),
     }
@@ -225,7 +244,8 @@ fn read_as<'a>(
             let is_closed = eat_ending(cursor, format)?;
             let lacks_opener = is_closed && format.form > Form::OpenerMissing && format.closer.is_empty();
             let form = if lacks_opener { Form::OpenerMissing } else { format.form };
-            let block = Block { format, form, calls, is_open: !is_closed };
+            let block =
+                Block { format, name: format.name, has_new_vendor: false, form, calls, is_open: !is_closed };
             if !is_closed {
                 check_what_follows(cursor, format)?;
             }
@@ -261,6 +281,13 @@ fn calls<'a>(
         Reader::Elements => Ok(vec![elements::read(cursor)?]),
         Reader::Gemma => Ok(vec![gemma::read(cursor, tools)?]),
         Reader::ToolElement => Ok(vec![tool_element::read(cursor, tools)?]),
+        Reader::McpElement => Ok(vec![tool_element::read_mcp(cursor, tools)?]),
+        Reader::JsonInTag => {
+            cursor.begin("<functioncall ")?;
+            let calls = json::tagged(cursor)?;
+            cursor.eat(" >")?;
+            Ok(calls)
+        }
         Reader::Beam => Ok(vec![header::beam(cursor, tools)?]),
         Reader::Section(_) => Err(Stop::Prose),
     }
@@ -279,7 +306,8 @@ fn eat_ending(cursor: &mut Cursor, format: &Format) -> Read<bool> {
         let own = format.form == Form::Untagged && !format.closer.is_empty() && ahead.eat(format.closer)?;
         if own || formats::eat_closer(&mut ahead)? {
             is_closed = true;
-        } else if !ahead.eat_any(END_TOKENS)? && !formats::eat_stray_closer(&mut ahead, format.form)? {
+        } else if !formats::eat_end_token(&mut ahead)? && !formats::eat_stray_closer(&mut ahead, format.form)?
+        {
             break;
         }
         end = ahead.at;
@@ -327,6 +355,7 @@ fn check_what_follows(cursor: &mut Cursor, format: &Format) -> Read<()> {
         Some(b',' | b'}' | b']' | b':') => return Err(MALFORMED),
         Some(b'<' | b'{' | b'[') | None => {}
         Some(_) if matches!(format.reader, Reader::Pythonic) && ahead.name().and(ahead.sees("("))? => {}
+        Some(_) if matches!(format.reader, Reader::Gemma) && ahead.sees("call:")? => {}
         Some(_) if format.closer.is_empty() => {}
         // Words before a closer are inside the call, and would be lost from it.
         Some(_) if closer_comes_first(&mut ahead, format)? => return Err(MALFORMED),
@@ -353,7 +382,10 @@ fn closer_comes_first(cursor: &mut Cursor, format: &Format) -> Read<bool> {
 /// The format whose opener, with at most part of a name after it, ends a reply that was cut short.
 pub fn cut_at_opener(start: &Cursor, furthest: usize) -> Option<&'static Format> {
     let is_cut = start.ending == Some(Ending::Length) && furthest == start.text.len();
-    let opens =
-        |format: &&Format| format.form == Form::Tagged && start.sees(format.opener.marker()) == Ok(true);
+    let opens = |format: &&Format| {
+        format.form == Form::Tagged
+            && start.sees(format.opener.marker()) == Ok(true)
+            && !format.has_new_vendor(start.rest())
+    };
     formats::starting(start.bytes()).find(|format| is_cut && opens(format))
 }

@@ -45,19 +45,20 @@ const fn tokens(markers: &'static [(Role, &'static str)], calls: &'static [&'sta
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
-    tags(&[(Reasoning, "<think*>"),          (ReasoningEnd, "</think*>")]),
-    tags(&[(Reasoning, "<thinking>"),        (ReasoningEnd, "</thinking>")]),
+    tags(&[
+        (Reasoning, "<~think*>"),    (ReasoningEnd, "</~think*>"),
+        (Reasoning, "<~thinking>"),  (ReasoningEnd, "</~thinking>"),
+        (Reasoning, "<ifm|think%>"), (ReasoningEnd, "</ifm|think%>"),
+    ]),
     tags(&[(Reasoning, "[THINK]"),           (ReasoningEnd, "[/THINK]")]),
-    tags(&[(Reasoning, "<seed:think>"),      (ReasoningEnd, "</seed:think>")]),
-    tags(&[(Reasoning, "<mm:think>"),        (ReasoningEnd, "</mm:think>")]),
-    tags(&[(Reasoning, "<ifm|think%>"),      (ReasoningEnd, "</ifm|think%>")]),
-    tags(&[(Reasoning, "<longcat_think>"),   (ReasoningEnd, "</longcat_think>")]),
     tags(&[(Reasoning, "◁think▷"),           (ReasoningEnd, "◁/think▷")]),
     tags(&[(Reasoning, "<scratch_pad>"),     (ReasoningEnd, "</scratch_pad>")]),
     // Apriel
     tags(&[(Reasoning, "[BEGIN REASONING]"), (ReasoningEnd, "[BEGIN FINAL RESPONSE]"), (End, "[END FINAL RESPONSE]")]),
     // Gemma 4
     tokens(&[(Reasoning, "<|channel>thought"), (ReasoningEnd, "<channel|>"), (End, "<turn|>")], &[]),
+    // Ergo
+    tokens(&[(Reasoning, "<ctrl1>"), (ReasoningEnd, "<ctrl2>"), (End, "<ctrl100>")], &[]),
     // Apertus
     tokens(&[(Reasoning, "<|inner_prefix|>"), (ReasoningEnd, "<|inner_suffix|>")], &[]),
     // PLaMo 3
@@ -80,15 +81,18 @@ static FAMILIES: &[Family] = &[
     ], &["<|open|>tools"]),
     // Harmony, Beam and Solar Open
     tokens(&[
-        (Reasoning, "<|channel|>analysis%<|message|>"), (Reasoning, "<|think|>"),
-        (Answer, "<|channel|>final%<|message|>"),
-        (Answer, "<|channel|>final%<|constrain|>%<|message|>"),
-        (Answer, "<|channel|>commentary <|message|>"), (Answer, "<|content|>"),
+        (Reasoning, "<|channel|> analysis%<|message|>"), (Reasoning, "<|think|>"),
+        (Answer, "<|channel|> final%<|message|>"),
+        (Answer, "<|channel|> final%<|constrain|>%<|message|>"),
+        (Answer, "<|channel|> commentary <|message|>"), (Answer, "<|content|>"),
         (End, "<|end|>"), (End, "<|return|>"),
     ], &["<|start|>", "<|channel|>", "<|begin|>", "<|tool_calls|>"]),
+    // Any vendor's
+    tokens(&[(Reasoning, "<|~think|>"), (ReasoningEnd, "<|/~think|>")], &[]),
+    tokens(&[(Reasoning, "<|~think_start|>"), (ReasoningEnd, "<|~think_end|>")], &[]),
     // Muse
     tokens(&[
-        (Reasoning, "to=self<|message|>"), (Answer, "to=user<|message|>"),
+        (Reasoning, "to=self<|message|>"), (Answer, "to=user<|message|>"), (Answer, "to=commentary<|message|>"),
         (End, "<|eom|>"), (End, "<|eot|>"),
     ], &["<|start|>"]),
     // Inkling
@@ -99,7 +103,10 @@ static FAMILIES: &[Family] = &[
 ];
 
 /// What may come before a channel's opener. The first message's is usually in the prompt.
-const MESSAGE_STARTS: [&str; 3] = ["<|start|>assistant ", "<|begin|>assistant", "<|message_model|>"];
+const MESSAGE_STARTS: [&str; 3] = ["<|start|> assistant ", "<|begin|>assistant", "<|message_model|>"];
+
+/// gpt-oss sometimes addresses itself before it opens the real channel.
+const STRAY_HEADER: &str = "<|channel|> commentary to=assistant ";
 
 /// Harmony's reasoning with its special tokens removed: `analysisWe need…assistantfinal…`.
 pub static STRIPPED: Family = tags(&[]);
@@ -118,6 +125,11 @@ impl PartialEq for Family {
 }
 
 impl Family {
+    /// Whether it is the family of `<think>`, whose tags have many names.
+    pub fn is_think(&self) -> bool {
+        self == &FAMILIES[0]
+    }
+
     pub fn opens_call(&self, cursor: &Cursor) -> bool {
         cursor.sees_any(self.calls) == Ok(true)
     }
@@ -150,6 +162,7 @@ pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
     });
     let mut ahead = *cursor;
     ahead.eat_any(&MESSAGE_STARTS)?;
+    ahead.eat(STRAY_HEADER)?;
     ahead.peek()?;
     for (marker, spelling) in INDEX.candidates(ahead.bytes()).map(|position| MARKERS[position]) {
         if ahead.eat(spelling)? {
@@ -158,6 +171,17 @@ pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
         }
     }
     Ok(None)
+}
+
+/// Eats the marker at the cursor if it ends a message.
+pub fn eat_end(cursor: &mut Cursor) -> Read<bool> {
+    let markers = FAMILIES.iter().flat_map(|family| family.markers);
+    for (_, spelling) in markers.filter(|(role, _)| *role == End) {
+        if cursor.eat(spelling)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The length of the start of `text` that holds no marker, however the text goes on.

@@ -5,6 +5,7 @@
 
 use super::marker::{self, Match};
 use super::outcome::{Ending, Reason, Repair, Repairs};
+use super::vendor::Vendors;
 
 /// Longer than any real tool or parameter name, and short enough to give up on prose quickly.
 const LONGEST_NAME: usize = 256;
@@ -31,6 +32,7 @@ pub struct Cursor<'a> {
     pub at: usize,
     /// How the reply ended, once it has.
     pub ending: Option<Ending>,
+    pub vendors: Vendors<'a>,
     pub repairs: Repairs,
     /// The quote mark that closed the latest string.
     pub last_quote: Option<u8>,
@@ -48,6 +50,7 @@ impl<'a> Cursor<'a> {
             text,
             at: 0,
             ending,
+            vendors: Vendors::Any,
             repairs: Repairs::default(),
             last_quote: None,
             values: 0,
@@ -109,7 +112,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn eat(&mut self, marker: &str) -> Read<bool> {
-        match marker::at_start(self.bytes(), marker) {
+        match marker::at_start(self.bytes(), marker, self.vendors) {
             Match::Yes(length) => {
                 self.at += length;
                 Ok(true)
@@ -152,7 +155,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn ends_inside(&self, marker: &str) -> bool {
-        marker::at_start(self.bytes(), marker) == Match::Partial
+        marker::at_start(self.bytes(), marker, self.vendors) == Match::Partial
     }
 
     /// Takes the bytes that `wanted` accepts. It must treat all non-ASCII bytes alike.

@@ -1,14 +1,17 @@
 //! Every spelling of a call and of a result. A new format is a row here.
 //!
+//! A row is a shape: its `~` stands for any vendor's prefix, so a row with a prefix of its own differs in more than that.
 //! Markers are written in the notation of [`marker`](super::marker). Several rows may share an
 //! opener: the first whose reader recognises what follows is the format.
 
 use std::sync::LazyLock;
 
+use super::channels;
 use super::cursor::{Cursor, Read};
-use super::marker::Index;
+use super::marker::{self, Index};
 use super::read::header::{HARMONY_WORDS, Header};
 use super::read::xml::{self, Dialect};
+use super::vendor::{self, Prefixes};
 
 pub struct Format {
     /// The name in logs and metrics.
@@ -20,7 +23,23 @@ pub struct Format {
     pub closer: &'static str,
 }
 
+/// The vendors whose spelling of a shape has a name of its own in the log: the vendor, the shape's name, and that name.
+const OWN_NAMES: [(&str, &str, &str); 2] = [("dsml", "invoke", "dsml"), ("longcat", "hermes", "longcat")];
+
 impl Format {
+    /// The name of the block that `text` starts with. Any other prefix is counted under its shape.
+    pub fn name_at(&self, text: &str) -> &'static str {
+        let prefix = marker::prefix(text.as_bytes(), self.opener.marker()).unwrap_or_default();
+        let own =
+            OWN_NAMES.iter().find(|(name, shape, _)| *shape == self.name && vendor::is_named(prefix, name));
+        own.map_or(self.name, |(.., name)| name)
+    }
+
+    /// Whether the block that `text` starts with has a prefix that no model is known to write.
+    pub fn has_new_vendor(&self, text: &str) -> bool {
+        marker::prefix(text.as_bytes(), self.opener.marker()).is_some_and(|prefix| !vendor::is_known(prefix))
+    }
+
     /// Whether a `]` after a payload starts the next tag, and so is no bracket too many.
     pub fn tags_start_with_bracket(&self) -> bool {
         self.closer.starts_with(']')
@@ -79,6 +98,10 @@ pub enum Reader {
     Gemma,
     /// An element named after a tool, whose children are its parameters.
     ToolElement,
+    /// `<tool_name>` and `<arguments>`, beside a server's name.
+    McpElement,
+    /// `<functioncall {…}>`.
+    JsonInTag,
     /// A Harmony header, then one tag per parameter.
     Beam,
     /// A wrapper around calls that have openers of their own.
@@ -98,7 +121,7 @@ pub enum Heading {
 }
 
 use Form::{BeforeCloser, OpenerMissing, Untagged, WholeReply};
-use Reader::{Beam, Elements, Gemma, Json, KeyedJson, Pythonic, ToolElement, Xml};
+use Reader::{Beam, Elements, Gemma, Json, JsonInTag, KeyedJson, McpElement, Pythonic, ToolElement, Xml};
 
 const SECTION: Reader = Reader::Section(Heading::None);
 
@@ -133,26 +156,28 @@ const fn header(header: Header) -> Reader {
 
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
-    tagged("hermes",      "<tool_call>",             Json,                        "</tool_call>"),
-    tagged("llama",       "<tool_call>",             header(Header::FunctionTag), "</tool_call>"),
-    tagged("qwen-xml",    "<tool_call>",             Xml(&xml::QWEN),             "</tool_call>"),
-    tagged("invoke",      "<tool_call>",             Xml(&xml::INVOKE),           "</tool_call>"),
-    tagged("pythonic",    "<tool_call>",             Pythonic,                    "</tool_call>"),
-    tagged("glm",         "<tool_call>",             header(Header::Name),        "</tool_call>"),
-    tagged("glm",         "<~tool_call*>",           Xml(&xml::GLM),              "</~tool_call*>"),
-    tagged("tool-use",    "<tool_use>",              Json,                        "</tool_use>"),
     tagged("seed-oss",    "<seed:tool_call>",        Xml(&xml::SEED),             "</seed:tool_call>"),
-
+    tagged("invoke",      "<atem:function_calls>",   Xml(&xml::MUSE),             "</atem:function_calls>"),
+    tagged("hermes",      "<~tool_call*>",           Json,                        "</~tool_call*>"),
+    tagged("llama",       "<~tool_call*>",           header(Header::FunctionTag), "</~tool_call*>"),
+    tagged("qwen-xml",    "<~tool_call*>",           Xml(&xml::QWEN),             "</~tool_call*>"),
+    tagged("invoke",      "<~tool_call*>",           Xml(&xml::INVOKE),           "</~tool_call*>"),
+    tagged("pythonic",    "<~tool_call*>",           Pythonic,                    "</~tool_call*>"),
+    tagged("glm",         "<~tool_call*>",           header(Header::Name),        "</~tool_call*>"),
+    tagged("glm",         "<~tool_call*>",           Xml(&xml::GLM),              "</~tool_call*>"),
+    tagged("glm",         "<~tool_call*>",           Xml(&xml::XING),             "</~tool_call*>"),
+    tagged("tool-use",    "<~tool_use*>",            Json,                        "</~tool_use>"),
+    tagged("ergo",        "<ctrl3>",                 Json,                        "<ctrl4>"),
     tagged("llama",       "<|python_tag|>",          Json,                        ""),
     tagged("llama",       "<|python_tag|>",          Pythonic,                    ""),
     tagged("mistral",     "[TOOL_CALLS]",            Json,                        "[/TOOL_CALLS]"),
     tagged("mistral",     "[TOOL_CALLS]",            header(Header::Mistral),     ""),
     tagged("phi",         "functools",               Json,                        ""),
-    tagged("granite",     "<|tool_call|>",           Json,                        "<|/tool_call|>"),
-    tagged("granite",     "<function_call>",         Json,                        "</function_call>"),
+    tagged("granite",     "<|~tool_call|>",          Json,                        "<|/~tool_call|>"),
+    tagged("invoke",      "<dots_function_call>",    Xml(&xml::DOTS),             "</dots_function_call>"),
+    tagged("granite",     "<~function_call>",        Json,                        "</~function_call>"),
     tagged("nemotron",    "<TOOLCALL>",              Json,                        "</TOOLCALL>"),
-    tagged("json-array",  "<tool_calls>",            Json,                        "</tool_calls>"),
-    tagged("longcat",     "<longcat_tool_call>",     Json,                        "</longcat_tool_call>"),
+    tagged("json-array",  "<~tool_calls*>",          Json,                        "</~tool_calls*>"),
     tagged("internlm",    "<|action_start|> <|plugin|>", Json,                    "<|action_end|>"),
     tagged("gigachat",    "<|message_sep|> function call<|role_sep|>", Json,      ""),
     tagged("gigachat",    "<|function_call|>",       Json,                        ""),
@@ -168,31 +193,29 @@ pub static FORMATS: &[Format] = &[
     tagged("plamo",       "<|plamo:begin_tool_requests:plamo|>", SECTION,         "<|plamo:end_tool_requests:plamo|>"),
 
     tagged("step",        "<|tool_call_begin|> function <|tool_sep|>", Xml(&xml::INVOKE), "<|tool_call_end|>"),
-    tagged("deepseek",    "<|tool_call_begin|>",     header(Header::DeepSeek),    "<|tool_call_end|>"),
-    tagged("kimi",        "<|tool_call_begin|>",     header(Header::Kimi),        "<|tool_call_end|>"),
-    tagged("deepseek",    "<|tool_calls_begin|>",    SECTION,                     "<|tool_calls_end|>"),
+    tagged("deepseek",    "<|~tool_call_begin|>",    header(Header::DeepSeek),    "<|~tool_call_end|>"),
+    tagged("kimi",        "<|~tool_call_begin|>",    header(Header::Kimi),        "<|~tool_call_end|>"),
+    tagged("deepseek",    "<|~tool_calls_begin|>",   SECTION,                     "<|~tool_calls_end|>"),
     tagged("kimi",        "<|tool_calls_section_begin|>", SECTION,                "<|tool_calls_section_end|>"),
     tagged("glm",         "<~tool_calls*>",          SECTION,                     "</~tool_calls*>"),
 
-    tagged("dsml",        "<|DSML| function_calls>", Xml(&xml::INVOKE),           "</|DSML| function_calls>"),
-    tagged("dsml",        "<|DSML| tool_calls>",     Xml(&xml::INVOKE),           "</|DSML| tool_calls>"),
-    tagged("dsml",        "<|DSML| calls>",          Xml(&xml::INVOKE),           "</|DSML| calls>"),
-    tagged("invoke",      "<atem:function_calls>",   Xml(&xml::MUSE),             "</atem:function_calls>"),
     tagged("invoke",      "<~function_calls>",       Xml(&xml::INVOKE),           "</~function_calls>"),
-    tagged("invoke",      "<tool_calls>",            Xml(&xml::INVOKE),           "</tool_calls>"),
-    tagged("invoke",      "<minimax:tool_call>",     Xml(&xml::INVOKE),           "</minimax:tool_call>"),
-    tagged("invoke",      "<dots_function_call>",    Xml(&xml::DOTS),             "</dots_function_call>"),
+    tagged("invoke",      "<~tool_calls*>",          Xml(&xml::INVOKE),           "</~tool_calls*>"),
+    tagged("invoke",      "<|~calls>",               Xml(&xml::INVOKE),           "</|~calls>"),
+    tagged("invoke",      "<|~tool>",                Xml(&xml::INVOKE),           "</|~tool>"),
+    tagged("invoke",      "<|~toolcalls>",           Xml(&xml::INVOKE),           "</|~toolcalls>"),
     tagged("minimax-m3",  "]<]minimax[>[<tool_call>", Elements,                   "]<]minimax[>[</tool_call>"),
     tagged("kimi-k3",     "<|open|>tools<|sep|>",    Xml(&xml::KIMI),             "<|close|>tools<|sep|>"),
 
-    tagged("pythonic",    "<function_calls>",        Pythonic,                    "</function_calls>"),
+    tagged("pythonic",    "<~function_calls>",       Pythonic,                    "</~function_calls>"),
     tagged("pythonic",    "<|python_start|>",        Pythonic,                    "<|python_end|>"),
     tagged("llama",       "<|python_start|>",        Json,                        "<|python_end|>"),
-    tagged("pythonic",    "<|tool_call_start|>",     Pythonic,                    "<|tool_call_end|>"),
-    tagged("json-array",  "<|tool_call_start|>",     Json,                        "<|tool_call_end|>"),
+    tagged("pythonic",    "<|~tool_call_start|>",    Pythonic,                    "<|~tool_call_end|>"),
+    tagged("json-array",  "<|~tool_call_start|>",    Json,                        "<|~tool_call_end|>"),
     tagged("gemma",       "<|tool_call>",            Gemma,                       "<tool_call|>"),
     tagged("gemma",       "<start_function_call>",   Gemma,                       "<end_function_call>"),
 
+    bare("glaive",   Form::Tagged,  "<functioncall {", JsonInTag,                 ""),
     bare("invoke",   Form::Tagged,  "<|start|>",     section(Heading::Recipient), ""),
     bare("invoke",   Form::Tagged,  "to=",           section(Heading::Recipient), ""),
     bare("beam",     Form::Tagged,  "<|start|>",     Beam,                        "<|call|>"),
@@ -205,7 +228,6 @@ pub static FORMATS: &[Format] = &[
     bare("llama",    OpenerMissing, "<function=",    header(Header::FunctionTag), "</function>"),
     bare("qwen-xml", OpenerMissing, "<function=",    Xml(&xml::QWEN),             "</function>"),
     bare("minicpm",  OpenerMissing, "<function n",   Xml(&xml::MINICPM),          "</function>"),
-    bare("dsml",     OpenerMissing, "<|DSML| invoke", Xml(&xml::INVOKE),          "</~invoke>"),
     bare("invoke",   OpenerMissing, "<atem:invoke",  Xml(&xml::MUSE),             "</~invoke>"),
     bare("invoke",   OpenerMissing, "<~invoke",      Xml(&xml::INVOKE),           "</~invoke>"),
     bare("kimi-k3",  OpenerMissing, "<|open|>call",  Xml(&xml::KIMI),             "<|close|>call<|sep|>"),
@@ -227,6 +249,8 @@ pub static FORMATS: &[Format] = &[
     Format { form: Untagged, ..tagged("json", "<tools>", Json, "</tools>") },
     bare("react",    Untagged,      "Action:",       header(Header::React),       ""),
     bare("element",  Untagged,      "<",             ToolElement,                 ""),
+    Format { form: Untagged, ..tagged("mcp-element", "<use_mcp_tool>", McpElement, "</use_mcp_tool>") },
+    Format { form: Untagged, ..tagged("functionary", ">>>", header(Header::Functionary), "") },
     bare("wrapper",  Untagged,      "<",             section(Heading::Wrapper),   ""),
     named("inkling", Untagged,                       section(Heading::Name)),
     named("mistral", Untagged,                       header(Header::MistralArgs)),
@@ -238,43 +262,35 @@ pub static FORMATS: &[Format] = &[
 /// Python calls one to a line, which only a `tool_code` fence marks as calls.
 pub static TOOL_CODE: Format = bare("pythonic", WholeReply, "", Pythonic, "");
 
-/// End-of-message tokens, which go with the call that they follow.
-pub const END_TOKENS: &[&str] = &[
+/// The tokens that end a turn, in the families that have no channels.
+pub const TURN_ENDS: &[&str] = &[
     "<|eom_id|>",
     "<|eot_id|>",
-    "<|eom|>",
-    "<|eot|>",
     "<|im_end|>",
-    "<|end|>",
     "<|end_of_sentence|>",
     "<|endoftext|>",
     "<end_of_turn>",
     "</s>",
-    "<turn|>",
-    "<|plamo:tag|>",
-    "<|close|>message<|sep|>",
-    "<|end_of_msg|>",
-    "<|content_model_end_sampling|>",
-    "<|END_OF_TURN_TOKEN|>",
 ];
 
 /// What starts a tool's result, which a model may go on to invent.
 pub const RESULT_OPENERS: &[&str] = &[
     "<~tool_response*>",
-    "<tool_responses*>",
+    "<~tool_responses*>",
     "<|tool_response>",
-    "<|tool_response|>",
-    "<|tool_response_start|>",
-    "<tool_result>",
-    "<tool_output>",
+    "<|~tool_response|>",
+    "<|~tool_response_start|>",
+    "<~tool_result*>",
+    "<~tool_results>",
+    "<~tool_output*>",
     "<~function_results>",
-    "<function_response>",
+    "<~function_response>",
     "<start_function_response>",
     "<|tool_outputs_begin|>",
     "<|tool_output_begin|>",
     "<|START_TOOL_RESULT|>",
     "<|observation|>",
-    "<|start|>functions.",
+    "<|start|> functions.",
     "[TOOL_RESULTS]",
 ];
 
@@ -302,6 +318,11 @@ pub fn eat_closer(cursor: &mut Cursor) -> Read<bool> {
     Ok(false)
 }
 
+/// Eats a token that ends a message, which goes with the call that it follows.
+pub fn eat_end_token(cursor: &mut Cursor) -> Read<bool> {
+    Ok(cursor.eat_any(TURN_ENDS)? || channels::eat_end(cursor)?)
+}
+
 /// Whether the opener of a tagged call is at the cursor.
 pub fn sees_opener(cursor: &Cursor) -> Read<bool> {
     for format in starting(cursor.bytes()).filter(|format| format.form <= Form::OpenerMissing) {
@@ -324,7 +345,7 @@ pub fn eat_control_token(cursor: &mut Cursor) -> Read<bool> {
             return Ok(true);
         }
     }
-    Ok(eat_closer(cursor)? || cursor.eat_any(END_TOKENS)? || cursor.eat_any(&["<|%|>", "[ARGS]"])?)
+    Ok(eat_closer(cursor)? || eat_end_token(cursor)? || cursor.eat_any(&["<|%|>", "[ARGS]"])?)
 }
 
 pub fn sees_closer(cursor: &Cursor) -> Read<bool> {
@@ -333,8 +354,15 @@ pub fn sees_closer(cursor: &Cursor) -> Read<bool> {
 
 /// Eats the rest of a tag, and returns its name in lowercase letters alone.
 pub fn eat_tag_name(cursor: &mut Cursor) -> Read<Option<String>> {
-    cursor.eat("~")?;
-    let name = cursor.word("_-:|\u{ff5c}\u{2581}")?;
+    let mut name = cursor.word("_-:|\u{ff5c}\u{2581}")?;
+    if name.ends_with(['|', '\u{ff5c}']) && cursor.eat_byte(b' ')? {
+        name = cursor.word("_-")?;
+    }
+    if let Some(length) =
+        Prefixes::of(name.as_bytes()).find(|length| vendor::is_known(&name.as_bytes()[..*length]))
+    {
+        name = &name[length..];
+    }
     let letters = || name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
     Ok(cursor.eat_byte(b'>')?.then(letters))
 }

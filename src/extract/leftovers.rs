@@ -4,7 +4,7 @@
 //! can seem to end its call early, and only the real ending, left over in the text, shows that.
 
 use super::cursor::{Cursor, Read};
-use super::formats::{self, END_TOKENS, FORMATS};
+use super::formats::{self, FORMATS};
 use super::read::{elements, literal, xml};
 
 /// Whether `text`, which follows a call, ends a value or a call that it did not open.
@@ -53,10 +53,10 @@ fn ends_payload(mut cursor: Cursor) -> Read<bool> {
     cursor.eat(" ]")?;
     cursor.space()?;
     let closers = FORMATS.iter().map(|format| format.closer).filter(|closer| !closer.is_empty());
-    for closer in closers.chain(END_TOKENS.iter().copied()) {
+    for closer in closers {
         if cursor.sees(closer)? {
             return Ok(true);
         }
     }
-    Ok(cursor.rest().is_empty() || formats::sees_opener(&cursor)?)
+    Ok(cursor.rest().is_empty() || formats::eat_end_token(&mut { cursor })? || formats::sees_opener(&cursor)?)
 }

@@ -6,15 +6,18 @@
 //! |---|---|
 //! | `\|` | a bar, or one or two full-width bars (U+FF5C) |
 //! | `_` | an underscore, or the word gap U+2581 |
-//! | space | any whitespace, or none |
-//! | `~` | one of [`NAMESPACES`], or nothing |
-//! | `*` | a suffix such as `:opensource`, or nothing |
+//! | space | any whitespace, or none. A byte-level tokenizer's space (U+0120) counts. |
+//! | `~` | a [vendor's prefix](super::vendor), or nothing |
+//! | `*` | a suffix such as `:opensource`, attributes such as `id="1"`, or nothing |
 //! | `%` | a few words, or nothing |
 
-const NAMESPACES: [&str; 6] = ["|DSML| ", "atem:", "rfl:", "steptml:", "antml:", "ifm|"];
-const WIDE_BAR: &[u8] = "\u{ff5c}".as_bytes();
-const WORD_GAP: &[u8] = "\u{2581}".as_bytes();
+use super::vendor::{self, Prefixes, Vendors, WIDE_BAR, WORD_GAP};
+
+const RAW_SPACE: &[u8] = "\u{120}".as_bytes();
 const LONGEST_SUFFIX: usize = 32;
+/// Any other attribute might be the tool's name, or an argument.
+const ATTRIBUTES: [&str; 4] = ["id=", "call_id=", "index=", "type="];
+const LONGEST_ATTRIBUTE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Match {
@@ -25,35 +28,29 @@ pub enum Match {
     No,
 }
 
-pub fn at_start(text: &[u8], marker: &str) -> Match {
+impl Match {
+    fn after(self, length: usize) -> Self {
+        if let Self::Yes(more) = self { Self::Yes(length + more) } else { self }
+    }
+}
+
+pub fn at_start(text: &[u8], marker: &str, vendors: Vendors) -> Match {
     let mut at = 0;
-    for wanted in marker.bytes() {
+    for (position, wanted) in marker.bytes().enumerate() {
         let rest = &text[at..];
         let Some(&found) = rest.first() else { return Match::Partial };
         at += match wanted {
-            b' ' => rest.iter().take_while(|byte| byte.is_ascii_whitespace()).count(),
-            b'~' => match namespace(rest) {
+            b' ' => blanks(rest),
+            b'~' => return after_prefix(rest, &marker[position + 1..], vendors).after(at),
+            b'*' if found == b':' => 1 + word(&rest[1..], b"_"),
+            b'*' if found == b' ' => match attributes(rest) {
                 Match::Yes(length) => length,
-                Match::Partial => return Match::Partial,
-                Match::No => 0,
+                other => return other,
             },
-            b'*' if found == b':' => {
-                1 + rest[1..]
-                    .iter()
-                    .take(LONGEST_SUFFIX)
-                    .take_while(|b| b.is_ascii_alphanumeric() || **b == b'_')
-                    .count()
-            }
             b'*' => 0,
-            b'%' => rest
-                .iter()
-                .take(LONGEST_SUFFIX)
-                .take_while(|b| b.is_ascii_alphanumeric() || b"_ ".contains(b))
-                .count(),
+            b'%' => word(rest, b"_ "),
             _ if found == wanted => 1,
-            b'|' if rest.starts_with(WIDE_BAR) => {
-                WIDE_BAR.len() * (1 + usize::from(rest[WIDE_BAR.len()..].starts_with(WIDE_BAR)))
-            }
+            b'|' if rest.starts_with(WIDE_BAR) => vendor::bar(rest),
             b'_' if rest.starts_with(WORD_GAP) => WORD_GAP.len(),
             _ => return Match::No,
         };
@@ -61,8 +58,58 @@ pub fn at_start(text: &[u8], marker: &str) -> Match {
     Match::Yes(at)
 }
 
-fn namespace(text: &[u8]) -> Match {
-    NAMESPACES.iter().map(|name| at_start(text, name)).find(|found| *found != Match::No).unwrap_or(Match::No)
+/// The prefix in the tag that `text` starts with, if `marker` matches there only with one.
+pub fn prefix<'a>(text: &'a [u8], marker: &str) -> Option<&'a [u8]> {
+    let (before, after) = marker.split_once('~')?;
+    let Match::Yes(start) = at_start(text, before, Vendors::Any) else { return None };
+    let fits =
+        |length: &usize| matches!(at_start(&text[start + length..], after, Vendors::Any), Match::Yes(_));
+    let length = [0].into_iter().chain(Prefixes::of(&text[start..])).find(fits)?;
+    (length > 0).then(|| &text[start..start + length])
+}
+
+/// Matches the `rest` of a marker after no prefix, or else after the shortest that will do.
+fn after_prefix(text: &[u8], rest: &str, vendors: Vendors) -> Match {
+    let plain = at_start(text, rest, vendors);
+    if plain != Match::No {
+        return plain;
+    }
+    let mut prefixes = Prefixes::of(text);
+    for length in &mut prefixes {
+        let found = at_start(&text[length..], rest, vendors);
+        if found != Match::No && vendors.admit(&text[..length]) {
+            return found.after(length);
+        }
+    }
+    if prefixes.may_go_on() { Match::Partial } else { Match::No }
+}
+
+fn blanks(text: &[u8]) -> usize {
+    if text.starts_with(RAW_SPACE) { RAW_SPACE.len() } else { text.len() - text.trim_ascii_start().len() }
+}
+
+fn word(text: &[u8], also: &[u8]) -> usize {
+    text.iter()
+        .take(LONGEST_SUFFIX)
+        .take_while(|byte| byte.is_ascii_alphanumeric() || also.contains(byte))
+        .count()
+}
+
+fn attributes(text: &[u8]) -> Match {
+    let mut at = 0;
+    for _ in ATTRIBUTES {
+        if text.get(at) != Some(&b' ') {
+            break;
+        }
+        let mut keys = ATTRIBUTES.iter().map(|key| at_start(&text[at + 1..], key, Vendors::Any));
+        match keys.find(|found| *found != Match::No) {
+            Some(Match::Yes(length)) => at += 1 + length,
+            other => return other.unwrap_or(Match::No),
+        }
+        let is_in_value = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.:\"'".contains(byte);
+        at += text[at..].iter().take(LONGEST_ATTRIBUTE).take_while(is_in_value).count();
+    }
+    Match::Yes(at)
 }
 
 /// Narrows a list of up to 128 markers by a text's first two bytes, so that most `<` and `[`
@@ -75,8 +122,10 @@ pub struct Index {
 impl Index {
     pub fn new(markers: impl Iterator<Item = &'static str> + Clone) -> Self {
         let possible = |start: &[u8]| {
-            let fitting =
-                markers.clone().enumerate().filter(|(_, marker)| at_start(start, marker) != Match::No);
+            let fitting = markers
+                .clone()
+                .enumerate()
+                .filter(|(_, marker)| at_start(start, marker, Vendors::Any) != Match::No);
             fitting.fold(0, |set, (position, _)| set | 1 << position)
         };
         Self {

@@ -40,6 +40,7 @@ mod shown;
 mod split;
 mod stream;
 mod tools;
+mod vendor;
 
 use std::sync::Arc;
 
@@ -170,9 +171,12 @@ pub fn markers() -> Vec<String> {
     let calls = formats::FORMATS.iter().flat_map(|format| [format.opener.marker(), format.closer]);
     let reasoning = channels::spellings();
     let tags = read::xml::DIALECTS.iter().flat_map(|dialect| dialect.markers());
-    let others = [formats::END_TOKENS, formats::RESULT_OPENERS, &read::literal::GEMMA_QUOTES].concat();
+    let others = [formats::TURN_ENDS, formats::RESULT_OPENERS, &read::literal::GEMMA_QUOTES].concat();
     let all = calls.chain(reasoning).chain(tags).chain(others).filter(|marker| !marker.is_empty());
-    all.map(|marker| marker.replace(['~', '*'], "")).collect()
+    let spellings = |marker: &str| {
+        ["", "acme:", "acme_", "|ACME|"].map(|prefix| marker.replace('~', prefix).replace('*', ""))
+    };
+    all.flat_map(spellings).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
 impl std::fmt::Debug for Extractor {

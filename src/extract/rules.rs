@@ -86,6 +86,8 @@ pub struct Rules {
     pub hold_failures: bool,
     /// The prompt asks for calls as text, so they may stand in an answer's channel.
     pub was_told_to_write: bool,
+    /// The request speaks of `<answer>`, so that element is its own and no framing.
+    pub asks_for_answer_element: bool,
     /// It bears only on a request that declares no tools.
     pub demand: Demand,
 }
@@ -140,7 +142,7 @@ impl Rules {
             let members = written.arguments.as_ref();
             let refusal = match tool {
                 _ if !is_name(&written.name) && tool.is_none() => return Err(Reason::NoName),
-                None if block.form != Form::Tagged => return Err(Reason::Undeclared),
+                None if block.form != Form::Tagged || block.has_new_vendor => return Err(Reason::Undeclared),
                 None if self.tools.is_empty() => None,
                 None if !starts_line => return Err(Reason::Undeclared),
                 None if self.options.unknown_names == UnknownNames::Text => Some(Reason::Undeclared),
@@ -159,7 +161,7 @@ impl Rules {
             match refusal.or(is_ruled_out.then_some(Reason::NotAllowed)) {
                 Some(reason) if block.form != Form::Tagged || written.span.is_empty() => return Err(reason),
                 Some(reason) => verdict.refused.push((written.span, reason)),
-                None => verdict.calls.push(Parsed::new(written, tool, block.format.name, repairs)),
+                None => verdict.calls.push(Parsed::new(written, tool, block.name, repairs)),
             }
         }
         match verdict.refused.first() {

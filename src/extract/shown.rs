@@ -89,7 +89,7 @@ fn read(cursor: &mut Cursor, starts_line: bool, rules: &Rules) -> Option<Shown> 
         attempt = block::payload(cursor, &TOOL_CODE, &rules.tools);
     }
     let block = attempt.ok()?;
-    let (form, format) = (block.form, block.format.name);
+    let (form, format) = (block.form, block.name);
     let calls = rules.judge(block, true, cursor.repairs).ok()?.calls;
     Some(Shown { span: 0..cursor.at, form, format, calls })
 }

@@ -35,7 +35,12 @@ impl Context {
         if let Some(overrides) = &settings.overrides {
             options.follow(Json::new(overrides));
         }
-        let rules = Arc::new(rules(tools, &options, &settings));
+        let mut rules = rules(tools, &options, &settings);
+        rules.asks_for_answer_element = matches!(rules.options.split, Split::All | Split::Opened)
+            && ["<answer>", r"\u003canswer"]
+                .iter()
+                .any(|tag| memchr::memmem::find(body.as_bytes(), tag.as_bytes()).is_some());
+        let rules = Arc::new(rules);
         let profile = Profile::default();
         let mut context =
             Self { wire, body, options, forms, settings, cached, profile, is_probed: false, rules };

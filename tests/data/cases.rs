@@ -16,6 +16,7 @@ pub fn cases() -> Vec<Value> {
         include_str!("edges.jsonl"),
         include_str!("families.jsonl"),
         include_str!("safety.jsonl"),
+        include_str!("shapes.jsonl"),
     ]
     .concat();
     let case = |line| {

@@ -105,6 +105,11 @@ fn other_type<'a>(text: &'a str, hint: Hint, schema: &Schema, depth: usize) -> O
         Hint::Json => parsed().filter(|value| {
             matches!(value, Value::String(_) | Value::Null) || fits(&types, value) || !takes_string
         }),
+        Hint::Padded => {
+            let zeros = text.len() - text.trim_start_matches('0').len();
+            let number = Value::Number(text[zeros.min(text.len() - 1)..].into());
+            (!types.is_empty() && !takes_string && fits(&types, &number)).then_some(number)
+        }
         Hint::Element if text.trim().is_empty() && !takes_string => {
             [Value::Array(Vec::new()), Value::Object(Vec::new())]
                 .into_iter()

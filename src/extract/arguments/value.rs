@@ -29,6 +29,8 @@ pub enum Hint {
     Json,
     /// It is an element with no children, so a blank one may be an empty list or object.
     Element,
+    /// Digits with a leading zero, which matters only in a string.
+    Padded,
 }
 
 impl Value<'_> {

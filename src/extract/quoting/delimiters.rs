@@ -1,5 +1,7 @@
 //! What opens and closes an enclosure: elements, comments, here-documents and quote marks.
 
+use crate::extract::vendor::EXAMPLES;
+
 /// Each opens and closes wherever it stands.
 const PAIRS: [(&str, &str); 9] = [
     ("<!--", "-->"),
@@ -44,24 +46,6 @@ const WRAPPERS: [&str; 11] = [
     "tooluse",
     "invoke",
 ];
-const EXAMPLES: [&str; 15] = [
-    "example",
-    "expected",
-    "sample",
-    "demo",
-    "template",
-    "quote",
-    "quoted",
-    "fake",
-    "mock",
-    "dummy",
-    "hypothetical",
-    "bad",
-    "wrong",
-    "incorrect",
-    "illustration",
-];
-/// What Python and its kin put before a string's quote mark.
 const STRING_PREFIXES: [&str; 9] = ["f", "r", "b", "u", "l", "rf", "fr", "rb", "br"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -36,6 +36,8 @@ pub enum Header {
     Plamo,
     /// `ID<|tool_call:name|>NAME<|tool_call:args|>`.
     Solar,
+    /// `NAME` and a line end, where the name is a declared one.
+    Functionary,
     /// `Action: NAME`, and on the next line `Action Input:`.
     React,
 }
@@ -69,6 +71,15 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<
             let name = name(cursor)?;
             cursor.expect("<|tool_call:args|>")?;
             marked(cursor, name)
+        }
+        Header::Functionary => {
+            let name = name(cursor)?;
+            // With a blank before the name, this is Python's prompt.
+            if tools.find(name).is_none() || !cursor.text[..cursor.at - name.len()].ends_with('>') {
+                return Err(Stop::Prose);
+            }
+            cursor.begin("\n")?;
+            unmarked(cursor, name)
         }
         Header::React => react(cursor, tools),
         Header::DeepSeek => deepseek(cursor, tools),
@@ -127,7 +138,10 @@ fn plamo<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
     cursor.eat(" <|plamo:constrain|> json")?;
     cursor.eat(" <|plamo:msg|>")?;
     let call = marked(cursor, name)?;
-    cursor.eat(" <|plamo:end_tool_arguments:plamo|>")?;
+    let closer = " <|plamo:end_tool_arguments:plamo|>";
+    if !cursor.eat(closer)? && cursor.ends_inside(closer) {
+        cursor.at = cursor.text.len();
+    }
     Ok(call)
 }
 

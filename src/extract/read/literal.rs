@@ -255,6 +255,12 @@ fn scalar<'a>(cursor: &mut Cursor<'a>, word: &'a str, place: Place) -> Option<Va
         _ if is_number(word) => return Some(Value::Number(word.into())),
         "True" | "False" => Value::Bool(word == "True"),
         "None" => Value::Null,
+        _ if place.syntax == Syntax::Python
+            && word.starts_with('0')
+            && word.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
+            Value::Raw(word.into(), Hint::Padded)
+        }
         _ if place.syntax == Syntax::Python => Value::Number(python_number(word)?.into()),
         _ => return None,
     };

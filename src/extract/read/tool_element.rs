@@ -4,9 +4,10 @@
 
 use std::collections::HashSet;
 
+use super::literal::{self, Place, Syntax};
 use super::{Written, xml};
 use crate::extract::arguments::{Hint, Members, Value};
-use crate::extract::cursor::{AMBIGUOUS, Cursor, Read, Stop};
+use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::tools::{Tool, Tools};
 
 #[derive(PartialEq)]
@@ -45,6 +46,29 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
         }
         cursor.space()?;
     }
+}
+
+/// Reads the children of `<use_mcp_tool>`. A client that declares a tool of that name gets a call to it instead.
+pub fn read_mcp<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
+    if tools.find("use_mcp_tool").is_some() {
+        return Err(Stop::Prose);
+    }
+    if cursor.eat("<server_name> ")? {
+        cursor.word("_-.:/@ ")?;
+        cursor.begin(" </server_name> ")?;
+    }
+    cursor.begin("<tool_name> ")?;
+    let name = cursor.name()?;
+    tools.find(name).ok_or(Stop::Prose)?;
+    cursor.expect(" </tool_name>")?;
+    cursor.expect(" <arguments>")?;
+    cursor.space()?;
+    if cursor.need()? != b'{' {
+        return Err(MALFORMED);
+    }
+    let arguments = literal::object(cursor, Place::top(Syntax::Json))?;
+    cursor.expect(" </arguments>")?;
+    Ok(Written::new(name, arguments))
 }
 
 /// Reads up to the closer of `key`. Elements of that name nest, and any other tag is data.

@@ -29,7 +29,10 @@ impl Scanner {
         if open == &STRIPPED {
             return Some(from + read[from..].find(STRIPPED_CLOSER)?);
         }
-        let ends_here = |at: &usize| matches!(channels::eat(&mut Cursor::ended(&read[*at..])), Ok(Some(marker)) if ends(marker, open));
+        let ends_here = |at: &usize| {
+            let is_own = || !open.is_think() || tag_hash(&read[*at..]) == self.think_tag;
+            matches!(channels::eat(&mut Cursor::ended(&read[*at..])), Ok(Some(marker)) if ends(marker, open) && is_own())
+        };
         channels::places(&read[from..]).map(|at| from + at).find(ends_here)
     }
 
@@ -52,7 +55,8 @@ impl Scanner {
     /// Passes over a marker that opens or ends a channel, if there is one.
     pub(super) fn channel_marker(&mut self, cursor: &mut Cursor, rules: &Rules) -> Result<bool, Wait> {
         // The start of a marker that is to be removed must not be shown.
-        let wait = if rules.options.split == Split::Off { Wait::Text } else { Wait::Call };
+        let wait =
+            if rules.options.split == Split::Off && !self.opens_reply() { Wait::Text } else { Wait::Call };
         if self.phase == Phase::Field {
             return Ok(false);
         }
@@ -73,12 +77,22 @@ impl Scanner {
             }
             None => return Ok(false),
         };
-        let Some(phase) = self.phase_after(marker, &after).map_err(|_| Wait::Call)? else { return Ok(false) };
+        let tag = tag_hash(&after.text[..after.at]);
+        let is_kin = marker.family.is_think()
+            && self.phase == Phase::Reasoning(marker.family)
+            && tag != self.think_tag;
+        let phase =
+            if is_kin { self.phase_after_kin(marker, &after) } else { self.phase_after(marker, &after) };
+        let Some(phase) = phase.map_err(|_| Wait::Call)? else { return Ok(false) };
+        (self.think_tag, self.inner_think_tags) = (tag, 0);
         *cursor = after;
         if self.phase == Phase::Unsure && marker.role == Role::ReasoningEnd && !self.opens_reply() {
             // The text before an orphan has been shown, so the closer stays with it.
             self.end_quotation(rules);
             self.findings.all_was_reasoning();
+        } else if marker.role == Role::ReasoningEnd && self.opens_reply() {
+            // It closes nothing, and is of use to no client.
+            self.splitter.add_marker(0..self.at + cursor.at, Lane::Text);
         } else {
             self.split_at(phase, marker.family, cursor.at, rules);
         }
@@ -121,6 +135,19 @@ impl Scanner {
             Role::Answer => Phase::Addressed(family),
             Role::ReasoningEnd | Role::AnswerEnd | Role::End => Phase::Answer,
         }))
+    }
+
+    /// The same inside reasoning, for a tag that is named otherwise than the opener, as in `<think>…</thinking>`.
+    fn phase_after_kin(&mut self, marker: Marker, after: &Cursor) -> Read<Option<Phase>> {
+        if marker.role == Role::Reasoning {
+            self.inner_think_tags += 1;
+        } else if self.inner_think_tags > 0 {
+            self.inner_think_tags -= 1;
+        } else if !self.quoting.quotes_closer(*after, true)? {
+            // If the real closer comes after all, it makes drafts of what stands before it.
+            return Ok(Some(Phase::Unsure));
+        }
+        Ok(None)
     }
 
     /// Has a marker of this `length` removed, if its family is one that is split.
@@ -219,6 +246,12 @@ impl Scanner {
 fn is_code(mut cursor: Cursor) -> Read<bool> {
     cursor.word("_")?;
     cursor.sees_any(&["(", " ="])
+}
+
+/// The same for an opener and its closer.
+fn tag_hash(tag: &str) -> u64 {
+    let name = tag.trim_start_matches(['<', '/']).split([' ', '>']).next().unwrap_or_default();
+    crate::hash::stable_hash(&[name.as_bytes()])
 }
 
 /// Whether `marker` ends a channel of the `open` family.

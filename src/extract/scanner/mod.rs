@@ -1,6 +1,9 @@
 //! Walks a reply, tracks quoting and reasoning, and runs the readers wherever a call may start.
 
 mod channels;
+mod framing;
+
+use framing::Framing;
 
 use super::block::{self, Attempt, Failure};
 use super::channels::{Family, OPENED};
@@ -39,11 +42,19 @@ enum Phase {
 enum Mode {
     Text,
     /// Straight after a call whose wrapper is still open.
-    Wrapper(&'static Format),
+    Wrapper(Wrapper),
     /// Inside a call that could not be read, with this many of its openers unclosed.
     Unreadable(&'static Format, usize),
     /// After a result that the model invented.
     Invented,
+}
+
+/// What a further payload in an open wrapper takes from the block before it.
+#[derive(Clone, Copy)]
+struct Wrapper {
+    format: &'static Format,
+    name: &'static str,
+    has_new_vendor: bool,
 }
 
 pub struct Scanner {
@@ -58,6 +69,10 @@ pub struct Scanner {
     answer_from: Option<usize>,
     /// A draft that its channel's end cut short was read up to here, so no other is read before this.
     drafts_from: usize,
+    /// A hash of the name of the tag that opened this reasoning, and how many of its kin are open inside it.
+    think_tag: u64,
+    inner_think_tags: usize,
+    framing: Framing,
     mode: Mode,
     quoting: Quoting,
     enclosures: Enclosures,
@@ -88,6 +103,9 @@ impl Scanner {
             family: None,
             answer_from: None,
             drafts_from: 0,
+            think_tag: 0,
+            inner_think_tags: 0,
+            framing: Framing::None,
             mode: Mode::Text,
             quoting: Quoting::default(),
             enclosures: Enclosures::default(),
@@ -142,6 +160,9 @@ impl Scanner {
 
     fn step(&mut self, cursor: &mut Cursor, rules: &Rules) -> Result<(), Wait> {
         let first = cursor.bytes()[0];
+        if self.pass_framing(cursor, rules).map_err(|_| Wait::Call)? {
+            return Ok(());
+        }
         let may_be_marker = !first.is_ascii_whitespace()
             && (matches!(first, b'<' | b'[' | b']' | TRIANGLE)
                 || first == b'f' && cursor.bytes().get(1).is_none_or(|next| *next == b'u')
@@ -155,8 +176,10 @@ impl Scanner {
             self.end_quotation(rules);
             return Ok(());
         }
-        // Words end this reasoning, and the release of text would not stop at them.
-        let wait = if self.in_stripped_analysis() && rules.options.split == Split::All {
+        // Plain words end stripped reasoning, and `>>>` a text to a recipient. Released text would run past either.
+        let wait = if self.in_stripped_analysis() && rules.options.split == Split::All
+            || self.framing == Framing::Recipients
+        {
             Wait::Call
         } else {
             Wait::Text
@@ -165,7 +188,11 @@ impl Scanner {
     }
 
     fn text(&mut self, cursor: &mut Cursor, rules: &Rules) -> Read<()> {
-        let stop_at = if self.in_stripped_analysis() { b'a' } else { b'<' };
+        let stop_at = match self.framing {
+            _ if self.in_stripped_analysis() => b'a',
+            Framing::Recipients => b'>',
+            _ => b'<',
+        };
         let (first, was_prose_line) =
             (cursor.bytes()[0], self.quoting.starts_line() && !self.quoting.in_json());
         match self.mode {
@@ -338,7 +365,7 @@ impl Scanner {
         let mut ahead = *cursor;
         match block::read(&mut ahead, &rules.tools, &|format| format.form <= Form::OpenerMissing) {
             Ok(block) => {
-                self.reject(block.format, Reason::Quoted, ahead.at, rules);
+                self.reject(block.format, Reason::Quoted, &ahead.text[..ahead.at], rules);
                 self.enclosures.word();
                 self.quoting.pass_text();
                 cursor.at = ahead.at;
@@ -356,10 +383,12 @@ impl Scanner {
     /// Runs the readers that this place admits, and says whether it was the fence's.
     fn attempt<'a>(&self, cursor: &mut Cursor<'a>, rules: &Rules) -> (Attempt<'a>, bool) {
         let start = *cursor;
-        if let Mode::Wrapper(format) = self.mode {
+        if let Mode::Wrapper(Wrapper { format, name, has_new_vendor }) = self.mode {
             match block::read_next(cursor, format, &rules.tools) {
                 Err(Failure { stop: Stop::Prose, .. }) => *cursor = start,
-                attempt => return (attempt, false),
+                attempt => {
+                    return (attempt.map(|block| block::Block { name, has_new_vendor, ..block }), false);
+                }
             }
         }
         let starts_line = self.quoting.starts_line();
@@ -370,7 +399,11 @@ impl Scanner {
             && self.at >= self.untagged_from;
         let may_be_fenced = may_be_bare && starts_line && rules.admits_untagged();
         let may_be_whole = may_be_fenced && self.findings.is_opening();
-        let may_be_last = may_be_fenced && rules.options.untagged == Untagged::Loose;
+        let is_labelled = match start.sees("Action: ```json [") {
+            Err(stop) if may_be_fenced => return (Err(stop.into()), false),
+            seen => seen == Ok(true),
+        };
+        let may_be_last = may_be_fenced && (rules.options.untagged == Untagged::Loose || is_labelled);
         if (may_be_whole || may_be_last) && matches!(start.bytes()[0], b'`' | b'~' | b'A') {
             match block::read_fence(cursor, &rules.tools) {
                 Err(Failure { stop: Stop::Prose, .. }) if start.bytes()[0] == b'A' => *cursor = start,
@@ -395,6 +428,7 @@ impl Scanner {
 
     fn block(&mut self, cursor: &mut Cursor, block: block::Block, rules: &Rules) {
         let (format, form, is_open) = (block.format, block.form, block.is_open);
+        let wrapper = Wrapper { format, name: block.name, has_new_vendor: block.has_new_vendor };
         let is_mid_line = form == Form::OpenerMissing && !self.quoting.starts_line();
         self.leave_channel_end(cursor);
         let verdict = match self.failed_run {
@@ -409,7 +443,7 @@ impl Scanner {
         match verdict {
             Ok(verdict) => {
                 let span = self.at..self.at + cursor.at;
-                let found = Found::new(span, &cursor.text[..cursor.at], form, format.name, verdict);
+                let found = Found::new(span, &cursor.text[..cursor.at], form, wrapper.name, verdict);
                 if self.in_reasoning() {
                     self.findings.draft(found, rules.options.held_bytes);
                 } else {
@@ -421,18 +455,18 @@ impl Scanner {
                     self.phase = Phase::Answer;
                 }
                 self.quoting.pass_call(self.at);
-                self.mode = if is_open { Mode::Wrapper(format) } else { Mode::Text };
+                self.mode = if is_open { Mode::Wrapper(wrapper) } else { Mode::Text };
             }
             Err(reason) => {
                 let goes_on = is_open && reason != Reason::Quoted && self.quoting.starts_line();
-                self.reject(format, reason, cursor.at, rules);
+                self.reject(format, reason, &cursor.text[..cursor.at], rules);
                 self.failed_run = Some(reason).filter(|_| form >= Form::Untagged);
                 if self.quoting.starts_line() {
                     self.quoting.restart();
                 } else {
                     self.quoting.pass_text();
                 }
-                self.mode = if goes_on { Mode::Wrapper(format) } else { Mode::Text };
+                self.mode = if goes_on { Mode::Wrapper(wrapper) } else { Mode::Text };
             }
         }
     }
@@ -458,7 +492,7 @@ impl Scanner {
         if reason == Reason::CutOff {
             cursor.at = cursor.text.len();
         }
-        self.reject(format, reason_given, cursor.at, rules);
+        self.reject(format, reason_given, &cursor.text[..cursor.at], rules);
         if reason == Reason::CutOff {
             return;
         }
@@ -482,16 +516,16 @@ impl Scanner {
         self.quoting.follows_quote_mark() || self.is_example(&cursor.at_start(), rules)
     }
 
-    /// Records an attempt that stays text, of which `length` bytes have been read.
-    fn reject(&mut self, format: &Format, reason: Reason, length: usize, rules: &Rules) {
+    /// Records an attempt that stays text, as far as it has been `read`.
+    fn reject(&mut self, format: &Format, reason: Reason, read: &str, rules: &Rules) {
         self.prose(rules);
         if self.in_reasoning() {
             return;
         }
-        self.findings.reject(Rejection { reason, format: format.name, offset: self.at });
+        self.findings.reject(Rejection { reason, format: format.name_at(read), offset: self.at });
         if rules.hold_failures && reason.is_unreadable() {
             let is_untagged = format.form >= Form::Untagged && format.form != Form::BeforeCloser;
-            self.findings.fail(Failed { span: self.at..self.at + length, reason, is_untagged });
+            self.findings.fail(Failed { span: self.at..self.at + read.len(), reason, is_untagged });
         }
     }
 }

@@ -17,6 +17,9 @@ pub struct Dialect {
     pub(super) call_end: &'static str,
     pub(super) parameter: &'static str,
     pub(super) parameter_end: &'static str,
+    /// In a pair, what ends the key and what starts the value.
+    pub(super) key_end: &'static str,
+    pub(super) value: &'static str,
     pub(super) cdata: bool,
     pub(super) framing: Framing,
     /// The model is shown a tool as `NAME.*`, and writes any word for the star.
@@ -64,6 +67,8 @@ const fn dialect(style: Style, call: [&'static str; 2], parameter: [&'static str
         call_end,
         parameter,
         parameter_end,
+        key_end: "",
+        value: "",
         cdata: false,
         framing: Framing::Never,
         has_wildcard_names: false,
@@ -90,15 +95,23 @@ pub static MINICPM: Dialect = Dialect {
     cdata: true,
     ..dialect(Style::Attribute, ["<function", "</function>"], ["<param", "</param>"])
 };
-pub static GLM: Dialect =
-    dialect(Style::Pairs, ["<~tool_call*>", "</~tool_call*>"], ["<~arg_key*>", "</~arg_value*>"]);
+pub static GLM: Dialect = Dialect {
+    key_end: "</~arg_key*>",
+    value: " <~arg_value*>",
+    ..dialect(Style::Pairs, ["<~tool_call*>", "</~tool_call*>"], ["<~arg_key*>", "</~arg_value*>"])
+};
+pub static XING: Dialect = Dialect {
+    key_end: "</~param_key>",
+    value: " <~param_value>",
+    ..dialect(Style::Pairs, ["<~tool_call*>", "</~tool_call*>"], ["<~param_key>", "</~param_value>"])
+};
 pub static KIMI: Dialect = dialect(
     Style::Tokens,
     ["<|open|>call", "<|close|>call<|sep|>"],
     ["<|open|>argument", "<|close|>argument<|sep|>"],
 );
 
-pub static DIALECTS: [&Dialect; 6] = [&QWEN, &INVOKE, &MINICPM, &GLM, &KIMI, &BEAM];
+pub static DIALECTS: [&Dialect; 7] = [&QWEN, &INVOKE, &MINICPM, &GLM, &XING, &KIMI, &BEAM];
 
 /// An opening tag.
 #[derive(Clone)]
@@ -109,11 +122,24 @@ pub struct Tag<'a> {
     pub(super) hint: Hint,
     /// It ends in `/>`.
     pub is_empty: bool,
+    /// A line end stands where its `>` should, so it counts only if its name is a declared one.
+    pub(super) lacks_end: bool,
+}
+
+impl<'a> Tag<'a> {
+    pub(super) fn named(name: &'a str, untrimmed: &'a str) -> Self {
+        Self { name: name.into(), untrimmed, hint: Hint::None, is_empty: false, lacks_end: false }
+    }
 }
 
 impl Dialect {
     pub fn markers(&self) -> [&'static str; 4] {
         [self.call, self.call_end, self.parameter, self.parameter_end]
+    }
+
+    /// Whether a call starts with its tool's name, in no tag.
+    pub fn has_bare_names(&self) -> bool {
+        self.style == Style::Pairs
     }
 
     pub fn call_tag<'a>(&self, cursor: &mut Cursor<'a>) -> Read<Option<Tag<'a>>> {
@@ -128,23 +154,34 @@ impl Dialect {
         if !cursor.eat(start)? {
             return Ok(None);
         }
+        let mut ahead = *cursor;
+        if self.style == Style::Equals
+            && let name = ahead.name()?
+            && !name.is_empty()
+            && ahead.sees_any(&["\n", "\r\n"])?
+            && !ahead.sees(" >")?
+        {
+            *cursor = ahead;
+            return Ok(Some(Tag { lacks_end: true, ..Tag::named(name, name) }));
+        }
         let (untrimmed, end) = match self.style {
             Style::Equals => (label(cursor, b"<>")?, ">"),
-            Style::Pairs => (key(cursor)?, "</~arg_key*>"),
+            Style::Pairs => (key(cursor)?, self.key_end),
             Style::Attribute | Style::Tokens => return self.attributes(cursor),
         };
         let name = untrimmed.trim().trim_matches(['"', '\'']);
         let complete = !name.is_empty() && !name.contains('\n') && cursor.eat(end)?;
-        Ok(complete.then(|| Tag { name: name.into(), untrimmed, hint: Hint::None, is_empty: false }))
+        Ok(complete.then(|| Tag::named(name, untrimmed)))
     }
 
     fn attributes<'a>(&self, cursor: &mut Cursor<'a>) -> Read<Option<Tag<'a>>> {
         let (mut name, mut hint) = (None, Hint::None);
         for _ in 0..=MAX_ATTRIBUTES {
+            cursor.eat(" ")?;
             cursor.space()?;
             let is_empty = cursor.eat("/>")?;
             if is_empty || cursor.eat(if self.style == Style::Tokens { "<|sep|>" } else { ">" })? {
-                return Ok(name.map(|name| Tag { name, untrimmed: "", hint, is_empty }));
+                return Ok(name.map(|name| Tag { name, untrimmed: "", hint, is_empty, lacks_end: false }));
             }
             let key = cursor.word("")?;
             if !cursor.eat(" =")? {
@@ -289,7 +326,7 @@ fn key<'a>(cursor: &mut Cursor<'a>) -> Read<&'a str> {
     loop {
         label(cursor, b"<")?;
         if cursor.at - start > LONGEST_LABEL
-            || cursor.sees_any(&["</", "<~arg_"])?
+            || cursor.sees_any(&["</", "<~arg_", "<~param_"])?
             || !cursor.eat_byte(b'<')?
         {
             return Ok(&cursor.text[start..cursor.at]);

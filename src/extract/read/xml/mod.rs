@@ -8,23 +8,32 @@ mod framing;
 mod parameters;
 
 pub use dialect::{
-    BEAM, DIALECTS, DOTS, Dialect, GLM, INVOKE, KIMI, MINICPM, MUSE, QWEN, QWEN_IN_ELEMENT, SEED,
+    BEAM, DIALECTS, DOTS, Dialect, GLM, INVOKE, KIMI, MINICPM, MUSE, QWEN, QWEN_IN_ELEMENT, SEED, XING,
 };
 use dialect::{Style, Tag};
 pub use parameters::read as parameters;
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
-use crate::extract::arguments::Hint;
 use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::outcome::Repair;
 use crate::extract::tools::Tools;
+use crate::extract::{marker, vendor};
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Read<Written<'a>> {
     if dialect.style == Style::Pairs {
         return pairs(cursor, dialect, tools);
     }
-    let Tag { mut name, is_empty, .. } = dialect.call_tag(cursor)?.ok_or(Stop::Prose)?;
+    let is_foreign = cursor.at == 0
+        && marker::prefix(cursor.bytes(), dialect.call).is_some_and(|prefix| !vendor::is_known(prefix));
+    let Tag { mut name, is_empty, lacks_end, .. } = dialect.call_tag(cursor)?.ok_or(Stop::Prose)?;
+    // Other XML has an `invoke` too, and must not be held.
+    if (lacks_end || is_foreign) && tools.find(&name).is_none() {
+        return Err(Stop::Prose);
+    }
+    if lacks_end {
+        cursor.repair(Repair::MissingTag);
+    }
     if dialect.has_wildcard_names
         && tools.find(&name).is_none()
         && let Some(tool) = name.match_indices('.').rev().find_map(|(dot, _)| tools.find(&name[..dot]))
@@ -44,6 +53,18 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Re
         cursor.expect(dialect.call_end)?;
         return Ok(Written::new(name, arguments));
     }
+    if dialect.style == Style::Tokens && cursor.eat("<|open|>json")? {
+        cursor.eat(r#" type="object""#)?;
+        cursor.expect(" <|sep|> ")?;
+        if cursor.need()? != b'{' {
+            return Err(MALFORMED);
+        }
+        let arguments = literal::object(cursor, Place::top(Syntax::Json).deeper()?)?;
+        cursor.expect(" <|close|>json<|sep|>")?;
+        cursor.space()?;
+        cursor.expect(dialect.call_end)?;
+        return Ok(Written::new(name, arguments));
+    }
     let arguments = parameters::read(cursor, dialect, tools.find(&name))?;
     Ok(Written::new(name, arguments))
 }
@@ -53,10 +74,19 @@ fn pairs<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Read<
     let name = cursor.name()?;
     cursor.eat(" <tool_sep*>")?;
     cursor.space()?;
-    let (name, first) = if cursor.eat("</~arg_key*>")? {
+    let mut ahead = *cursor;
+    let (name, first) = if cursor.eat(dialect.key_end)? {
         cursor.repair(Repair::MissingTag);
         let (name, key) = unfused(name, tools).ok_or(MALFORMED)?;
-        (name, Some(Tag { name: key.into(), untrimmed: key, hint: Hint::None, is_empty: false }))
+        (name, Some(Tag::named(key, key)))
+    } else if let Some(tool) = tools.find(name)
+        && let key = ahead.name()?
+        && tool.schema().declares(key)
+        && ahead.eat(dialect.key_end)?
+    {
+        *cursor = ahead;
+        cursor.repair(Repair::MissingTag);
+        (name, Some(Tag::named(key, key)))
     } else {
         (name, None)
     };

@@ -14,6 +14,7 @@ use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::formats;
 use crate::extract::outcome::{Ending, Repair};
 use crate::extract::tools::Tool;
+use crate::extract::vendor::Vendors;
 
 /// Reads a call's parameters, and its end.
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tool: Option<&Tool>) -> Read<Members<'a>> {
@@ -27,12 +28,27 @@ pub fn read_after<'a>(
     tool: Option<&Tool>,
     first: Option<Tag<'a>>,
 ) -> Read<Members<'a>> {
-    let start = *cursor;
-    if let Some(members) = Reading::new(dialect, tool, Nesting::Nested).parameters(cursor, first.clone())? {
-        return Ok(members);
+    let start = Cursor { vendors: own_vendors(cursor)?, ..*cursor };
+    let mut read = |nesting| {
+        let mut inside = start;
+        let members = Reading::new(dialect, tool, nesting).parameters(&mut inside, first.clone());
+        *cursor = Cursor { vendors: cursor.vendors, ..inside };
+        members
+    };
+    match read(Nesting::Nested)? {
+        Some(members) => Ok(members),
+        None => read(Nesting::Flat)?.ok_or(AMBIGUOUS),
     }
-    *cursor = start;
-    Reading::new(dialect, tool, Nesting::Flat).parameters(cursor, first)?.ok_or(AMBIGUOUS)
+}
+
+/// The prefixes of the call's tags so far, and of the one at the cursor.
+fn own_vendors<'a>(cursor: &Cursor<'a>) -> Read<Vendors<'a>> {
+    const HEAD: usize = 512;
+    let mut ahead = *cursor;
+    if ahead.eat_byte(b'<')? {
+        ahead.word("_-.:|\u{ff5c}\u{2581}")?;
+    }
+    Ok(Vendors::UsedIn(&ahead.text.as_bytes()[cursor.at.saturating_sub(HEAD)..ahead.at]))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,6 +113,12 @@ impl<'a, 'd> Reading<'a, 'd> {
                 }
                 return Err(cursor.unexpected(&[dialect.parameter, dialect.call_end]));
             };
+            if tag.lacks_end {
+                if !self.declares(&tag.name) {
+                    return Err(MALFORMED);
+                }
+                cursor.repair(Repair::MissingTag);
+            }
             cursor.count_value()?;
             let name = if self.declares(tag.untrimmed) { tag.untrimmed.into() } else { tag.name };
             self.given.insert(name.clone());
@@ -155,7 +177,7 @@ impl<'a, 'd> Reading<'a, 'd> {
     /// Reads a value, and its closer if it has one.
     fn value(&mut self, cursor: &mut Cursor<'a>) -> Read<Option<RawValue<'a>>> {
         let dialect = self.dialect;
-        if dialect.style == Style::Pairs && !cursor.eat(" <~arg_value*>")? {
+        if dialect.style == Style::Pairs && !cursor.eat(dialect.value)? {
             cursor.space()?;
             if cursor.sees_any(&[dialect.parameter, dialect.call_end])? {
                 return Err(MALFORMED);
