@@ -20,42 +20,35 @@
 //! assert_eq!(extraction.calls[0].arguments, r#"{"city":"Oslo"}"#);
 //! ```
 
+// Each of these uses only those that are named before it: syntax, tools, read, arguments, outcome, rules, quoting,
+// scanner, settle.
 mod arguments;
-mod block;
-mod channels;
-mod copies;
-mod cursor;
-mod findings;
-mod formats;
-mod gutters;
-mod leftovers;
-mod marker;
 mod outcome;
 mod quoting;
 mod read;
 mod rules;
 mod scanner;
 mod settle;
-mod shown;
-mod split;
-mod stream;
+mod syntax;
 mod tools;
-mod vendor;
 
 use std::sync::Arc;
 
-pub(crate) use arguments::{Validity, Violation, check_native, quoted, starts_wrongly};
-pub(crate) use copies::{Conversation, Copies, Sources};
-pub(crate) use outcome::{Attempt, Repairs};
-pub use outcome::{Call, Ending, Extraction, Reason, Rejection, Repair};
+pub(crate) use arguments::{check_native, starts_wrongly};
+pub(crate) use outcome::Attempt;
+pub use outcome::{Call, Extraction, Rejection};
 pub(crate) use rules::{Demand, Rules};
 pub use rules::{Options, Split, UnknownNames, Untagged};
 use scanner::Scanner;
+use scanner::split::Released;
+use scanner::stream::Stream;
 pub(crate) use settle::Surroundings;
-use split::Released;
-use stream::Stream;
+pub(crate) use settle::copies::{Conversation, Copies, Sources};
+pub(crate) use syntax::reason::Repairs;
+pub use syntax::reason::{Ending, Reason, Repair};
+use syntax::{channels, dialects, formats};
 pub use tools::Tool;
-pub(crate) use tools::Tools;
+pub(crate) use tools::{Tools, Validity, Violation, quoted};
 
 /// Finds the tool calls in one reply.
 pub struct Extractor {
@@ -170,7 +163,7 @@ impl Extractor {
 pub fn markers() -> Vec<String> {
     let calls = formats::FORMATS.iter().flat_map(|format| [format.opener.marker(), format.closer]);
     let reasoning = channels::spellings();
-    let tags = read::xml::DIALECTS.iter().flat_map(|dialect| dialect.markers());
+    let tags = dialects::DIALECTS.iter().flat_map(|dialect| dialect.markers());
     let others = [formats::TURN_ENDS, formats::RESULT_OPENERS, &read::literal::GEMMA_QUOTES].concat();
     let all = calls.chain(reasoning).chain(tags).chain(others).filter(|marker| !marker.is_empty());
     let spellings = |marker: &str| {

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{self, Members, Value, may_split_string};
-use super::block::Block;
-use super::formats::Form;
-use super::outcome::{Call, Reason, Repair, Repairs};
-use super::read::Written;
-use super::tools::{Tool, Tools};
+use crate::extract::arguments::{self, may_split_string};
+use crate::extract::outcome::Call;
+use crate::extract::read::Written;
+use crate::extract::read::block::Block;
+use crate::extract::syntax::formats::Form;
+use crate::extract::syntax::reason::{Reason, Repair, Repairs};
+use crate::extract::syntax::value::{Members, Value};
+use crate::extract::tools::{Tool, Tools};
 
 /// Choices for an [`Extractor`](super::Extractor). Start from the default and change fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,23 +2,18 @@
 //!
 //! Text calls and native calls take the same path, through [`check`].
 
-mod cost;
 mod repair;
-mod schema;
 mod typing;
 mod unfinished;
-mod validate;
-mod value;
 
-pub use schema::{Schema, is_number};
 pub use unfinished::starts_wrongly;
-pub use validate::{Validator, Validity, Violation, quoted};
-pub use value::{Hint, Members, Value};
 
-use super::cursor::{Cursor, Stop};
-use super::outcome::{Reason, Repairs};
-use super::read::{json, literal};
-use super::tools::Tool;
+use crate::extract::read::{json, literal};
+use crate::extract::syntax::cursor::{Cursor, Stop};
+use crate::extract::syntax::reason::{Reason, Repairs};
+use crate::extract::syntax::value::{Members, Value};
+use crate::extract::tools::Tool;
+use crate::extract::tools::{Schema, Validator, Validity};
 
 /// Arguments as the client is to get them.
 pub struct Checked {

@@ -1,11 +1,11 @@
 //! Repairs for arguments that their schema has rejected. Each has one reading, and discards no key and no value.
 
-use super::schema::{Schema, allows, fits};
 use super::typing;
-use super::validate::Validator;
-use super::value::{Members, Value};
-use crate::extract::outcome::{Repair, Repairs};
 use crate::extract::read::{json, literal};
+use crate::extract::syntax::reason::{Repair, Repairs};
+use crate::extract::syntax::value::{Members, Value};
+use crate::extract::tools::Validator;
+use crate::extract::tools::schema::{Schema, allows, fits};
 
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
 /// Each repair inside a union costs a validation, to see that it was needed.

@@ -3,10 +3,10 @@
 //! Such a value is a string unless the schema takes it as another type. Where it takes both, as with `123` under
 //! `["string", "integer"]`, the other type wins unless the call passes only with the string.
 
-use super::schema::{Schema, fits};
-use super::validate::{Validator, Validity};
-use super::value::{Hint, Value};
 use crate::extract::read::literal;
+use crate::extract::syntax::value::{Hint, Value};
+use crate::extract::tools::schema::{Schema, fits};
+use crate::extract::tools::{Validator, Validity};
 use crate::json;
 
 /// How many values with two readings are tried separately. Any more change together with the last of these.

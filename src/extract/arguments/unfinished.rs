@@ -1,7 +1,7 @@
 //! What the start of a call's arguments shows, while the rest is still to come.
 
-use super::schema::allows;
 use crate::extract::tools::Tool;
+use crate::extract::tools::schema::allows;
 use crate::json::string_end;
 
 /// Whether unfinished arguments show already that they are no object, or have a value of a forbidden type.

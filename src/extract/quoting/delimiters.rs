@@ -1,6 +1,6 @@
 //! What opens and closes an enclosure: elements, comments, here-documents and quote marks.
 
-use crate::extract::vendor::EXAMPLES;
+use crate::extract::syntax::vendor::EXAMPLES;
 
 /// Each opens and closes wherever it stands.
 const PAIRS: [(&str, &str); 9] = [

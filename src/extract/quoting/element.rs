@@ -2,9 +2,9 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use crate::extract::channels::{self, Marker, Role};
-use crate::extract::cursor::{Cursor, Read};
-use crate::extract::formats;
+use crate::extract::syntax::channels::{self, Marker, Role};
+use crate::extract::syntax::cursor::{Cursor, Read};
+use crate::extract::syntax::formats;
 
 const QUOTING: [&str; 6] = ["code", "pre", "samp", "kbd", "tt", "blockquote"];
 /// HTML's elements that are never closed.

@@ -9,7 +9,7 @@
 
 use super::delimiters::{Delimiter, Opened, delimiter, string_prefix};
 use super::line::SENTENCE_ENDS;
-use crate::extract::outcome::Ending;
+use crate::extract::syntax::reason::Ending;
 
 const BATCH: usize = 2048;
 /// Real documents nest less deeply. Past this the outermost is forgotten, as it was most likely never closed.

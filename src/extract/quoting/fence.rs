@@ -1,8 +1,8 @@
 //! Code fences as models write them: opened after a sentence, closed on a line of code, and nested.
 
 use super::line::{CODE_INDENT, Line, Position, ends_line};
-use crate::extract::cursor::{Cursor, Read};
-use crate::extract::formats;
+use crate::extract::syntax::cursor::{Cursor, Read};
+use crate::extract::syntax::formats;
 
 pub const SHORTEST: usize = 3;
 /// What stands before a fence that is shown in a comment or a quotation.

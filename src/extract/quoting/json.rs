@@ -1,6 +1,6 @@
 //! JSON that starts a line, whose strings quote what they hold.
 
-use crate::extract::cursor::{Cursor, Read};
+use crate::extract::syntax::cursor::{Cursor, Read};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Json {

@@ -1,6 +1,6 @@
 //! What is known of the present line: its indentation, and the sentence that it is in.
 
-use crate::extract::cursor::{Cursor, Read};
+use crate::extract::syntax::cursor::{Cursor, Read};
 
 pub const SENTENCE_ENDS: [char; 8] = ['.', '!', '?', '…', '。', '！', '？', '।'];
 /// Markdown's indentation for a block of code, and its width of a tab.

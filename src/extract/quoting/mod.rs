@@ -17,7 +17,7 @@ use fence::{Fence, FenceMark};
 use json::{Json, JsonStep};
 use line::{Line, Position};
 
-use super::cursor::{Cursor, Read, Stop};
+use crate::extract::syntax::cursor::{Cursor, Read, Stop};
 
 const QUOTE_MARKS: &str = "\"'“”‘’„«»「『";
 /// After one of these and a blank, a call that has lost its opener may start.

@@ -4,16 +4,17 @@
 
 use indexmap::IndexMap;
 
+use super::Written;
 use super::literal::{Place, Syntax};
-use super::{Written, xml};
-use crate::extract::arguments::{Hint, Members, Value};
-use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::dialects;
+use crate::extract::syntax::value::{Hint, Members, Value};
 
 const TOKEN: &str = "]<]minimax[>[";
 
 pub fn read<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
     cursor.begin(TOKEN)?;
-    let tag = xml::INVOKE.call_tag(cursor)?.ok_or(Stop::Prose)?;
+    let tag = dialects::INVOKE.call_tag(cursor)?.ok_or(Stop::Prose)?;
     if tag.is_empty {
         return Ok(Written::new(tag.name, Vec::new()));
     }

@@ -2,8 +2,8 @@
 
 use super::literal::{self, Place, Syntax};
 use super::{Written, pythonic};
-use crate::extract::arguments::Value;
-use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::value::Value;
 use crate::extract::tools::Tools;
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {

@@ -2,45 +2,15 @@
 
 use super::literal::{self, Place, Syntax};
 use super::{Written, json, xml};
-use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
-use crate::extract::formats;
-use crate::extract::outcome::{Reason, Repair};
+use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::headers::{HARMONY_WORDS, Header};
+use crate::extract::syntax::reason::{Reason, Repair};
+use crate::extract::syntax::{dialects, formats};
 use crate::extract::tools::Tools;
 
 const HARMONY_TOKENS: [&str; 3] = ["<|start|>", "<|channel|>", "<|constrain|>"];
-pub const HARMONY_WORDS: [&str; 6] = ["assistant", "commentary", "analysis", "json", "code", "xml"];
 /// No real header has more parts, and prose made of these words must not be held for long.
 const HARMONY_PARTS: usize = 12;
-
-#[derive(Clone, Copy)]
-pub enum Header {
-    /// `NAME`.
-    Name,
-    /// `NAME`, with nothing before it to say that it is one.
-    DeclaredName,
-    /// `NAME[CALL_ID]id[ARGS]`, with either marker left out.
-    Mistral,
-    /// `NAME[ARGS]`, whose opener is missing.
-    MistralArgs,
-    /// `function<｜tool▁sep｜>NAME` or `NAME<｜tool▁sep｜>`.
-    DeepSeek,
-    /// `functions.NAME:0<|tool_call_argument_begin|>`.
-    Kimi,
-    /// `<function=NAME>`.
-    FunctionTag,
-    /// `<|channel|>commentary to=functions.NAME <|constrain|>json<|message|>`, in any order.
-    Harmony,
-    /// The same without its special tokens.
-    StrippedHarmony,
-    /// A pair of tokens around the name, and another around the arguments.
-    Plamo,
-    /// `ID<|tool_call:name|>NAME<|tool_call:args|>`.
-    Solar,
-    /// `NAME` and a line end, where the name is a declared one.
-    Functionary,
-    /// `Action: NAME`, and on the next line `Action Input:`.
-    React,
-}
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<Written<'a>> {
     match header {
@@ -126,7 +96,7 @@ pub fn beam<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
         return Err(Stop::Prose);
     }
     let name = name.strip_prefix("functions.").unwrap_or(name);
-    Ok(Written::new(name, xml::parameters(cursor, &xml::BEAM, tools.find(name))?))
+    Ok(Written::new(name, xml::parameters(cursor, &dialects::BEAM, tools.find(name))?))
 }
 
 fn plamo<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {

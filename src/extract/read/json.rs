@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
-use crate::extract::arguments::{Members, Value};
-use crate::extract::cursor::{Cursor, Read, Stop};
-use crate::extract::outcome::{Reason, Repair};
+use crate::extract::syntax::cursor::{Cursor, Read, Stop};
+use crate::extract::syntax::reason::{Reason, Repair};
+use crate::extract::syntax::value::{Members, Value};
 use crate::extract::tools::Tools;
 
 const NAME_KEYS: [&str; 5] = ["name", "tool_name", "tool_call", "function", "tool"];

@@ -6,10 +6,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::string;
-use crate::extract::arguments::{Hint, Members, Value, is_number};
-use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
-use crate::extract::formats;
-use crate::extract::outcome::{Reason, Repair};
+use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::formats;
+use crate::extract::syntax::reason::{Reason, Repair};
+use crate::extract::syntax::value::{Hint, Members, Value, is_number};
 
 /// Deeper than any real arguments, and shallow enough for a small stack.
 pub const MAX_DEPTH: usize = 256;

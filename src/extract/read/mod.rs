@@ -1,12 +1,14 @@
 //! Payload readers: plain functions from text to the calls written in it.
 //!
-//! A reader answers [`Stop::Prose`](super::cursor::Stop) until it has seen enough to know that the
+//! A reader answers [`Stop::Prose`](super::syntax::cursor::Stop) until it has seen enough to know that the
 //! payload is its own kind, so that the next format with the same opener gets its turn.
 
+pub mod block;
 pub mod elements;
 pub mod gemma;
 pub mod header;
 pub mod json;
+pub mod leftovers;
 pub mod literal;
 pub mod pythonic;
 pub mod string;
@@ -16,7 +18,7 @@ pub mod xml;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::arguments::{Members, Value};
+use crate::extract::syntax::value::{Members, Value};
 
 /// A call as written, before its name is matched and its values are typed.
 #[derive(Debug)]

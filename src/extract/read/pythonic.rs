@@ -2,9 +2,9 @@
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
-use crate::extract::arguments::Members;
-use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
-use crate::extract::outcome::Reason;
+use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::reason::Reason;
+use crate::extract::syntax::value::Members;
 use crate::extract::tools::Tools;
 
 /// Reads one call or a list of them. With `declared_only`, other code is let go at its first name.

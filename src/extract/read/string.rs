@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::literal::{Place, Syntax};
-use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read};
-use crate::extract::outcome::Repair;
+use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read};
+use crate::extract::syntax::reason::Repair;
 use crate::json;
 
 /// Runs `read` on one call. An invalid escape anywhere in it shows that the model was not escaping, so the call is

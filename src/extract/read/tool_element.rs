@@ -6,8 +6,9 @@ use std::collections::HashSet;
 
 use super::literal::{self, Place, Syntax};
 use super::{Written, xml};
-use crate::extract::arguments::{Hint, Members, Value};
-use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::dialects;
+use crate::extract::syntax::value::{Hint, Members, Value};
 use crate::extract::tools::{Tool, Tools};
 
 #[derive(PartialEq)]
@@ -23,7 +24,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
     *cursor = ahead;
     cursor.space()?;
     if cursor.sees("<parameter=")? {
-        return Ok(Written::new(name, xml::parameters(cursor, &xml::QWEN_IN_ELEMENT, Some(tool))?));
+        return Ok(Written::new(name, xml::parameters(cursor, &dialects::QWEN_IN_ELEMENT, Some(tool))?));
     }
     let (mut members, mut given) = (Members::new(), HashSet::new());
     loop {

@@ -1,14 +1,14 @@
 //! Where the scanner enters and leaves reasoning, and an answer's own channel.
 
+use super::split::Lane;
 use super::{Mode, Phase, Scanner, Wait};
-use crate::extract::channels::{
+use crate::extract::quoting::Enclosures;
+use crate::extract::rules::{Rules, Split};
+use crate::extract::syntax::channels::{
     self, Family, Marker, OPENED, Role, STRIPPED, STRIPPED_CLOSER, STRIPPED_HEADERS, STRIPPED_OPENER,
     Spelling,
 };
-use crate::extract::cursor::{Cursor, Read};
-use crate::extract::quoting::Enclosures;
-use crate::extract::rules::{Rules, Split};
-use crate::extract::split::Lane;
+use crate::extract::syntax::cursor::{Cursor, Read};
 
 impl Scanner {
     pub fn in_inline_reasoning(&self) -> bool {

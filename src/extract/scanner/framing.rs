@@ -1,10 +1,10 @@
 //! Framing that looks like ordinary text, and so is taken for framing only in one exact place.
 
+use super::split::Lane;
 use super::{Phase, Scanner};
-use crate::extract::channels::Family;
-use crate::extract::cursor::{Cursor, Read};
 use crate::extract::rules::{Rules, Split};
-use crate::extract::split::Lane;
+use crate::extract::syntax::channels::Family;
+use crate::extract::syntax::cursor::{Cursor, Read};
 
 /// How far a reply that starts with `all` is held, to see whether a call follows.
 const LONGEST_PREAMBLE: usize = 1024;

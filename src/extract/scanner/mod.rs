@@ -1,20 +1,25 @@
 //! Walks a reply, tracks quoting and reasoning, and runs the readers wherever a call may start.
 
 mod channels;
+pub mod findings;
 mod framing;
+pub mod shown;
+pub mod split;
+pub mod stream;
 
 use framing::Framing;
 
-use super::block::{self, Attempt, Failure};
-use super::channels::{Family, OPENED};
-use super::cursor::{Cursor, Read, Stop};
-use super::findings::{Failed, Findings, Found};
-use super::formats::{self, Form, Format, Reader};
-use super::outcome::{Ending, Reason, Rejection};
-use super::quoting::{self, Context, Enclosures, Quoting, TRIANGLE};
-use super::rules::{Rules, Split, Untagged};
-use super::shown::Quotation;
-use super::split::Splitter;
+use crate::extract::outcome::Rejection;
+use crate::extract::quoting::{self, Context, Enclosures, Quoting, TRIANGLE};
+use crate::extract::read::block::{self, Attempt, Failure};
+use crate::extract::rules::{Rules, Split, Untagged};
+use crate::extract::syntax::channels::{Family, OPENED};
+use crate::extract::syntax::cursor::{Cursor, Read, Stop};
+use crate::extract::syntax::formats::{self, Form, Format, Reader};
+use crate::extract::syntax::reason::{Ending, Reason};
+use findings::{Failed, Findings, Found};
+use shown::Quotation;
+use split::Splitter;
 
 /// Why the scanner stopped before the end of the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

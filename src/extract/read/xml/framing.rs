@@ -1,7 +1,7 @@
 //! Tells the line ends and the indentation that lay a call out from those that are part of a value.
 
-use crate::extract::cursor::{AMBIGUOUS, Cursor, Read};
-use crate::extract::formats;
+use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, Read};
+use crate::extract::syntax::formats;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 

@@ -3,22 +3,20 @@
 //! These are not XML: values are raw, and nothing escapes a closing tag inside one. So a value's
 //! end is found by what follows it.
 
-mod dialect;
 mod framing;
 mod parameters;
+mod tags;
 
-pub use dialect::{
-    BEAM, DIALECTS, DOTS, Dialect, GLM, INVOKE, KIMI, MINICPM, MUSE, QWEN, QWEN_IN_ELEMENT, SEED, XING,
-};
-use dialect::{Style, Tag};
+use crate::extract::syntax::dialects::{Dialect, Style};
 pub use parameters::read as parameters;
+use tags::Tag;
 
 use super::Written;
 use super::literal::{self, Place, Syntax};
-use crate::extract::cursor::{Cursor, MALFORMED, Read, Stop};
-use crate::extract::outcome::Repair;
+use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::reason::Repair;
+use crate::extract::syntax::{marker, vendor};
 use crate::extract::tools::Tools;
-use crate::extract::{marker, vendor};
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Read<Written<'a>> {
     if dialect.style == Style::Pairs {

@@ -7,14 +7,15 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::dialect::{Dialect, Framing, Style, Tag};
 use super::framing::{self, RawValue};
-use crate::extract::arguments::{Hint, Members, Value};
-use crate::extract::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
-use crate::extract::formats;
-use crate::extract::outcome::{Ending, Repair};
+use super::tags::Tag;
+use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::dialects::{Dialect, Framing, Style};
+use crate::extract::syntax::formats;
+use crate::extract::syntax::reason::{Ending, Repair};
+use crate::extract::syntax::value::{Hint, Members, Value};
+use crate::extract::syntax::vendor::Vendors;
 use crate::extract::tools::Tool;
-use crate::extract::vendor::Vendors;
 
 /// Reads a call's parameters, and its end.
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tool: Option<&Tool>) -> Read<Members<'a>> {

@@ -1,13 +1,14 @@
 //! The text between arriving and being released: when to scan it, and how much of it may go.
 
-use super::channels;
-use super::cursor::Cursor;
 use super::findings::Findings;
-use super::outcome::{Ending, Reason, Rejection};
-use super::quoting::skip_plain;
-use super::rules::Rules;
-use super::scanner::{Scanner, Wait};
 use super::split::{Released, Splitter};
+use super::{Scanner, Wait};
+use crate::extract::outcome::Rejection;
+use crate::extract::quoting::skip_plain;
+use crate::extract::rules::Rules;
+use crate::extract::syntax::channels;
+use crate::extract::syntax::cursor::Cursor;
+use crate::extract::syntax::reason::{Ending, Reason};
 
 /// Up to this much undecided text is read again at every delta. Longer text is read again only
 /// once it has grown by half, which keeps the work linear.

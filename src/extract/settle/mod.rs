@@ -1,18 +1,22 @@
 //! Decides, once the reply has ended, which of the calls found in it are made.
 
+pub mod copies;
+mod gutters;
+
 use std::collections::HashSet;
 use std::mem::take;
 use std::ops::Range;
 
-use super::copies::{Conversation, Copies};
-use super::findings::{Failed, Findings, Found};
-use super::formats::Form;
-use super::leftovers::has_leftovers;
-use super::outcome::{Attempt, Call, Ending, Extraction, Reason};
-use super::rules::{Demand, Rules};
-use super::shown::calls_in;
-use super::split::{Released, Splitter};
-use super::stream::Remains;
+use crate::extract::outcome::{Attempt, Call, Extraction};
+use crate::extract::read::leftovers::has_leftovers;
+use crate::extract::rules::{Demand, Rules};
+use crate::extract::scanner::findings::{Failed, Findings, Found};
+use crate::extract::scanner::shown::calls_in;
+use crate::extract::scanner::split::{Released, Splitter};
+use crate::extract::scanner::stream::Remains;
+use crate::extract::syntax::formats::Form;
+use crate::extract::syntax::reason::{Ending, Reason};
+use copies::{Conversation, Copies};
 
 /// What is known of a reply beside its text.
 pub struct Surroundings<'a> {

@@ -1,11 +1,17 @@
 //! The declared tools, and matching a written name to one.
 
+mod cost;
+pub mod schema;
+mod validate;
+
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
-use super::arguments::{Schema, Validator};
-use super::cursor::Cursor;
-use super::formats;
+pub use schema::Schema;
+pub use validate::{Validator, Validity, Violation, quoted};
+
+use crate::extract::syntax::cursor::Cursor;
+use crate::extract::syntax::formats;
 
 /// The most tools that are told apart by case alone, or that share an alias.
 const MAX_ALIKE: usize = 256;

@@ -4,7 +4,7 @@
 //! what makes a reader's verdict on a prefix hold for every extension of it.
 
 use super::marker::{self, Match};
-use super::outcome::{Ending, Reason, Repair, Repairs};
+use super::reason::{Ending, Reason, Repair, Repairs};
 use super::vendor::Vendors;
 
 /// Longer than any real tool or parameter name, and short enough to give up on prose quickly.

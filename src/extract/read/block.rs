@@ -2,12 +2,15 @@
 
 use std::cell::LazyCell;
 
-use super::channels;
-use super::cursor::{Cursor, MALFORMED, Read, Stop};
-use super::formats::{self, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE};
-use super::outcome::{Ending, Repair};
-use super::read::{Written, elements, gemma, header, json, pythonic, string, tool_element, xml};
-use super::tools::Tools;
+use super::{Written, elements, gemma, header, json, pythonic, string, tool_element, xml};
+use crate::extract::syntax::channels;
+use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::formats::{
+    self, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE,
+};
+use crate::extract::syntax::headers::Header;
+use crate::extract::syntax::reason::{Ending, Repair};
+use crate::extract::tools::Tools;
 
 /// The most repeats of an opener that go with the call after them.
 const MAX_STUTTER: usize = 3;
@@ -125,7 +128,7 @@ fn plain_payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &T
 pub fn read_next<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
     match (format.opener, format.reader) {
         // Their payloads start with a bare word, which here is prose.
-        (_, Reader::Header(kind)) if !matches!(kind, header::Header::FunctionTag) => Err(Stop::Prose.into()),
+        (_, Reader::Header(kind)) if !matches!(kind, Header::FunctionTag) => Err(Stop::Prose.into()),
         (_, Reader::Xml(dialect)) if dialect.has_bare_names() => Err(Stop::Prose.into()),
         (Opener::Before(_), _) => payload(cursor, format, tools),
         (Opener::Within(_) | Opener::Name, _) => Err(Stop::Prose.into()),

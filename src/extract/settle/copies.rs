@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-use super::arguments::Value;
-use super::findings::Found;
-use super::formats::Form;
 use super::gutters::{LONGEST_GUTTER, without_gutters};
-use super::read::literal;
-use super::rules::{Parsed, Rules};
-use super::shown::calls_in;
+use crate::extract::read::literal;
+use crate::extract::rules::{Parsed, Rules};
+use crate::extract::scanner::findings::Found;
+use crate::extract::scanner::shown::calls_in;
+use crate::extract::syntax::formats::Form;
+use crate::extract::syntax::value::Value;
 use crate::json;
 
 /// The most bytes searched for copies in one reply. Calls left unchecked stay text.

@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 
 use super::channels;
 use super::cursor::{Cursor, Read};
+use super::dialects::{self, Dialect};
+use super::headers::{HARMONY_WORDS, Header};
 use super::marker::{self, Index};
-use super::read::header::{HARMONY_WORDS, Header};
-use super::read::xml::{self, Dialect};
 use super::vendor::{self, Prefixes};
 
 pub struct Format {
@@ -126,7 +126,7 @@ use Reader::{Beam, Elements, Gemma, Json, JsonInTag, KeyedJson, McpElement, Pyth
 const SECTION: Reader = Reader::Section(Heading::None);
 
 /// Payloads that show by themselves what they are. Models put them after any opener.
-pub static PLAIN_PAYLOADS: [Reader; 4] = [Json, Xml(&xml::QWEN), Xml(&xml::INVOKE), ToolElement];
+pub static PLAIN_PAYLOADS: [Reader; 4] = [Json, Xml(&dialects::QWEN), Xml(&dialects::INVOKE), ToolElement];
 
 const fn tagged(name: &'static str, opener: &'static str, reader: Reader, closer: &'static str) -> Format {
     Format { name, form: Form::Tagged, opener: Opener::Before(opener), reader, closer }
@@ -156,16 +156,16 @@ const fn header(header: Header) -> Reader {
 
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
-    tagged("seed-oss",    "<seed:tool_call>",        Xml(&xml::SEED),             "</seed:tool_call>"),
-    tagged("invoke",      "<atem:function_calls>",   Xml(&xml::MUSE),             "</atem:function_calls>"),
+    tagged("seed-oss",    "<seed:tool_call>",        Xml(&dialects::SEED),             "</seed:tool_call>"),
+    tagged("invoke",      "<atem:function_calls>",   Xml(&dialects::MUSE),             "</atem:function_calls>"),
     tagged("hermes",      "<~tool_call*>",           Json,                        "</~tool_call*>"),
     tagged("llama",       "<~tool_call*>",           header(Header::FunctionTag), "</~tool_call*>"),
-    tagged("qwen-xml",    "<~tool_call*>",           Xml(&xml::QWEN),             "</~tool_call*>"),
-    tagged("invoke",      "<~tool_call*>",           Xml(&xml::INVOKE),           "</~tool_call*>"),
+    tagged("qwen-xml",    "<~tool_call*>",           Xml(&dialects::QWEN),             "</~tool_call*>"),
+    tagged("invoke",      "<~tool_call*>",           Xml(&dialects::INVOKE),           "</~tool_call*>"),
     tagged("pythonic",    "<~tool_call*>",           Pythonic,                    "</~tool_call*>"),
     tagged("glm",         "<~tool_call*>",           header(Header::Name),        "</~tool_call*>"),
-    tagged("glm",         "<~tool_call*>",           Xml(&xml::GLM),              "</~tool_call*>"),
-    tagged("glm",         "<~tool_call*>",           Xml(&xml::XING),             "</~tool_call*>"),
+    tagged("glm",         "<~tool_call*>",           Xml(&dialects::GLM),              "</~tool_call*>"),
+    tagged("glm",         "<~tool_call*>",           Xml(&dialects::XING),             "</~tool_call*>"),
     tagged("tool-use",    "<~tool_use*>",            Json,                        "</~tool_use>"),
     tagged("ergo",        "<ctrl3>",                 Json,                        "<ctrl4>"),
     tagged("llama",       "<|python_tag|>",          Json,                        ""),
@@ -174,7 +174,7 @@ pub static FORMATS: &[Format] = &[
     tagged("mistral",     "[TOOL_CALLS]",            header(Header::Mistral),     ""),
     tagged("phi",         "functools",               Json,                        ""),
     tagged("granite",     "<|~tool_call|>",          Json,                        "<|/~tool_call|>"),
-    tagged("invoke",      "<dots_function_call>",    Xml(&xml::DOTS),             "</dots_function_call>"),
+    tagged("invoke",      "<dots_function_call>",    Xml(&dialects::DOTS),             "</dots_function_call>"),
     tagged("granite",     "<~function_call>",        Json,                        "</~function_call>"),
     tagged("nemotron",    "<TOOLCALL>",              Json,                        "</TOOLCALL>"),
     tagged("json-array",  "<~tool_calls*>",          Json,                        "</~tool_calls*>"),
@@ -192,20 +192,20 @@ pub static FORMATS: &[Format] = &[
     tagged("plamo",       "<|plamo:begin_tool_request:plamo|>", header(Header::Plamo), "<|plamo:end_tool_request:plamo|>"),
     tagged("plamo",       "<|plamo:begin_tool_requests:plamo|>", SECTION,         "<|plamo:end_tool_requests:plamo|>"),
 
-    tagged("step",        "<|tool_call_begin|> function <|tool_sep|>", Xml(&xml::INVOKE), "<|tool_call_end|>"),
+    tagged("step",        "<|tool_call_begin|> function <|tool_sep|>", Xml(&dialects::INVOKE), "<|tool_call_end|>"),
     tagged("deepseek",    "<|~tool_call_begin|>",    header(Header::DeepSeek),    "<|~tool_call_end|>"),
     tagged("kimi",        "<|~tool_call_begin|>",    header(Header::Kimi),        "<|~tool_call_end|>"),
     tagged("deepseek",    "<|~tool_calls_begin|>",   SECTION,                     "<|~tool_calls_end|>"),
     tagged("kimi",        "<|tool_calls_section_begin|>", SECTION,                "<|tool_calls_section_end|>"),
     tagged("glm",         "<~tool_calls*>",          SECTION,                     "</~tool_calls*>"),
 
-    tagged("invoke",      "<~function_calls>",       Xml(&xml::INVOKE),           "</~function_calls>"),
-    tagged("invoke",      "<~tool_calls*>",          Xml(&xml::INVOKE),           "</~tool_calls*>"),
-    tagged("invoke",      "<|~calls>",               Xml(&xml::INVOKE),           "</|~calls>"),
-    tagged("invoke",      "<|~tool>",                Xml(&xml::INVOKE),           "</|~tool>"),
-    tagged("invoke",      "<|~toolcalls>",           Xml(&xml::INVOKE),           "</|~toolcalls>"),
+    tagged("invoke",      "<~function_calls>",       Xml(&dialects::INVOKE),           "</~function_calls>"),
+    tagged("invoke",      "<~tool_calls*>",          Xml(&dialects::INVOKE),           "</~tool_calls*>"),
+    tagged("invoke",      "<|~calls>",               Xml(&dialects::INVOKE),           "</|~calls>"),
+    tagged("invoke",      "<|~tool>",                Xml(&dialects::INVOKE),           "</|~tool>"),
+    tagged("invoke",      "<|~toolcalls>",           Xml(&dialects::INVOKE),           "</|~toolcalls>"),
     tagged("minimax-m3",  "]<]minimax[>[<tool_call>", Elements,                   "]<]minimax[>[</tool_call>"),
-    tagged("kimi-k3",     "<|open|>tools<|sep|>",    Xml(&xml::KIMI),             "<|close|>tools<|sep|>"),
+    tagged("kimi-k3",     "<|open|>tools<|sep|>",    Xml(&dialects::KIMI),             "<|close|>tools<|sep|>"),
 
     tagged("pythonic",    "<~function_calls>",       Pythonic,                    "</~function_calls>"),
     tagged("pythonic",    "<|python_start|>",        Pythonic,                    "<|python_end|>"),
@@ -226,15 +226,15 @@ pub static FORMATS: &[Format] = &[
     bare("harmony",  Form::Tagged,  "to=",           header(Header::Harmony),     "<|call|>"),
 
     bare("llama",    OpenerMissing, "<function=",    header(Header::FunctionTag), "</function>"),
-    bare("qwen-xml", OpenerMissing, "<function=",    Xml(&xml::QWEN),             "</function>"),
-    bare("minicpm",  OpenerMissing, "<function n",   Xml(&xml::MINICPM),          "</function>"),
-    bare("invoke",   OpenerMissing, "<atem:invoke",  Xml(&xml::MUSE),             "</~invoke>"),
-    bare("invoke",   OpenerMissing, "<~invoke",      Xml(&xml::INVOKE),           "</~invoke>"),
-    bare("kimi-k3",  OpenerMissing, "<|open|>call",  Xml(&xml::KIMI),             "<|close|>call<|sep|>"),
+    bare("qwen-xml", OpenerMissing, "<function=",    Xml(&dialects::QWEN),             "</function>"),
+    bare("minicpm",  OpenerMissing, "<function n",   Xml(&dialects::MINICPM),          "</function>"),
+    bare("invoke",   OpenerMissing, "<atem:invoke",  Xml(&dialects::MUSE),             "</~invoke>"),
+    bare("invoke",   OpenerMissing, "<~invoke",      Xml(&dialects::INVOKE),           "</~invoke>"),
+    bare("kimi-k3",  OpenerMissing, "<|open|>call",  Xml(&dialects::KIMI),             "<|close|>call<|sep|>"),
     bare("minimax-m3", OpenerMissing, "]<]minimax[>[<invoke", Elements,           "]<]minimax[>[</invoke>"),
     bare("plamo",    OpenerMissing, "<|plamo:begin_tool_name", header(Header::Plamo), "<|plamo:end_tool_arguments:plamo|>"),
 
-    named("glm",     BeforeCloser,                   Xml(&xml::GLM)),
+    named("glm",     BeforeCloser,                   Xml(&dialects::GLM)),
     named("deepseek", BeforeCloser,                  header(Header::DeepSeek)),
     named("gemma",   BeforeCloser,                   Gemma),
     named("pythonic", BeforeCloser,                  Pythonic),

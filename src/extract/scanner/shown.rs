@@ -4,11 +4,12 @@
 
 use std::ops::Range;
 
-use super::block;
-use super::cursor::Cursor;
-use super::formats::{Form, Format, TOOL_CODE};
-use super::outcome::{Reason, Rejection};
-use super::rules::{Parsed, Rules};
+use crate::extract::outcome::Rejection;
+use crate::extract::read::block;
+use crate::extract::rules::{Parsed, Rules};
+use crate::extract::syntax::cursor::Cursor;
+use crate::extract::syntax::formats::{Form, Format, TOOL_CODE};
+use crate::extract::syntax::reason::Reason;
 
 /// A copy of the quotation that the scanner is in.
 #[derive(Default)]

@@ -3,9 +3,10 @@
 //! Nothing escapes a closing tag in an XML-like value, and models forget to escape quotes. So a value
 //! can seem to end its call early, and only the real ending, left over in the text, shows that.
 
-use super::cursor::{Cursor, Read};
-use super::formats::{self, FORMATS};
-use super::read::{elements, literal, xml};
+use super::{elements, literal};
+use crate::extract::syntax::cursor::{Cursor, Read};
+use crate::extract::syntax::dialects;
+use crate::extract::syntax::formats::{self, FORMATS};
 
 /// Whether `text`, which follows a call, ends a value or a call that it did not open.
 pub fn has_leftovers(text: &str) -> bool {
@@ -14,7 +15,7 @@ pub fn has_leftovers(text: &str) -> bool {
     }
     let cursor = Cursor::ended(text);
     closes_string(cursor) == Ok(true)
-        || xml::DIALECTS.iter().any(|dialect| dialect.has_surplus_closer(cursor) == Ok(true))
+        || dialects::DIALECTS.iter().any(|dialect| dialect.has_surplus_closer(cursor) == Ok(true))
         || elements::has_surplus_closer(text)
 }
 

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::formats::Form;
-use super::outcome::{Reason, Rejection};
-use super::rules::{Parsed, Verdict};
+use crate::extract::outcome::Rejection;
+use crate::extract::rules::{Parsed, Verdict};
+use crate::extract::syntax::formats::Form;
+use crate::extract::syntax::reason::Reason;
 
 const MAX_REJECTIONS: usize = 1024;
 /// Each call is checked against the conversation. No model makes a tenth as many in earnest.

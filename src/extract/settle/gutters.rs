@@ -1,7 +1,7 @@
 //! Takes off what a reading tool, `grep -n`, a diff, a comment or a log puts in front of each line.
 
-use super::cursor::Cursor;
-use super::formats;
+use crate::extract::syntax::cursor::Cursor;
+use crate::extract::syntax::formats;
 
 /// Room for a path and a line number, as `grep -n` prints them.
 pub const LONGEST_GUTTER: usize = 256;

@@ -96,3 +96,7 @@ impl Value<'_> {
         }
     }
 }
+
+pub fn is_number(word: &str) -> bool {
+    word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && crate::json::is_valid(word)
+}

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Node;
 
-use super::value::{Members, Value};
+use crate::extract::syntax::value::{Members, Value, is_number};
 
 /// The most alternatives followed for one value, which bounds cycles and blow-ups alike.
 const MAX_BRANCHES: usize = 256;
@@ -205,10 +205,6 @@ fn is_listed(property: &Node, text: &str) -> bool {
         Node::String(word) => word.eq_ignore_ascii_case(text),
         other => other.to_string().eq_ignore_ascii_case(text.trim()),
     })
-}
-
-pub fn is_number(word: &str) -> bool {
-    word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && crate::json::is_valid(word)
 }
 
 /// JSON Schema's name for a type that a hand-written schema names as a programming language does.
