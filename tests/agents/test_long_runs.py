@@ -1,11 +1,9 @@
 """Claude Code, with its own defaults, finishes tasks that a local backend would otherwise end."""
 
 import json
-import sys
-from pathlib import Path
 
 from agents import COMMAND, RESULT, claude, run
-from rig import scripted, servers
+from rig import mcp_server, scripted, servers
 
 ANSWER, WINDOW, MULTIPLY = "It is all done.", 32768, "mcp__sums__multiply"
 
@@ -58,7 +56,8 @@ def test_a_deferred_mcp_tool_is_found_and_run(tmp_path):
 
     def with_mcp(home, url):
         command, env = claude(home, url)
-        server = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+        program, *arguments = mcp_server.command()
+        server = {"command": program, "args": arguments}
         return [*command, MULTIPLY, "--mcp-config", json.dumps({"mcpServers": {"sums": server}})], env
 
     def answer(exchange, request):

@@ -30,7 +30,8 @@ def opencode(home, url):
 
 def qwen(home, url):
     launch = AGENTS["qwen"][0](home, url)
-    add_settings(home / ".qwen/settings.json", SERVERS)
+    # By default it declares no MCP tool, and has a search of its own.
+    add_settings(home / ".qwen/settings.json", SERVERS | {"tools": {"toolSearch": {"enabled": False}}})
     return launch
 
 
@@ -45,7 +46,6 @@ class Backend:
         if scripted.wire_of(exchange.path) != "chat":
             return exchange.reply({}, 404)
         request, tokens = json.loads(exchange.body), len(exchange.body) // 4
-        open(f"/tmp/hb/{self.shell}.jsonl", "ab").write(exchange.body + b"\n")  # DEBUG
         tools = {tool["function"]["name"]: tool["function"] for tool in request.get("tools", [])}
         if tokens > WINDOW:
             self.refused.append(tools)
@@ -76,7 +76,6 @@ def test_an_mcp_tool_and_an_own_tool_run(name, set_up, prefix, tmp_path):
     backend = Backend(prefix, *AGENTS[name][2:])
     with scripted.serve(backend.answer) as server, servers.proxy(server.url, "--model", "loaded") as proxy:
         assert ANSWER in run(set_up, proxy.url, tmp_path), proxy.log()
-        print(proxy.log())  # DEBUG
     assert (tmp_path / "scratch/made.txt").exists()
 
     declared = backend.refused[0]

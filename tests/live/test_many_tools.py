@@ -6,8 +6,10 @@ import subprocess
 import pytest
 from clients import Chat, drilled
 from rig import mcp_server, servers
+from test_refusals import only_turn, user
 
-CALL = '<tool_call>{"name": "multiply", "arguments": {"a": 6, "b": 7}}</tool_call>'
+PREFIX = "mcp__sums__"
+CALL = '<tool_call>{"name": "mcp__sums__multiply", "arguments": {"a": 6, "b": 7}}</tool_call>'
 
 
 @pytest.fixture
@@ -29,16 +31,19 @@ def mcp():
 
 def test_a_streamed_call_comes_although_the_tools_do_not_fit(llama_cpp_python, mcp):
     tools = [
-        {"name": tool["name"], "description": tool["description"], "parameters": tool["inputSchema"]}
+        {"name": PREFIX + tool["name"], "description": tool["description"], "parameters": tool["inputSchema"]}
         for tool in mcp("tools/list")["tools"]
     ]
     assert len(tools) == 191
-    with servers.proxy(llama_cpp_python.url) as proxy:
-        try:
-            calls = Chat(proxy.url, drilled(CALL), True).ask(tools)
-        finally:
-            print(proxy.log(), llama_cpp_python.log()[-2500:])
-        assert calls == [("multiply", {"a": 6, "b": 7})]
-        assert "tools_listed" in proxy.wait_for('calls="hermes:1"')
+    # No tool matches a greeting, so none is whole until the model calls it.
+    history = [user("Hello."), {"role": "assistant", "content": "Hello."}, *drilled(CALL)]
+    with servers.proxy(llama_cpp_python.url, log_format="json") as proxy:
+        client = Chat(proxy.url, history, True)
+        calls = client.ask(tools)
+        turn = only_turn(proxy)
+    assert calls == [(f"{PREFIX}multiply", {"a": 6, "b": 7})], client.text
+    assert turn["replays"].endswith("tools,stub") and "tools_listed:190" in turn["changes"], turn
     ((name, arguments),) = calls
-    assert mcp("tools/call", name=name, arguments=arguments)["content"][0]["text"] == "result-42"
+    assert mcp("tools/call", name=name.removeprefix(PREFIX), arguments=arguments)["content"][0]["text"] == "result-42"
+    # An agent compacts by this count, so it must be of what the model read.
+    assert 0 < client.input_tokens < 2048
