@@ -110,7 +110,11 @@ impl BackendError {
     }
 
     pub fn is_about_images(&self) -> bool {
+        // A server that takes only text may speak of the content's type instead.
         self.mentions_any(&IMAGES)
+            || self.mentions_any(&["content"])
+                && self.mentions_any(&["text", "string"])
+                && !self.mentions_any(&["context"])
     }
 
     fn searched_text(&self) -> String {

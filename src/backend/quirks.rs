@@ -13,7 +13,9 @@ pub struct Quirks {
     /// It shows the model its tools under `tool_choice: none`.
     pub ignores_choice_none: bool,
 
-    /// It answers as if `previous_response_id` had not been given.
+    /// Its grammar holds a call to the declared names, except under `tool_choice: none`.
+    pub forces_declared_names: bool,
+    /// It keeps no responses, so it ignores or refuses an id in place of the history.
     pub lacks_stored_history: bool,
     /// Its parser gives an empty reply for a call that it cannot read.
     pub swallows_calls: bool,
@@ -43,6 +45,7 @@ impl Quirks {
         takes_only_functions: false,
         ignores_choice_none: false,
 
+        forces_declared_names: false,
         lacks_stored_history: false,
         swallows_calls: false,
         parser_errors: None,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::mem::take;
 
-use super::message::{Message, Part, PastCall, Role, ToolResult, match_results};
+use super::message::{Message, Opaque, Part, PastCall, Role, ToolResult, match_results};
 use super::request::{Request, Unsupported};
 use super::tool::{Tool, ToolChoice, ToolChoiceMode, ToolKind};
 use crate::json::Json;
@@ -85,7 +85,16 @@ fn forget_sources(parts: &mut Vec<Part>, left_out: &mut Vec<String>) -> Result<(
         match part {
             Part::Text(text) | Part::Reasoning(text) => text.source = Json::NULL,
             Part::Image(image) => image.source = Json::NULL,
-            Part::Result(result) => forget_sources(&mut result.content, left_out)?,
+            Part::Result(result) => {
+                // A result stays in the history, so refusing it would end every later turn too.
+                for part in &mut result.content {
+                    if let Part::Opaque(Opaque { name, is_essential: true, .. }) = part {
+                        left_out.push(name.to_string());
+                        *part = Part::from_text("[A file was left out here: the model cannot be given it.]");
+                    }
+                }
+                forget_sources(&mut result.content, left_out)?;
+            }
             Part::Opaque(opaque) if opaque.is_essential => return Err(Unsupported(opaque.name.to_string())),
             Part::Opaque(opaque) => left_out.push(opaque.name.to_string()),
             Part::Call(_) | Part::Search(_) => {}

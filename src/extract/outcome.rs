@@ -19,6 +19,8 @@ pub struct Extraction {
     pub invented_bytes: usize,
     /// How many calls were dropped because they lacked an opener and only repeated the call before.
     pub echoes: usize,
+    /// All of its text is reasoning.
+    pub(crate) is_all_reasoning: bool,
     /// Reasoning was closed that the reply had not opened, so the prompt must have.
     pub(crate) has_orphan_closer: bool,
     /// What the model may be asked about, if the turn allows a retry.

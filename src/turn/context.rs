@@ -102,10 +102,6 @@ impl Context {
         asked.or(self.profile.loaded.window()).or(self.profile.window)
     }
 
-    pub fn estimated_tokens(&self) -> u64 {
-        self.with_request(|request| request.estimated_tokens() as u64)
-    }
-
     /// Whether the request may have an image, which takes far more tokens than its URL has bytes.
     pub fn may_have_image(&self) -> bool {
         self.mentions(r#""image"#)

@@ -467,7 +467,7 @@ impl Turn {
             });
         }
         if self.writer.total_usage().input.unwrap_or(0) == 0 && self.round().owes_token_counts() {
-            let usage = self.writer.estimate_usage(self.context.estimated_tokens(), &mut tail);
+            let usage = self.writer.estimate_usage(self.plan.estimated_tokens(&self.context), &mut tail);
             self.report.input_tokens = usage.input;
             self.report.output_tokens = usage.output;
             self.report.has_estimated_tokens = true;

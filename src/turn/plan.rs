@@ -6,7 +6,7 @@ use super::context::Context;
 use super::settings::{Api, Mode};
 use super::tool_selection::ToolSelection;
 use crate::backend::{self, Fallback, Fallbacks, Quirks};
-use crate::conversation::{ContextSize, Dialect, Message, Role, Tool, ToolChoiceMode};
+use crate::conversation::{ContextSize, Dialect, Message, Request, Role, Tool, ToolChoiceMode};
 use crate::wire::{self, BackendWire, COMMON_WIRE};
 
 /// A request of this many bytes fits any context window that a server would load.
@@ -187,6 +187,16 @@ impl RoundPlan {
         context.window(self.context_size)
     }
 
+    /// The size of the prompt, with its tools as they are sent.
+    pub fn estimated_tokens(&self, context: &Context) -> u64 {
+        context.with_request(|request| self.estimate(&request))
+    }
+
+    pub fn estimate(&self, request: &Request) -> u64 {
+        let saving = self.selection.as_ref().map_or(0, |selection| selection.saving(&request.summary.tools));
+        request.estimated_tokens().saturating_sub(saving) as u64
+    }
+
     /// Whether the backend would drop the start of a long prompt in silence.
     pub fn may_be_truncated(&self, context: &Context) -> bool {
         self.quirks(context).truncates_prompts()
@@ -208,6 +218,15 @@ impl RoundPlan {
             true => "prompt",
             false => "native",
         }
+    }
+
+    /// Whether the backend is to leave calls as text. Its grammar would turn a call to a tool that is only listed
+    /// into a call to another.
+    pub fn lifts_grammar(&self, context: &Context) -> bool {
+        self.selection.as_ref().is_some_and(|selection| selection.search_name().is_some())
+            && context.profile.server.quirks.forces_declared_names
+            && !self.writes_prompt()
+            && self.tool_choice_mode(context) == ToolChoiceMode::Auto
     }
 
     /// Whether namespaced and custom tools go to the backend as functions.

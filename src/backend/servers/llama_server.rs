@@ -14,6 +14,7 @@ pub static SERVER: Server = Server {
     quirks: Quirks {
         dialect: Dialect { thinking: ThinkingControl::Template, ignores_summaries: true, ..Dialect::LOCAL },
         ignores_choice_none: true,
+        forces_declared_names: true,
         lacks_stored_history: true,
         parser_errors: Some(&[]),
         ..Quirks::SELF_HOSTED

@@ -49,6 +49,7 @@ pub fn settle(reply: Remains, field_drafts: Vec<Found>, rules: &Rules, around: &
     let Remains { mut findings, splitter, text, offset, dropped, has_channels } = reply;
     let (held, ending) = (Held { text, offset }, around.ending);
     let mut copies = Copies::new(around.conversation, rules);
+    let is_all_reasoning = findings.has_text && findings.is_blank();
     let has_nothing_else = findings.is_blank() && !around.has_native_calls && ending == Ending::Stop;
 
     if ending == Ending::Broken {
@@ -66,6 +67,7 @@ pub fn settle(reply: Remains, field_drafts: Vec<Found>, rules: &Rules, around: &
 
     let mut extraction = without_calls(&held, splitter, &mut findings, rules);
     extraction.invented_bytes += dropped;
+    extraction.is_all_reasoning = is_all_reasoning;
     extraction.has_orphan_closer = findings.has_orphan_closer;
     if has_nothing_else {
         let drafts = if findings.has_text { take(&mut findings.drafts) } else { field_drafts };

@@ -35,6 +35,16 @@ const MAX_FETCHED: usize = 16 << 20;
 /// The body of a backend's reply: as it came if the proxy has no credentials, and else redacted.
 pub type ReplyBody = Either<Incoming, Body>;
 
+/// The connection on which a response came. It is among the response's extensions.
+#[derive(Clone)]
+pub struct Connection(CaptureConnection);
+
+impl Connection {
+    pub fn never_reuse(&self) {
+        self.0.connection_metadata().iter().for_each(Connected::poison);
+    }
+}
+
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
@@ -248,10 +258,12 @@ fn received<B>(mut response: Response<B>, connection: &CaptureConnection) -> Res
     // A request that followed at once would be written to a closing connection, and lost.
     let name = response.headers().get(SERVER).and_then(|name| name.to_str().ok());
     let closes = name.is_some() && SERVERS.iter().any(|server| server.closes_after_stream == name);
+    let connection = Connection(connection.clone());
     if closes && response.headers().contains_key(TRANSFER_ENCODING) {
-        connection.connection_metadata().iter().for_each(Connected::poison);
+        connection.never_reuse();
     }
     headers::drop_hop_by_hop(response.headers_mut());
+    response.extensions_mut().insert(connection);
     response
 }
 

@@ -11,7 +11,7 @@ mod state;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use client::{Client, ReplyBody};
+pub use client::{Client, Connection, ReplyBody};
 use http::HeaderMap;
 pub use models::{LIST_TIMEOUT, ListError, ModelInfo};
 use parking_lot::Mutex;

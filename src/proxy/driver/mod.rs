@@ -26,7 +26,7 @@ use hyper::body::{Body, Frame};
 pub use link::Link;
 use timers::{Due, Timers};
 
-use super::backend::ReplyBody;
+use super::backend::{Connection, ReplyBody};
 use super::limits::blocking::{self, BLOCKING_BYTES};
 use super::limits::body::PIECE;
 use super::limits::memory::{FREE_BYTES, Reservation};
@@ -44,6 +44,8 @@ pub struct Driver {
     /// The head of each of the backend's responses, until the client has been sent its own, and the last one's body.
     heads: Vec<Parts>,
     body: Option<ReplyBody>,
+    /// The last response's connection, until its reply has proved to be one.
+    connection: Option<Connection>,
     /// The reply's room in the memory budget.
     room: Reservation,
     /// Output that the client has not been sent yet, and the rest of a large piece of it.
@@ -99,6 +101,7 @@ impl Driver {
             stage: Stage::Done(None),
             heads: Vec::new(),
             body: None,
+            connection: None,
             room: Reservation::default(),
             out: Vec::new(),
             rest: Bytes::new(),
@@ -189,10 +192,15 @@ impl Driver {
             Some(Ok(frame)) => {
                 let bytes = frame.into_data().unwrap_or_default();
                 self.link.log_content("from the backend", &bytes);
+                self.connection.take_if(|_| !bytes.is_empty() && !bytes.starts_with(b":"));
                 Input::Chunk(bytes)
             }
             Some(Err(cause)) => Input::Failed(error::broken(&*cause)),
-            None => Input::End,
+            None => {
+                // A server that ends a stream with nothing in it has failed, and may be about to hang up.
+                self.connection.iter().for_each(Connection::never_reuse);
+                Input::End
+            }
         };
         match self.inline_budget.checked_sub(size_of_input(&input) + 1) {
             Some(left) => {
@@ -213,7 +221,8 @@ impl Driver {
                 self.advance(input);
             }
             Arrival::Response(response) => {
-                let (parts, body) = response.into_parts();
+                let (mut parts, body) = response.into_parts();
+                self.connection = parts.extensions.remove().filter(|_| parts.status.is_success());
                 let head = response_head(&parts);
                 if self.stream.is_none() {
                     self.heads.push(parts);

@@ -59,11 +59,14 @@ fn cure(round: Round, window: u64) -> Option<&'static str> {
     let is_incurable = context.with_request(|mut request| {
         let has_history = request.messages.iter().any(|message| message.role == Role::Assistant);
         request.messages.retain(|message| message.role == Role::System);
-        !has_history || request.estimated_tokens() as u64 > window
+        !has_history || round.plan.estimate(&request) > window
     });
     let is_ours_to_raise = round.plan.context_size.is_some() && Some(window) != context.profile.model_length;
     let setting =
         if is_ours_to_raise { "upstream.max_context" } else { context.profile.server.window_setting };
+    // The value in the setting is one to try, unless the window is as large already.
+    let setting =
+        if window < 32768 { setting } else { setting.trim_end_matches("32768").trim_end_matches([' ', '=']) };
     (is_incurable && context.profile.server.quirks.is_self_hosted).then_some(setting)
 }
 

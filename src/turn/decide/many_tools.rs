@@ -13,8 +13,9 @@ use crate::turn::plan::{Goal, RoundPlan};
 use crate::turn::report::{Dropped, RetryReason, Warning};
 use crate::turn::response::{ChoiceReply, ErrorResponse};
 use crate::turn::round::Round;
-use crate::turn::settings::ToolBudget;
+use crate::turn::settings::{Api, ToolBudget};
 use crate::turn::tool_selection::{ToolSelection, cost, system_cost};
+use crate::wire::COMMON_WIRE;
 
 /// How often the tools are made shorter, where the context window is not known.
 const MAX_HALVINGS: usize = 5;
@@ -39,7 +40,7 @@ pub fn within_budget(context: &Context, plan: RoundPlan) -> RoundPlan {
         // Tools that have fewer bytes than the budget has tokens need not be read.
         ToolBudget::Tokens(budget) if context.options.tool_bytes > budget && may_shorten(context) => context
             .with_request(|request| match tools_cost(&request) > budget {
-                true => shortened(&plan, &request, budget),
+                true => shortened(context, &plan, &request, budget),
                 false => plan,
             }),
         _ => plan,
@@ -64,7 +65,7 @@ pub fn after_overflow(round: Round, effects: &mut Effects, response: &ErrorRespo
             None if tools > request.estimated_tokens().saturating_sub(all_tools).max(FEW_TOKENS) => tools / 2,
             None => return None,
         };
-        let shorter = shortened(plan, &request, budget);
+        let shorter = shortened(context, plan, &request, budget);
         let is_shortened =
             |name: &str| shorter.selection.as_ref().is_some_and(|selection| !selection.is_whole(name));
         let helps =
@@ -77,11 +78,14 @@ fn tools_cost(request: &Request) -> usize {
     request.summary.tools.iter().map(cost).sum()
 }
 
-fn shortened(plan: &RoundPlan, request: &Request, budget: usize) -> RoundPlan {
-    RoundPlan {
-        selection: Some(Arc::new(ToolSelection::new(request, budget, plan.writes_prompt()))),
-        ..plan.clone()
+fn shortened(context: &Context, plan: &RoundPlan, request: &Request, budget: usize) -> RoundPlan {
+    let selection = ToolSelection::new(request, budget, plan.writes_prompt());
+    let mut plan = RoundPlan { selection: Some(Arc::new(selection)), ..plan.clone() };
+    // Only on chat can the grammar be lifted.
+    if plan.lifts_grammar(context) && context.settings.api == Api::Auto {
+        plan.wire = COMMON_WIRE;
     }
+    plan
 }
 
 /// Asks again with the called tools whole, if the model wrote arguments for a schema that it had not seen.
@@ -113,13 +117,24 @@ fn has_looks_left(context: &Context, attempts: &Attempts) -> bool {
 
 /// The name of the tool that a call is to, if the model was not shown its parameters.
 fn unseen_tool(round: Round, selection: &ToolSelection, checked: &CheckedCall) -> Option<String> {
-    let tool = round.context.tool_of(&checked.call)?;
+    let Some(tool) = round.context.tool_of(&checked.call) else {
+        return listed_as(round, selection, &checked.call.header.name);
+    };
     let parts = Json::new(tool.schema_text()).pick(["properties", "$ref", "anyOf", "oneOf", "allOf"]);
     let is_empty = |part: &Json| part.is_null() || part.is_object() && part.members().next().is_none();
     let takes_nothing =
         parts.iter().all(is_empty) && Json::new(&checked.call.arguments).members().next().is_none();
     let is_seen = selection.is_whole(tool.name()) || round.plan.server_tools.serves(tool.name());
     (!is_seen && !takes_nothing).then(|| tool.name().to_owned())
+}
+
+/// The listing gives names without their server's prefix, and a model may call one so.
+fn listed_as(round: Round, selection: &ToolSelection, name: &str) -> Option<String> {
+    selection.search_name()?;
+    let is_meant =
+        |full: &&str| full.strip_suffix(name).is_some_and(|server| server.ends_with(['_', '-', '.']));
+    let mut meant = round.context.rules.tools.names().filter(is_meant);
+    meant.next().filter(|full| meant.next().is_none() && !selection.is_whole(full)).map(str::to_owned)
 }
 
 /// Tools that fit may still take minutes to read. That is said once for each model.

@@ -5,7 +5,6 @@
 use super::decision::Effects;
 use crate::backend::{ErrorClass, MIN_ROOM, Room};
 use crate::conversation::Overflow;
-use crate::turn::context::Context;
 use crate::turn::plan::{ReplyLimit, RoundPlan};
 use crate::turn::report::RetryReason;
 use crate::turn::response::ErrorResponse;
@@ -26,7 +25,7 @@ pub fn lowered(round: Round, effects: &mut Effects, response: &ErrorResponse) ->
         ErrorClass::Overflow(overflow) => response
             .error
             .room_for_reply(limit, window)
-            .or_else(|| by_estimate(context, overflow, limit, window))?,
+            .or_else(|| by_estimate(round, overflow, limit, window))?,
         ErrorClass::Other => response.error.room_for_reply(limit, window)?,
         _ => return None,
     };
@@ -34,8 +33,9 @@ pub fn lowered(round: Round, effects: &mut Effects, response: &ErrorResponse) ->
         Room::Tokens(tokens) if tries == 0 => ReplyLimit::Lowered(tokens),
         _ if !round.plan.wire.needs_limit() => ReplyLimit::LeftOut,
         _ => {
-            let left =
-                window.map_or(MODEST_LIMIT, |window| window.saturating_sub(context.estimated_tokens()));
+            let left = window.map_or(MODEST_LIMIT, |window| {
+                window.saturating_sub(round.plan.estimated_tokens(round.context))
+            });
             ReplyLimit::Lowered(left.clamp(MIN_ROOM, (limit / 2).max(MIN_ROOM)))
         }
     };
@@ -43,8 +43,8 @@ pub fn lowered(round: Round, effects: &mut Effects, response: &ErrorResponse) ->
 }
 
 /// An error that gives only the sum, or no number at all, though the prompt alone seems to fit.
-fn by_estimate(context: &Context, overflow: Overflow, limit: u64, window: Option<u64>) -> Option<Room> {
-    let (window, prompt) = (overflow.window.or(window)?, context.estimated_tokens());
+fn by_estimate(round: Round, overflow: Overflow, limit: u64, window: Option<u64>) -> Option<Room> {
+    let (window, prompt) = (overflow.window.or(window)?, round.plan.estimated_tokens(round.context));
     let may_be_sum = overflow.tokens.is_none_or(|tokens| tokens > limit && tokens - limit < window);
     (may_be_sum && prompt + MIN_ROOM < window && prompt + limit > window).then_some(Room::Unknown)
 }

@@ -77,6 +77,7 @@ labelled! {
         ToolsWhole "tools_whole" "Tools that were sent whole: {count}" "tools.max_tokens",
         ToolsStubbed "tools_stubbed" "Tools that were sent with a sentence and no parameters: {count}" "tools.max_tokens",
         ToolsListed "tools_listed" "Tools that were only listed, or that tool_choice rules out: {count}" "tools.max_tokens",
+        GrammarLifted "grammar_lifted" "The backend was told to leave calls as text, since its grammar allows none to a tool that is only listed" "tools.max_tokens",
         TruncationForbidden "cut_forbidden" "Ollama was told to refuse a long prompt, and not to truncate it" "upstream.max_context",
         WindowRaised "window_raised" "Ollama was asked for a larger context window" "upstream.max_context",
         SimpleMessages "plain_messages" "The conversation was rewritten in its simplest form" "tools.mode",

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::draft::Draft;
 use super::{deferred_tools, prompt_mode, reasoning, short_tools, simplify};
 use crate::backend::Fallback;
-use crate::conversation::{Part, Thinking, Unsupported};
+use crate::conversation::{Part, Thinking, ToolChoiceMode, Unsupported};
 use crate::turn::context::Context;
 use crate::turn::plan::{ReplyLimit, RoundPlan};
 use crate::turn::report::{Change, Warning};
@@ -37,6 +37,7 @@ pub const STEPS: &[Step] = &[
     Step { is_needed: |_, plan| plan.fallbacks.has(Fallback::SimpleTools), apply: simplify_tools },
     Step { is_needed: |_, plan| plan.fallbacks.rewrites_messages(), apply: simplify_messages },
     Step { is_needed: |context, plan| plan.is_translated(context), apply: translate },
+    Step { is_needed: |context, plan| plan.lifts_grammar(context), apply: lift_grammar },
     Step { is_needed: |_, plan| plan.wire.is_raw(), apply: prompt_mode::write_raw_prompt },
     Step { is_needed: |_, plan| plan.context_size.is_some(), apply: set_context_size },
     Step { is_needed: may_be_truncated, apply: warn_of_truncation },
@@ -226,6 +227,13 @@ fn leave_out_effort(draft: &mut Draft) {
 fn translate(draft: &mut Draft) -> Result<(), Unsupported> {
     draft.left_out.append(&mut draft.request.make_portable()?);
     draft.is_changed = true;
+    Ok(())
+}
+
+fn lift_grammar(draft: &mut Draft) -> Result<(), Unsupported> {
+    draft.request.summary.tool_choice.mode = ToolChoiceMode::None;
+    draft.request.edits.tool_choice = true;
+    draft.note(Change::GrammarLifted);
     Ok(())
 }
 

@@ -136,7 +136,7 @@ impl ChoiceText {
                 round.escaped.unescape_arguments(&mut call.arguments);
             }
         }
-        let has_text = self.has_text || !extraction.text.trim().is_empty();
+        let has_text = !extraction.is_all_reasoning && (self.has_text || !extraction.text.trim().is_empty());
         let full_text = [released, &extraction.text].concat();
         match self.buffering {
             TextBuffering::Stream | TextBuffering::StreamAndCopy => {}

@@ -15,7 +15,7 @@ const MAX_SENTENCE: usize = 160;
 /// Each tool's server, as the start of its name. `None` stands for one that seems to be from none.
 pub fn servers(tools: &[Tool]) -> Vec<Option<String>> {
     let marked: Vec<_> = tools.iter().map(marked_server).collect();
-    if marked.iter().any(Option::is_some) {
+    if are_marks_telling(tools) {
         return marked;
     }
     let first_words: Vec<_> = tools.iter().map(|tool| first_word(&tool.name)).collect();
@@ -23,7 +23,17 @@ pub fn servers(tools: &[Tool]) -> Vec<Option<String>> {
     for word in &first_words {
         *counts.entry(word).or_default() += 1;
     }
-    first_words.iter().map(|word| (counts[word] >= MIN_FAMILY).then(|| (*word).to_owned())).collect()
+    // Where that leaves more tools than an agent has, the servers are small ones.
+    let loners = first_words.iter().filter(|word| counts[*word] < MIN_FAMILY).count();
+    let least = if loners > MAX_OWN { 2 } else { MIN_FAMILY };
+    let guessed = first_words.iter().map(|word| (counts[word] >= least).then(|| (*word).to_owned()));
+    marked.into_iter().zip(guessed).map(|(marked, guessed)| marked.or(guessed)).collect()
+}
+
+/// Whether some names are marked as a server's, and the others are few enough to be the agent's own.
+fn are_marks_telling(tools: &[Tool]) -> bool {
+    let unmarked = tools.iter().filter(|tool| marked_server(tool).is_none()).count();
+    unmarked < tools.len() && unmarked <= MAX_OWN
 }
 
 /// As `mcp__github__` or `mcp_github_`, or a namespace.
@@ -45,11 +55,11 @@ fn first_word(name: &str) -> &str {
     truncate(name, name.len() - name[word.len()..].trim_start_matches(['_', '-', '.']).len())
 }
 
-/// The positions of the agent's own tools. Where no name is marked, that is a guess, which may cost only `budget`.
+/// The positions of the agent's own tools. Unless the marks tell, that is a guess, which may cost only `budget`.
 pub fn own_tools(tools: &[Tool], servers: &[Option<String>], costs: &[usize], budget: usize) -> Vec<usize> {
     let is_own = |position: &usize| servers[*position].is_none() || tools[*position].kind == ToolKind::Vendor;
     let candidates: Vec<_> = (0..tools.len()).filter(is_own).collect();
-    if tools.iter().any(|tool| marked_server(tool).is_some()) {
+    if are_marks_telling(tools) {
         return candidates;
     }
     // So many are no agent's own, but the first of them may be.

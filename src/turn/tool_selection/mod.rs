@@ -20,7 +20,7 @@ const BYTES_PER_TOKEN: usize = 3;
 /// What a template writes around a tool, and what the proxy's own prompt writes around a stub.
 const NATIVE_FRAME: usize = 110;
 const LINE_FRAME: usize = 32;
-/// However little room there is, this many tools' worth goes to whole schemas.
+/// This many tools' worth goes to whole schemas, even if the agent's own have used up the budget.
 const MIN_WHOLE: usize = 8;
 /// The servers of this many best matches get half of that room.
 const BEST_MATCHES: usize = 3;
@@ -33,6 +33,8 @@ pub struct ToolSelection {
     /// The tokens that it was made for.
     pub budget: usize,
     pub rest: Rest,
+    /// What the rest takes.
+    rest_tokens: usize,
     /// By function name.
     whole: HashSet<String>,
 }
@@ -60,7 +62,8 @@ impl ToolSelection {
             room = room.saturating_sub(costs[position]);
         }
 
-        let least = MIN_WHOLE * median(&costs);
+        let usual = median(&costs);
+        let least = (MIN_WHOLE * usual).min(budget.max(2 * usual));
         let others = || (0..tools.len()).filter(|position| !is_whole[*position]);
         let frame = if in_prompt { LINE_FRAME } else { NATIVE_FRAME };
         let stub_cost =
@@ -95,7 +98,7 @@ impl ToolSelection {
         whole.extend(
             request.messages.iter().flat_map(Message::calls).map(|call| call.function_name().into_owned()),
         );
-        Self { budget, rest, whole }
+        Self { budget, rest_tokens: if matches!(rest, Rest::Forbidden) { 0 } else { spent }, rest, whole }
     }
 
     pub fn is_whole(&self, name: &str) -> bool {
@@ -107,6 +110,12 @@ impl ToolSelection {
         let mut selection = self.clone();
         selection.whole.extend(names);
         selection
+    }
+
+    /// About how many tokens fewer these tools take, once they are shortened.
+    pub fn saving(&self, tools: &[Tool]) -> usize {
+        let rest = tools.iter().filter(|tool| !self.is_whole(&tool.function_name()));
+        rest.map(|tool| tool.estimated_tokens()).sum::<usize>().saturating_sub(self.rest_tokens)
     }
 
     pub fn search_name(&self) -> Option<&'static str> {
