@@ -49,6 +49,7 @@ static KEYS: &[(&str, Setter<Config>)] = keys! { |config, input|
     "limits.reply_bytes": config.limits.reply_bytes => input.bytes(BARE_MESSAGE)?,
     "limits.memory_bytes": config.limits.memory_bytes => input.bytes(BARE_POOL)?,
     "limits.in_flight": config.limits.in_flight => input.count(1..=1_000_000)?,
+    "limits.connections": config.limits.connections => input.count(1..=1_000_000)?,
     "limits.header_timeout": config.limits.header_timeout => input.duration()?,
     "limits.body_timeout": config.limits.body_timeout => input.duration()?,
     "limits.connect_timeout": config.limits.connect_timeout => input.duration()?,

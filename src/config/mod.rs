@@ -67,6 +67,7 @@ pub struct Limits {
     pub reply_bytes: usize,
     pub memory_bytes: usize,
     pub in_flight: usize,
+    pub connections: usize,
     /// How long a client may take over its request's headers.
     pub header_timeout: Duration,
     pub body_timeout: Duration,
@@ -103,6 +104,7 @@ impl Default for Config {
                 reply_bytes: 64 << 20,
                 memory_bytes: 256 << 20,
                 in_flight: 4096,
+                connections: 8192,
                 header_timeout: Duration::from_secs(75),
                 body_timeout: Duration::from_secs(60),
                 connect_timeout: Duration::from_secs(10),
@@ -186,6 +188,7 @@ impl Config {
             "store": store,
             "limits.memory_bytes": limits.memory_bytes,
             "limits.in_flight": limits.in_flight,
+            "limits.connections": limits.connections,
             "limits.header_timeout": limits.header_timeout,
             "limits.write_timeout": limits.write_timeout,
             "limits.shutdown_timeout": limits.shutdown_timeout,

@@ -102,6 +102,12 @@ impl Context {
         asked.or(self.profile.loaded.window()).or(self.profile.window)
     }
 
+    /// The same, where the proxy may yet raise it.
+    pub fn largest_window(&self) -> Option<u64> {
+        let may_raise = self.profile.server.quirks.truncates_prompts() && !self.options.sets_context;
+        self.window(None).max(Some(self.settings.max_context).filter(|cap| may_raise && *cap > 0))
+    }
+
     /// Whether the request may have an image, which takes far more tokens than its URL has bytes.
     pub fn may_have_image(&self) -> bool {
         self.mentions(r#""image"#)

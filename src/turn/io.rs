@@ -67,6 +67,20 @@ pub enum Input {
     Failed(Error),
 }
 
+impl Input {
+    /// How many bytes it brings.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Chunk(bytes) => bytes.len(),
+            Self::Body(bytes) => bytes.len(),
+            Self::JobResults(results) => {
+                results.iter().flatten().flatten().map(|source| source.text.len()).sum()
+            }
+            _ => 0,
+        }
+    }
+}
+
 /// The start of a backend's response.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ResponseHead {

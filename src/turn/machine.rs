@@ -173,7 +173,7 @@ impl Turn {
     /// About how many bytes of the reply it holds.
     pub fn held_bytes(&self) -> usize {
         let unread = if let Phase::Streaming(stream) = &self.phase { stream.held_bytes() } else { 0 };
-        unread + self.writer.held_bytes()
+        unread + self.writer.held_bytes() + self.tools.held_bytes()
     }
 
     pub fn activity(&self) -> Activity {
@@ -483,8 +483,11 @@ impl Turn {
         for checked in &run.calls {
             self.report.add_call(checked.format, &checked.call.header.name);
         }
-        let jobs =
-            self.tools.start(&run.full_text, run.calls.into_iter().map(|checked| checked.call).collect());
+        let jobs = self.tools.start(
+            &self.context,
+            &run.full_text,
+            run.calls.into_iter().map(|checked| checked.call).collect(),
+        );
         if jobs.is_empty() {
             return self.add_tool_results(Vec::new(), out);
         }

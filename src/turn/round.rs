@@ -10,6 +10,9 @@ use crate::extract::{Conversation, Sources};
 use crate::prompt::{self, Escaped};
 use crate::wire::StreamDecoder;
 
+/// It is within what a reply may hold without asking the memory budget.
+const COPY_FOR_ADVICE: usize = 16 << 10;
+
 #[derive(Clone, Copy)]
 pub struct Round<'a> {
     pub context: &'a Context,
@@ -57,6 +60,14 @@ impl Round<'_> {
         } else {
             TextBuffering::StreamAndCopy
         }
+    }
+
+    /// How much of the streamed text is copied.
+    pub fn copy_limit(&self) -> usize {
+        let may_ask_again = self.context.retries() > 0
+            || !self.plan.server_tools.names.is_empty()
+            || self.plan.selection.is_some();
+        if may_ask_again { self.context.settings.tools.options.held_bytes } else { COPY_FOR_ADVICE }
     }
 
     /// Whether the reply must have token counts, by which an agent knows when to compact its history.

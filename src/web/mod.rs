@@ -60,6 +60,11 @@ impl Web {
         })
     }
 
+    /// How much of a page is shown, unless the model asks for another amount.
+    pub fn char_limit(&self) -> usize {
+        self.settings.char_limit
+    }
+
     pub fn search_provider(&self) -> &'static str {
         self.searcher.provider.name
     }

@@ -65,6 +65,12 @@ fn rewritten(example: &str, city: &str, days: u32) -> Option<String> {
     (!is_framing).then(|| format!("{before}{city}{between}{days}{end}"))
 }
 
+/// Whether `marker` makes a draft of a call before it.
+fn is_reasoning_closer(marker: &str) -> bool {
+    let text = format!("<tool_call>{{\"name\": \"get_time\", \"arguments\": {{}}}}</tool_call>\n{marker}\nNo.");
+    play(Extractor::new(tools()), &text, &[usize::MAX], Ending::Stop).calls.is_empty()
+}
+
 proptest! {
     #![proptest_config(seeded(3000))]
 
@@ -81,7 +87,9 @@ proptest! {
         let [cut, uncut] = [&sizes[..], &[usize::MAX]].map(|sizes| play(Extractor::with_options(tools(), options), &text, sizes, ending));
         prop_assert_eq!(&cut, &uncut);
         if cut.calls.is_empty() && cut.invented_bytes == 0 && split == Split::Off {
-            prop_assert_eq!(cut.text, text);
+            // Only a reasoning closer that opens the reply may go.
+            let removed = text.strip_suffix(&cut.text).map(str::trim);
+            prop_assert!(removed.is_some_and(|removed| removed.is_empty() || is_reasoning_closer(removed)), "{:?}", cut.text);
         }
     }
 

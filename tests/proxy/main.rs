@@ -22,6 +22,7 @@ mod refusals;
 mod replies;
 mod rig;
 mod rounds;
+mod stalls;
 mod status;
 mod translated_requests;
 mod translation;

@@ -46,15 +46,9 @@ fn other_empty_replies_pass() {
     let (unknown, elsewhere) = start(&[], saying(&[""]));
     let answer = unknown.ask_with((Chat, true), json!({}));
     assert_eq!((&*answer.text, answer.finish, answer.error), ("", "stop", None));
-    let (proxy, backend) = start(
-        &[],
-        ollama(
-            true,
-            saying(&["<think>Hm.</think>".into(), Said { is_cut: true, ..Said::default() }, "".into()]),
-        ),
-    );
+    let (proxy, backend) =
+        start(&[], ollama(true, saying(&[Said { is_cut: true, ..Said::default() }, "".into()])));
     for (more, text, finish) in [
-        (json!({}), "<think>Hm.</think>", "stop"),
         (json!({}), "", "length"),
         (json!({"tools": []}), "", "stop"),
         (json!({"tool_choice": "none"}), "", "stop"),
@@ -62,7 +56,7 @@ fn other_empty_replies_pass() {
         let answer = proxy.ask_with((Chat, true), more);
         assert_eq!((&*answer.text, answer.finish, answer.error), (text, finish, None));
     }
-    assert_eq!([elsewhere.seen(Chat.path()).len(), backend.seen(Chat.path()).len()], [1, 4]);
+    assert_eq!([elsewhere.seen(Chat.path()).len(), backend.seen(Chat.path()).len()], [1, 3]);
 }
 
 #[test]

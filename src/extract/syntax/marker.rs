@@ -163,11 +163,16 @@ mod tests {
             ("<tool_call*>", "<tool_call:v3>"),
             ("<a> <b>", "<a>\n\n<b>"),
         ] {
-            assert_eq!(at_start(text.as_bytes(), marker), Match::Yes(text.len()), "{text}");
+            assert_eq!(at_start(text.as_bytes(), marker, Vendors::Any), Match::Yes(text.len()), "{text}");
             for (end, _) in text.char_indices() {
-                assert_eq!(at_start(&text.as_bytes()[..end], marker), Match::Partial, "{}", &text[..end]);
+                assert_eq!(
+                    at_start(&text.as_bytes()[..end], marker, Vendors::Any),
+                    Match::Partial,
+                    "{}",
+                    &text[..end]
+                );
             }
         }
-        assert_eq!(at_start(b"<tool_calls>", "<tool_call*>"), Match::No);
+        assert_eq!(at_start(b"<tool_calls>", "<tool_call*>", Vendors::Any), Match::No);
     }
 }

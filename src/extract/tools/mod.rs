@@ -7,6 +7,7 @@ mod validate;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
+pub use cost::has_costly_patterns;
 pub use schema::Schema;
 pub use validate::{Validator, Validity, Violation, quoted};
 

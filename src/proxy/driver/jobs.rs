@@ -9,7 +9,7 @@ use crate::web::{Cause, Domains, Page};
 
 pub async fn run(link: &Link, jobs: Vec<Job>) -> Vec<JobResult> {
     let Some(web) = &link.proxy.web else { return Vec::new() };
-    let run = |Job { task, options }| async move {
+    let run = |Job { task, options, most_chars }| async move {
         let domains = &Domains { allowed: options.allowed_domains, blocked: options.blocked_domains };
         let (tool, provider, outcome) = match task {
             Task::Search { query, limit } => {
@@ -18,7 +18,9 @@ pub async fn run(link: &Link, jobs: Vec<Job>) -> Vec<JobResult> {
             Task::Fetch { url, char_limit, offset } => (
                 "extract",
                 web.extract_provider(),
-                web.read(&url, char_limit, offset, domains).await.map(|page| vec![page]),
+                web.read(&url, Some(char_limit.unwrap_or(web.char_limit()).min(most_chars)), offset, domains)
+                    .await
+                    .map(|page| vec![page]),
             ),
         };
         link.proxy.shared.metrics.count_web(tool, provider, outcome.is_ok());

@@ -27,7 +27,7 @@ pub use link::Link;
 use timers::{Due, Timers};
 
 use super::backend::{Connection, ReplyBody};
-use super::limits::blocking::{self, BLOCKING_BYTES};
+use super::limits::blocking;
 use super::limits::body::PIECE;
 use super::limits::memory::{FREE_BYTES, Reservation};
 use super::telemetry::metrics::OpenStream;
@@ -95,7 +95,7 @@ impl Driver {
         let link = turn.link().clone();
         let mut driver = Self {
             timers: Timers::new(&link.proxy.config.limits, link.proxy.shared.shutdown.clone()),
-            inline_budget: if turn.request_bytes() < BLOCKING_BYTES { FREE_BYTES } else { 0 },
+            inline_budget: if turn.is_light() { FREE_BYTES } else { 0 },
             turn: Some(Box::new(turn)),
             link,
             stage: Stage::Done(None),
@@ -202,7 +202,7 @@ impl Driver {
                 Input::End
             }
         };
-        match self.inline_budget.checked_sub(size_of_input(&input) + 1) {
+        match self.inline_budget.checked_sub(input.size() + 1) {
             Some(left) => {
                 self.inline_budget = left;
                 self.feed(input);
@@ -215,6 +215,7 @@ impl Driver {
     fn arrive(&mut self, arrival: Arrival) {
         self.timers.note_read();
         match arrival {
+            Arrival::Input(input @ Input::JobResults(_)) => self.reserve_and_advance(input),
             Arrival::Input(input) => self.advance(input),
             Arrival::Reserved(input, room) => {
                 self.room = room;
@@ -239,9 +240,9 @@ impl Driver {
     fn reserve_and_advance(&mut self, input: Input) {
         let Some(active) = &self.turn else { return };
         let held = active.turn.held_bytes();
-        let is_small = active.request_bytes() < BLOCKING_BYTES && held < FREE_BYTES;
+        let is_small = active.is_light() && held < FREE_BYTES;
         self.inline_budget = if is_small { FREE_BYTES } else { 0 };
-        let bytes = held + size_of_input(&input);
+        let bytes = held + input.size();
         let (link, mut room) = (self.link.clone(), take(&mut self.room));
         self.wait_for(async move {
             link.proxy.shared.budget.grow_reply(&mut room, bytes).await;
@@ -252,9 +253,7 @@ impl Driver {
     /// Gives the turn an input, on another thread if the request and the reply make that long work.
     #[cold]
     fn advance(&mut self, input: Input) {
-        let size =
-            |active: &ActiveTurn| active.request_bytes() + active.turn.held_bytes() + size_of_input(&input);
-        let Some(mut turn) = self.turn.take_if(|active| size(active) >= BLOCKING_BYTES) else {
+        let Some(mut turn) = self.turn.take_if(|active| active.is_long_work(input.size())) else {
             return self.feed(input);
         };
         let work = move || {
@@ -333,14 +332,6 @@ impl Driver {
 
     fn wait_for(&mut self, work: impl Future<Output = Arrival> + Send + 'static) {
         self.stage = Stage::Waiting(Box::pin(work));
-    }
-}
-
-fn size_of_input(input: &Input) -> usize {
-    match input {
-        Input::Chunk(bytes) => bytes.len(),
-        Input::Body(bytes) => bytes.len(),
-        _ => 0,
     }
 }
 

@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
+use super::memory::NoRoom;
 use crate::conversation::Error;
 use crate::proxy::error;
 
@@ -19,6 +20,7 @@ pub enum BodyError {
     Stalled,
     /// It is slow, and others wait for its room.
     Crowded,
+    NoRoom(NoRoom),
     Broken(BoxError),
 }
 
@@ -27,6 +29,7 @@ impl BodyError {
         match self {
             Self::TooLarge => Error::backend(502, "the backend's reply is larger than limits.reply_bytes"),
             Self::Stalled | Self::Crowded => error::silent(silence),
+            Self::NoRoom(no_room) => no_room.into(),
             Self::Broken(cause) => error::broken(&*cause),
         }
     }
@@ -41,6 +44,7 @@ impl BodyError {
                 408,
                 "the request's body stalled while others waited for its room (limits.memory_bytes)",
             ),
+            Self::NoRoom(no_room) => no_room.into(),
             Self::Broken(_) => Error::client(400, "the request's body ended early"),
         }
     }

@@ -1,14 +1,17 @@
 //! `limits.memory_bytes`: one budget for what all requests and replies hold.
 //!
-//! The budget is split into pools to prevent deadlock: a reply never waits for memory that a request holds.
-//! A request takes its
-//! whole room at once, so those that are half read cannot lock each other out. A reply grows, so one reply at
-//! a time may overdraw its pool, and that one can always finish.
+//! The budget is split into pools to prevent deadlock: a reply never waits for memory that a request holds. A request
+//! takes its whole room at once, so those that are half read cannot lock each other out. A reply grows, so one reply at
+//! a time may overdraw its pool, and that one can always finish. Small requests and small replies have pools of their
+//! own, so that large ones cannot keep them waiting.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::conversation::{Error, ErrorKind};
 
 /// What a connection may hold without asking. It is about the size of its own buffers.
 pub const FREE_BYTES: usize = 32 << 10;
@@ -17,19 +20,31 @@ const REQUEST_COPIES: usize = 2;
 /// A reply's text is held, read into calls, and written again.
 const REPLY_COPIES: usize = 3;
 const MAX_SMALL: usize = 1 << 20;
+const MAX_SMALL_REPLY: usize = 256 << 10;
+/// A request gives up once no waiting one has got room for this long, or after this many such periods.
+const PATIENCE: (Duration, usize) = (Duration::from_secs(10), 6);
 /// The bytes that one permit stands for.
 const UNIT: usize = 1024;
 
 pub struct Budget {
-    /// Small requests have room of their own, so that large ones cannot keep them waiting.
     small: Pool,
     /// For the starts of requests whose size is unknown.
     starts: Pool,
     large: Pool,
-    replies: Pool,
-    overdraft: Arc<Semaphore>,
+    small_replies: ReplyPool,
+    large_replies: ReplyPool,
     waiting: AtomicUsize,
+    /// How many waits have ended well.
+    served: AtomicUsize,
 }
+
+struct ReplyPool {
+    pool: Pool,
+    overdraft: Arc<Semaphore>,
+}
+
+/// A request has waited too long for room.
+pub struct NoRoom;
 
 /// Its waiters are served first come, first served.
 struct Pool {
@@ -42,6 +57,7 @@ struct Pool {
 pub struct Reservation {
     permit: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
+    is_large_reply: bool,
 }
 
 impl Pool {
@@ -66,16 +82,11 @@ impl Pool {
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        let [small, starts, large, replies] =
-            [2, 1, 9, 4].map(|sixteenths| Pool::new(bytes / 16 * sixteenths));
-        Self {
-            small,
-            starts,
-            large,
-            replies,
-            overdraft: Semaphore::new(1).into(),
-            waiting: AtomicUsize::new(0),
-        }
+        let [small, starts, large, small_replies, large_replies] =
+            [2, 1, 8, 2, 3].map(|sixteenths| Pool::new(bytes / 16 * sixteenths));
+        let [small_replies, large_replies] = [small_replies, large_replies]
+            .map(|pool| ReplyPool { pool, overdraft: Semaphore::new(1).into() });
+        Self { small, starts, large, small_replies, large_replies, waiting: 0.into(), served: 0.into() }
     }
 
     /// The size of the largest request that counts as small.
@@ -98,22 +109,22 @@ impl Budget {
     }
 
     /// Room for a whole request. A small one may use the large ones' pool while none of them waits.
-    pub async fn request(&self, bytes: usize) -> Reservation {
+    pub async fn request(&self, bytes: usize) -> Result<Reservation, NoRoom> {
         let cost = bytes.saturating_mul(REQUEST_COPIES);
         let pool = if bytes <= self.small_bytes() { &self.small } else { &self.large };
         match pool.try_take(cost).or_else(|| self.large.try_take(cost)) {
-            Some(permit) => Reservation { permit: Some(permit), overdraft: None },
+            Some(permit) => Ok(Reservation { permit: Some(permit), ..Reservation::default() }),
             None => self.wait(pool, cost).await,
         }
     }
 
     /// Room for the start of a request whose size is unknown. Its holder may go on to wait for the large
     /// pool, so it must have no part of that.
-    pub async fn start_of_request(&self) -> Reservation {
+    pub async fn start_of_request(&self) -> Result<Reservation, NoRoom> {
         self.wait(&self.starts, self.small_bytes() * REQUEST_COPIES).await
     }
 
-    async fn wait(&self, pool: &Pool, cost: usize) -> Reservation {
+    async fn wait(&self, pool: &Pool, cost: usize) -> Result<Reservation, NoRoom> {
         struct Waiter<'a>(&'a AtomicUsize);
         impl Drop for Waiter<'_> {
             fn drop(&mut self) {
@@ -122,11 +133,29 @@ impl Budget {
         }
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let _waiter = Waiter(&self.waiting);
-        Reservation { permit: pool.take(cost).await, overdraft: None }
+        let (mut taking, (period, periods)) = (std::pin::pin!(pool.take(cost)), PATIENCE);
+        for _ in 0..periods {
+            let served = self.served.load(Ordering::Relaxed);
+            match tokio::time::timeout(period, &mut taking).await {
+                Ok(permit) => {
+                    self.served.fetch_add(1, Ordering::Relaxed);
+                    return Ok(Reservation { permit, ..Reservation::default() });
+                }
+                Err(_) if self.served.load(Ordering::Relaxed) == served => break,
+                Err(_) => {}
+            }
+        }
+        Err(NoRoom)
     }
 
     /// Waits until a reply's `room` has room for it to hold `bytes`.
     pub async fn grow_reply(&self, room: &mut Reservation, bytes: usize) {
+        if bytes > MAX_SMALL_REPLY && !room.is_large_reply {
+            // It must not keep the small ones' room while it waits.
+            *room = Reservation { is_large_reply: true, ..Reservation::default() };
+        }
+        let ReplyPool { pool, overdraft } =
+            if room.is_large_reply { &self.large_replies } else { &self.small_replies };
         let taken = room.permit.as_ref().map_or(0, |permit| permit.num_permits() * UNIT);
         let missing = bytes.saturating_sub(FREE_BYTES).saturating_mul(REPLY_COPIES).saturating_sub(taken);
         if missing == 0 || room.overdraft.is_some() {
@@ -134,12 +163,19 @@ impl Budget {
         }
         tokio::select! {
             biased;
-            Some(more) = self.replies.take(missing) => match &mut room.permit {
+            Some(more) = pool.take(missing) => match &mut room.permit {
                 Some(permit) => permit.merge(more),
                 None => room.permit = Some(more),
             },
-            overdraft = self.overdraft.clone().acquire_owned() => room.overdraft = overdraft.ok(),
+            overdraft = overdraft.clone().acquire_owned() => room.overdraft = overdraft.ok(),
         }
+    }
+}
+
+impl From<NoRoom> for Error {
+    fn from(_: NoRoom) -> Self {
+        Self::proxy(503, "other requests hold the memory that this one needs (limits.memory_bytes)")
+            .of_kind(ErrorKind::Unavailable)
     }
 }
 
@@ -162,8 +198,8 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    #[test]
-    fn large_requests_wait_in_order_and_small_ones_pass_them() {
+    #[tokio::test]
+    async fn large_requests_wait_in_order_and_small_ones_pass_them() {
         let budget = Budget::new(64 * MIB);
         let first = budget.request(15 * MIB).now_or_never().unwrap();
         let (mut second, mut third) = (pin!(budget.request(500 * MIB)), pin!(budget.request(2 * MIB)));
@@ -174,12 +210,12 @@ mod tests {
         let second = second.now_or_never().unwrap();
         assert!(third.as_mut().now_or_never().is_none());
         drop(second);
-        assert!(third.now_or_never().is_some() && !budget.waiters() > 0);
+        assert!(third.now_or_never().is_some() && budget.waiters() == 0);
     }
 
     #[test]
     fn one_of_the_replies_that_fill_their_lane_can_always_go_on() {
-        let budget = Budget::new(24 * MIB);
+        let budget = Budget::new(32 * MIB);
         let (mut one, mut other) = (Reservation::default(), Reservation::default());
         let grows = |room: &mut Reservation, bytes| budget.grow_reply(room, bytes).now_or_never().is_some();
         assert!(grows(&mut one, MIB) && grows(&mut other, MIB));

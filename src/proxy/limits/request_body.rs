@@ -33,7 +33,9 @@ pub async fn read_request(
     let room = match collect(budget, limits.request_bytes, &mut body).await {
         Ok(room) => room,
         Err(error) => {
-            if matches!(error, BodyError::TooLarge) && !parts.headers.contains_key(EXPECT) {
+            if matches!(error, BodyError::NoRoom(_))
+                || matches!(error, BodyError::TooLarge) && !parts.headers.contains_key(EXPECT)
+            {
                 tokio::spawn(discard(body.source));
             }
             return Err(error.of_client(limits.request_bytes, limits.body_timeout));
@@ -75,7 +77,7 @@ async fn unpack(
     packed: Bytes,
 ) -> Result<(Vec<u8>, Reservation), Error> {
     for limit in [budget.small_bytes().min(limits.request_bytes), limits.request_bytes] {
-        let (mut room, packed) = (budget.request(limit).await, packed.clone());
+        let (mut room, packed) = (budget.request(limit).await?, packed.clone());
         if let Some(bytes) = blocking::run(move || compression.unpack(&packed, limit)).await?? {
             room.shrink_to_request(bytes.len());
             return Ok((bytes, room));
@@ -93,12 +95,12 @@ async fn collect(
     body.read_until(FREE_BYTES).await?;
     let mut start = None;
     if body.size().is_none() {
-        start = Some(budget.start_of_request().await);
+        start = Some(budget.start_of_request().await.map_err(BodyError::NoRoom)?);
         keep_pace(budget, body, budget.small_bytes()).await?;
     }
     let mut room = match start {
         Some(start) if body.is_complete() => start,
-        _ => budget.request(body.size().unwrap_or(limit)).await,
+        _ => budget.request(body.size().unwrap_or(limit)).await.map_err(BodyError::NoRoom)?,
     };
     body.reserve();
     keep_pace(budget, body, usize::MAX).await?;

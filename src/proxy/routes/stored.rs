@@ -49,7 +49,7 @@ pub async fn expand(
     if size > body.len() {
         // Waiting for more room while holding some could lock two requests.
         *room = Reservation::default();
-        *room = proxy.shared.budget.request(size).await;
+        *room = proxy.shared.budget.request(size).await?;
     }
     let (body, recording) = run_if_large(size, || history.expand(body, fastrand::u64(..))).await?;
     Ok((body, recording.map(|recording| Recorder { recording, request_id: request_id.into() })))

@@ -16,8 +16,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::connections::{BusyBody, Connections};
 use super::signals::shutdown_signal;
-use super::write_timeout::Socket;
+use super::socket::Socket;
 use crate::config::Limits;
 use crate::proxy::limits::body::PIECE;
 
@@ -48,22 +49,35 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
 ) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout).max_buf_size(PIECE);
-    let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
+    let (connections, graceful, mut stop) = (Connections::new(&limits), GracefulShutdown::new(), pin!(stop));
     loop {
+        let accept = async {
+            while !connections.can_accept() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            listener.accept().await
+        };
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = accept => accepted,
             () = &mut stop => break,
         };
         match accepted {
             Ok((socket, _)) => {
-                let socket = Socket::new(socket, limits.write_timeout);
-                let handler = handler.clone();
+                let (connection, has_closed_another) = connections.add();
+                let socket = Socket::new(socket, connection.clone(), limits.write_timeout);
+                let (handler, task) = (handler.clone(), connection.task.clone());
                 // Boxed, so that a connection does not keep the room for a request while it streams or idles.
                 let answer = move |request: Request<_>| {
-                    handler(request.map(Body::new)).map(Ok::<_, Infallible>).boxed()
+                    let busy = connection.busy();
+                    let keep_busy = |response: Response| response.map(|body| BusyBody { body, _busy: busy });
+                    handler(request.map(Body::new)).map(keep_busy).map(Ok::<_, Infallible>).boxed()
                 };
-                let connection = http.serve_connection(TokioIo::new(socket), service_fn(answer));
-                tokio::spawn(connections.watch(connection));
+                let serving = graceful.watch(http.serve_connection(TokioIo::new(socket), service_fn(answer)));
+                _ = task.set(tokio::spawn(serving).abort_handle());
+                if has_closed_another {
+                    // Its file is free only once its task has run.
+                    tokio::task::yield_now().await;
+                }
             }
             Err(error) => {
                 tracing::warn!(%error, "a connection could not be accepted");
@@ -73,7 +87,7 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     }
     drop(listener);
     tracing::info!("stopping once open requests have finished");
-    let mut closed = pin!(connections.shutdown());
+    let mut closed = pin!(graceful.shutdown());
     tokio::select! {
         () = &mut closed => return,
         () = shutdown_signal() => tracing::warn!("stopping now, on a second signal"),

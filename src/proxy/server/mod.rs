@@ -1,8 +1,9 @@
 //! Connections from clients, from the first accept to shutdown.
 
+mod connections;
 mod listener;
 mod signals;
-mod write_timeout;
+mod socket;
 
 pub use listener::{bind, serve};
 pub use signals::{ReloadSignal, shutdown_signal};

@@ -23,6 +23,7 @@ pub fn add(round: Round, reply: &FinishedText, ending: Ending, notes: &mut Notes
     // The copy of the text lacks drafts and the calls that were made, and ends at the limit on held text.
     let mut reasons = extraction.rejections.iter().map(|rejection| rejection.reason);
     let can_be_tried = extraction.calls.is_empty()
+        && !reply.is_abridged
         && reasons.clone().any(|reason| reason != Reason::Draft)
         && reasons.all(|reason| reason != Reason::TooLarge);
     if let Some(rules) = text::rules(round).filter(|_| can_be_tried) {

@@ -46,7 +46,7 @@ impl ChoiceReply {
         notes: &mut Notes,
     ) -> Self {
         text.add_notes(notes);
-        let FinishedText { extraction, full_text, has_text } = text;
+        let FinishedText { extraction, full_text, has_text, .. } = text;
         Self {
             index: 0,
             finish,

@@ -42,6 +42,7 @@ pub struct RoundReader {
     /// The backend's frames are in the form that the client reads.
     keeps_frames: bool,
     buffering: TextBuffering,
+    copy_limit: usize,
     choices: Vec<OpenChoice>,
     tail: Tail,
     status: Status,
@@ -82,6 +83,7 @@ impl RoundReader {
             number,
             keeps_frames: !round.is_translated() && is_stream == round.context.options.is_streamed,
             buffering: round.text_buffering(),
+            copy_limit: round.copy_limit(),
             choices: Vec::new(),
             tail: Tail::default(),
             status: Status::Reading,
@@ -279,7 +281,7 @@ impl RoundReader {
         let (released, reasoning) = choice.text.push(&delta.text);
         send_reasoning(delta.choice, reasoning, sink);
         if self.buffering == TextBuffering::StreamAndCopy {
-            sink.writer.copy_text(delta.choice, released);
+            sink.writer.copy_text(delta.choice, released, self.copy_limit);
         }
         let is_edited = released != delta.text;
         if is_edited {

@@ -24,6 +24,7 @@ pub struct FinishedText {
     pub extraction: Extraction,
     /// The round's whole text less its calls, as far as it was kept.
     pub full_text: String,
+    pub is_abridged: bool,
     /// There is text other than whitespace, reasoning and calls.
     pub has_text: bool,
 }
@@ -137,6 +138,7 @@ impl ChoiceText {
             }
         }
         let has_text = !extraction.is_all_reasoning && (self.has_text || !extraction.text.trim().is_empty());
+        let is_abridged = sent_text.len() > round.copy_limit() || self.withheld.len() > self.limit;
         let full_text = [released, &extraction.text].concat();
         match self.buffering {
             TextBuffering::Stream | TextBuffering::StreamAndCopy => {}
@@ -148,7 +150,7 @@ impl ChoiceText {
                 }
             }
         }
-        FinishedText { extraction, full_text, has_text }
+        FinishedText { extraction, full_text, is_abridged, has_text }
     }
 }
 

@@ -134,9 +134,9 @@ impl ResponseWriter {
     }
 
     /// Keeps a copy of text that is on its way to the client.
-    pub fn copy_text(&mut self, choice: usize, text: &str) {
+    pub fn copy_text(&mut self, choice: usize, text: &str, limit: usize) {
         let copy = &mut output_of(&mut self.choices, choice).sent_text;
-        if copy.len() <= self.limit {
+        if copy.len() <= limit {
             copy.push_str(text);
         }
     }

@@ -114,14 +114,7 @@ impl SavedTurn {
     }
 
     pub fn note_input(&mut self, input: &Input) {
-        let size = match input {
-            Input::Chunk(bytes) => bytes.len(),
-            Input::Body(bytes) => bytes.len(),
-            Input::JobResults(results) => {
-                results.iter().flatten().flatten().map(|source| source.text.len()).sum()
-            }
-            _ => 0,
-        };
+        let size = input.size();
         self.is_shortened |= self.bytes + size > MAX_BYTES;
         if self.is_shortened {
             return;

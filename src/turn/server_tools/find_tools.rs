@@ -59,7 +59,7 @@ impl ServerTool for FindTools {
         RetryReason::ToolsFound
     }
 
-    fn start(&mut self, calls: &[&Call]) -> Vec<Job> {
+    fn start(&mut self, calls: &[&Call], _: usize) -> Vec<Job> {
         self.rounds_left = self.rounds_left.saturating_sub(1);
         // A small model may put its words under any key.
         let query = |call: &&Call| {

@@ -21,6 +21,9 @@ use crate::conversation::{Call, Ids, Message, Part, PastCall, Role, Search, Tool
 
 /// The most calls of one round that get a result.
 const MAX_CALLS: usize = 32;
+/// A turn's results may fill about half of the context window, and this much whatever its size.
+const RESULT_BYTES_PER_TOKEN: usize = 2;
+const RESULT_BYTES: std::ops::RangeInclusive<usize> = 8 << 10..=1 << 20;
 
 /// The tools of one turn.
 pub struct ServerTools {
@@ -28,6 +31,8 @@ pub struct ServerTools {
     /// The text of the round whose calls are running, and each tool's calls.
     text: String,
     running: Vec<Vec<Call>>,
+    /// The size of the results so far.
+    result_bytes: usize,
 }
 
 /// What a round of calls has come to.
@@ -45,7 +50,7 @@ impl ServerTools {
         if let Some(web) = settings.web.and_then(|settings| WebTools::new(settings, request)) {
             tools.push(Box::new(web));
         }
-        Self { tools, text: String::new(), running: Vec::new() }
+        Self { tools, text: String::new(), running: Vec::new(), result_bytes: 0 }
     }
 
     /// Adds the search for the client's tools, under this name, and returns its definition.
@@ -54,6 +59,10 @@ impl ServerTools {
         let definitions = search.definitions().to_vec();
         self.tools.push(Box::new(search));
         definitions
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.result_bytes
     }
 
     pub fn definitions(&self) -> Vec<Tool<'static>> {
@@ -73,7 +82,12 @@ impl ServerTools {
     }
 
     /// `text` is what the model wrote beside the calls.
-    pub fn start(&mut self, text: &str, mut calls: Vec<Call>) -> Vec<Job> {
+    pub fn start(&mut self, context: &Context, text: &str, mut calls: Vec<Call>) -> Vec<Job> {
+        let by_window = context
+            .largest_window()
+            .map_or(usize::MAX, |tokens| (tokens as usize).saturating_mul(RESULT_BYTES_PER_TOKEN));
+        let room =
+            by_window.clamp(*RESULT_BYTES.start(), *RESULT_BYTES.end()).saturating_sub(self.result_bytes);
         text.trim().clone_into(&mut self.text);
         calls.truncate(MAX_CALLS);
         let mut jobs = Vec::new();
@@ -81,7 +95,7 @@ impl ServerTools {
             let names = tool.names();
             let own: Vec<_> = calls.extract_if(.., |call| names.contains(&&*call.header.name)).collect();
             if !own.is_empty() {
-                jobs.extend(tool.start(&own.iter().collect::<Vec<_>>()));
+                jobs.extend(tool.start(&own.iter().collect::<Vec<_>>(), room));
             }
             self.running.push(own);
         }
@@ -109,6 +123,7 @@ impl ServerTools {
                     arguments: arguments.into(),
                     ..PastCall::default()
                 };
+                self.result_bytes += output.for_model.len();
                 done.messages.push(Message::result_of(&call, &output.for_model, output.is_error));
                 done.messages[0].parts.push(Part::Call(call));
                 done.for_client.extend(output.for_client);

@@ -16,8 +16,8 @@ pub trait ServerTool: Send {
     /// Why the round that follows its results is asked for.
     fn retry_reason(&self) -> RetryReason;
 
-    /// Takes one round's calls, and returns the work that needs the network.
-    fn start(&mut self, calls: &[&Call]) -> Vec<Job>;
+    /// Takes one round's calls, and returns the work that needs the network. Their results may take `room` bytes.
+    fn start(&mut self, calls: &[&Call], room: usize) -> Vec<Job>;
 
     /// Takes a result for each of its jobs, and returns an output for each of its calls.
     fn finish(&mut self, results: &mut dyn Iterator<Item = JobResult>) -> Vec<ToolOutput>;
@@ -37,6 +37,8 @@ pub struct ToolOutput {
 pub struct Job {
     pub task: Task,
     pub options: SearchOptions,
+    /// The most characters that a page may have, whatever the model asks for.
+    pub most_chars: usize,
 }
 
 #[derive(Clone, Debug)]

@@ -34,6 +34,9 @@ const TOOLS: [&str; 2] = [
 /// These bound what one round can make the proxy fetch.
 const MAX_CALLS: usize = 8;
 const MAX_URLS: usize = 5;
+/// No page is cut to fewer characters than this.
+const LEAST_RESULT: usize = 2000;
+const NO_ROOM: &str = "not run: there is no room for more results; answer now";
 
 pub struct WebTools {
     /// Those that no tool of the client's has the name of.
@@ -102,7 +105,7 @@ impl ServerTool for WebTools {
         RetryReason::WebResults
     }
 
-    fn start(&mut self, calls: &[&Call]) -> Vec<Job> {
+    fn start(&mut self, calls: &[&Call], room: usize) -> Vec<Job> {
         let has_round = self.can_run();
         self.rounds_left = self.rounds_left.saturating_sub(1);
         let mut jobs = Vec::new();
@@ -113,11 +116,13 @@ impl ServerTool for WebTools {
                     Task::Search { query, .. } => (SearchAction::Query(query.clone()), &mut self.search),
                     Task::Fetch { url, .. } => (SearchAction::Open(url.clone()), &mut self.pages),
                 };
+                let is_full = room < LEAST_RESULT * (jobs.len() + 1);
                 let refusal =
-                    refusal(&action, has_round && position < MAX_CALLS && place < MAX_URLS, options);
+                    refusal(&action, has_round && position < MAX_CALLS && place < MAX_URLS, options)
+                        .or(is_full.then_some((SearchFailure::TooManyUses, NO_ROOM)));
                 if refusal.is_none() {
                     options.max_uses = options.max_uses.map(|uses| uses - 1);
-                    jobs.push(Job { task, options: options.clone() });
+                    jobs.push(Job { task, options: options.clone(), most_chars: room });
                 }
                 steps.push(Step {
                     action,
@@ -126,7 +131,8 @@ impl ServerTool for WebTools {
             }
             self.running.push(steps);
         }
-        jobs
+        let most_chars = room / jobs.len().max(1);
+        jobs.into_iter().map(|job| Job { most_chars, ..job }).collect()
     }
 
     fn finish(&mut self, results: &mut dyn Iterator<Item = JobResult>) -> Vec<ToolOutput> {

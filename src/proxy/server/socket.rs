@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -9,17 +10,20 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
+use super::connections::Connection;
+
 pub struct Socket {
     stream: TcpStream,
+    connection: Arc<Connection>,
     limit: Duration,
     /// Runs while a write is blocked.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, limit: Duration) -> Self {
+    pub fn new(stream: TcpStream, connection: Arc<Connection>, limit: Duration) -> Self {
         _ = stream.set_nodelay(true);
-        Self { stream, limit, timer: None }
+        Self { stream, connection, limit, timer: None }
     }
 }
 
@@ -29,14 +33,18 @@ impl AsyncRead for Socket {
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        self.connection.note_read(buffer.filled().len() - before);
+        Poll::Ready(Ok(()))
     }
 }
 
 /// It offers no vectored writes, so hyper copies an event's three small slices together, which is cheaper.
 impl AsyncWrite for Socket {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { stream, limit, timer } = self.get_mut();
+        let Self { stream, connection, limit, timer } = self.get_mut();
+        connection.note_write(bytes.len());
         if let Poll::Ready(written) = Pin::new(stream).poll_write(context, bytes) {
             *timer = None;
             return Poll::Ready(written);

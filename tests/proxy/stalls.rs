@@ -1,0 +1,36 @@
+//! What one client can cost the others.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::rig::*;
+
+#[test]
+fn the_longest_idle_connection_makes_way_and_a_busy_one_never_does() {
+    let (proxy, _backend) = start(&["limits_connections=4", "tools_mode=native"], |exchange| {
+        exchange.begin(Chat.stream_type());
+        exchange.wait_for_close();
+    });
+    let (_, _busy) = proxy.open(Chat);
+    let mut idle = [(); 8].map(|()| TcpStream::connect(("127.0.0.1", proxy.port)).unwrap());
+    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
+    idle[7].write_all(b"GET /_proxy/turns HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n").unwrap();
+    assert_has(std::io::read_to_string(&idle[7]).unwrap(), &[r#""live_count":1"#]);
+}
+
+#[test]
+fn a_small_reply_does_not_wait_for_clients_that_do_not_read() {
+    let (proxy, backend) = start(&["limits_memory_bytes=8MiB", "tools_mode=native"], |exchange| {
+        let is_large = exchange.request.text().contains("large");
+        exchange.say(&*"word ".repeat(if is_large { 2_000_000 } else { 12_000 }));
+    });
+    let request = json!({"model": "large", "messages": []}).to_string();
+    let mut first = http::open(proxy.port, "POST /v1/chat/completions", &[], request.as_bytes());
+    Message::read_head(&mut first).unwrap();
+    let _others =
+        [(); 3].map(|()| http::open(proxy.port, "POST /v1/chat/completions", &[], request.as_bytes()));
+    while backend.seen(Chat.path()).len() < 4 {
+        std::thread::yield_now();
+    }
+    assert_eq!(proxy.ask_with((Chat, false), json!({})).text.len(), 60_000);
+}
