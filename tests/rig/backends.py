@@ -94,8 +94,10 @@ def gguf(size: str) -> Path:
     return path
 
 
-def llama_server(model: Path, *flags: str, name: str = "smollm2") -> contextlib.AbstractContextManager[Server]:
-    port, options = free_port(), "--host 127.0.0.1 -c 4096 -np 1 -t 1 --temp 0 --offline --no-ui -cram 0"
+def llama_server(
+    model: Path, *flags: str, name: str = "smollm2", port: int = 0
+) -> contextlib.AbstractContextManager[Server]:
+    port, options = port or free_port(), "--host 127.0.0.1 -c 4096 -np 1 -t 1 --temp 0 --offline --no-ui -cram 0"
     command: list[str | Path] = [install.llama_cpp() / "llama-server", "-m", model, "-a", name, "--port", str(port)]
     return start([*command, *options.split(), *flags], port, "/health", ONE_THREAD)
 
