@@ -8,6 +8,8 @@ use toolcall_proxy::extract::{Ending, Extractor, Options, Split, Tool};
 const PROSE: &str =
     "The harbour fills twice a day, and the boats wait for it. After noon, few of them go far.\n";
 const CODE: &str = "    if items[i] < limit && seen.get(&key) == None { out.push(format!(\"<{key}>\")); }\n";
+const NAMESPACED: &str =
+    "<wsdl:part name=\"id\"><xs:element ref=\"tns:order_id\"/><tns:ship_to>Oslo</tns:ship_to></wsdl:part>\n";
 
 /// Returns how many calls were found.
 fn extract(text: &str) -> usize {
@@ -34,6 +36,7 @@ fn throughput(criterion: &mut Criterion) {
         ("prose", 0, PROSE.repeat(200)),
         ("reasoning", 0, format!("<think>{}</think>Done.", PROSE.repeat(200))),
         ("code", 0, format!("Like so:\n```rust\n{code}```\n")),
+        ("namespaces", 0, NAMESPACED.repeat(200)),
         (
             "json",
             1,
