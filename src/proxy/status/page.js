@@ -116,17 +116,21 @@ function noteList(notes) {
   return notes.length > 0 && element("ul", "", ...notes.map(item));
 }
 
+const isEmpty = (said) => !(said.reasoning || said.text || said.calls);
+
 function transcript(title, said) {
   const part = (text, className) => text && Object.assign(element("pre", className, text), { tabIndex: 0 });
-  const isEmpty = !(said.reasoning || said.text || said.calls);
   return element("div", "", element("h4", "", title), part(said.reasoning, "faint"), part(said.text, ""),
-    part(said.calls, "call"), isEmpty && element("p", "faint", "Nothing."),
+    part(said.calls, "call"), isEmpty(said) && element("p", "faint", "Nothing."),
     said.is_abridged && element("p", "faint", "The rest is left out."));
 }
 
 async function save(turn, node) {
   const response = await get(`turns/${turn.number}`).catch(() => null);
-  if (!response?.ok) return (node.textContent = "The proxy no longer has this turn");
+  if (!response?.ok) {
+    node.textContent = response?.status === 404 ? "The proxy no longer has this turn" : "Not saved; try again";
+    return;
+  }
   const link = element("a", "");
   link.href = URL.createObjectURL(await response.blob());
   link.download = `turn-${turn.id}.json`;
@@ -137,16 +141,18 @@ async function save(turn, node) {
 function saveLine(turn) {
   if (!turn.saved) return element("p", "faint", "With log.content = true, the model's own words are shown here, and a turn can be saved.");
   const note = turn.saved === "whole" ? "The file holds the whole conversation." : "This turn was too large to keep whole, so its file is shortened and parse will refuse it.";
-  return element("p", "", button("Save for toolcall-proxy parse", (node) => save(turn, node)), " ", element("span", "faint", note));
+  return element("p", "save", button("Save for toolcall-proxy parse", (node) => save(turn, node)), element("span", "faint", note));
 }
 
 function roundStory(turn, round, position) {
   const isLast = position === turn.rounds.length - 1;
   const status = round.status ? `, status ${round.status}` : "";
+  // After an error or no answer, it is not known that the model wrote nothing.
+  const isShown = round.written && ((round.status && round.status < 300) || !isEmpty(round.written) || (isLast && turn.delivered));
   return element("div", "",
     element("h3", "", `Round ${position + 1} `, element("small", "", `asked on ${round.wire}${status}`)),
     noteList(round.notes) || element("p", "faint", "Nothing was changed."),
-    round.written && element("div", "sides", transcript("The model wrote", round.written),
+    isShown && element("div", "sides", transcript("The model wrote", round.written),
       isLast && turn.delivered && transcript("The client got", turn.delivered)));
 }
 
