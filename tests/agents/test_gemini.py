@@ -25,6 +25,36 @@ def test_it_runs_a_tool_through_launch(auth, tmp_path):
     assert file.read_text() == settings and "Skipping" not in done.stderr
 
 
+def test_launch_has_it_compact_within_the_window_and_leaves_the_user_s_settings(tmp_path):
+    file, requests = tmp_path / "home/.gemini/settings.json", []
+    write(file, settings := "// Mine.\n" + gemini_settings("oauth-personal"))
+
+    def answer(exchange):
+        """Each reply claims a prompt of 60,000 tokens, far below Gemini CLI's own threshold of 524,288."""
+        if exchange.path == "/v1/models":
+            return exchange.reply({"data": [{"id": "local", "owned_by": "vllm", "max_model_len": 70000}]})
+        if exchange.path != scripted.PATHS["chat"]:
+            return exchange.reply({}, 404)
+        requests.append(text := exchange.body.decode())
+        if not json.loads(text).get("stream"):
+            return exchange.say("<state_snapshot>So far.</state_snapshot>")
+        is_second_run = "Go on." in text and RESULT not in text
+        said = scripted.tagged(TOOL, command=COMMAND) if is_second_run else " ".join(map(str, range(3000)))
+        *frames, done = scripted.frames("chat", said, 500)
+        usage = {"choices": [], "usage": {"prompt_tokens": 60000, "completion_tokens": 9}}
+        exchange.begin()
+        for frame in [*frames, b"data: %s\n\n" % json.dumps(usage).encode(), done, b""]:
+            exchange.send(frame)
+
+    with scripted.serve(answer) as server:
+        # It compacts only what came before the latest prompt, so the session must outlast the first run.
+        for more in [["--prompt", PROMPT], ["--resume", "latest", "--prompt", "Go on."]]:
+            words = ["--upstream", server.url, "gemini", "--", "--yolo", *more]
+            run(launch(*words, env={"TMPDIR": str(tmp_path)}), None, tmp_path)
+    assert any("<state_snapshot>" in request for request in requests)
+    assert file.read_text() == settings
+
+
 def test_it_runs_a_tool_in_prompt_mode(tmp_path):
     def script(request):
         return "Done." if RESULT in json.dumps(request) else "Making it.\n" + scripted.tagged(TOOL, command=COMMAND)

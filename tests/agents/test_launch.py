@@ -96,3 +96,30 @@ def test_an_unknown_window_is_warned_of_with_what_the_agent_assumes(tmp_path):
         done = attempt(launch("claude", "--", "--print", PROMPT, "--output-format", "json"), None, tmp_path)
     assumed = json.loads(done.stdout)["modelUsage"]["local"]["contextWindow"]
     assert f"so claude will assume {assumed:,} tokens; give it with --window." in done.stderr
+
+
+@pytest.mark.parametrize("name", ["claude", "opencode", "qwen"])
+def test_background_work_goes_to_the_small_model_on_its_own_backend(name, tmp_path):
+    """opencode makes a title, Claude Code judges a hook, and Qwen Code extracts memories."""
+    (arguments, file, settings), large, small = USERS[name], [], []
+    if name == "claude":
+        hook = {"type": "prompt", "prompt": "Is this polite?"}
+        settings = json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
+    write(tmp_path / "home" / file, settings)
+
+    def laptop(exchange):
+        if exchange.path == "/v1/models":
+            return exchange.reply({"object": "list", "data": [{"id": "tiny:1b"}]})
+        if exchange.path != scripted.PATHS["chat"]:
+            return exchange.reply({}, 404)
+        small.append(json.loads(exchange.body)["model"])
+        exchange.say('{"ok": true}')
+
+    with scripted.serve(backend("no such tool", "", large)) as first, scripted.serve(laptop) as second:
+        write(config := tmp_path / "proxy.toml", f'[[models]]\nmatch = "tiny*"\nurl = "{second.url}"\n')
+        words = ["--upstream", first.url, "--config", config, "--model", "org/local:8b", "--small-model", "tiny:1b"]
+        done = attempt(launch(*words, name, "--", *arguments, env={"TMPDIR": str(tmp_path)}), None, tmp_path)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    assert f"Small:   tiny:1b at {second.url}\n" in done.stderr
+    assert set(small) == {"tiny:1b"}
+    assert "Done." in done.stdout and any(PROMPT in request for request in large)
