@@ -67,7 +67,8 @@ fn rewritten(example: &str, city: &str, days: u32) -> Option<String> {
 
 /// Whether `marker` makes a draft of a call before it.
 fn is_reasoning_closer(marker: &str) -> bool {
-    let text = format!("<tool_call>{{\"name\": \"get_time\", \"arguments\": {{}}}}</tool_call>\n{marker}\nNo.");
+    let text =
+        format!("<tool_call>{{\"name\": \"get_time\", \"arguments\": {{}}}}</tool_call>\n{marker}\nNo.");
     play(Extractor::new(tools()), &text, &[usize::MAX], Ending::Stop).calls.is_empty()
 }
 

@@ -97,7 +97,8 @@ proptest! {
     ) {
         let shown = wraps.iter().fold(call.to_owned(), |text, how| wrap(&text, *how));
         let text = [before, vec![shown], after].concat().join("\n\n").replace('\n', newline);
-        if oracle_quotes(&text, text.find("get_weather").unwrap()) {
+        // Functionary's marker is no blockquote.
+        if oracle_quotes(&text.replace(">>>", "xxx"), text.find("get_weather").unwrap()) {
             let extraction = play(Extractor::new(tools()), &text, &[size], Ending::Stop);
             prop_assert_eq!((calls(&extraction), &extraction.text), (vec![], &text));
         }

@@ -168,7 +168,14 @@ impl Values {
             },
             Value::Object(members) => {
                 let member = |(key, value): (&String, _)| Some((self.fill(key)?, self.fill_json(value)?));
-                let filled: serde_json::Map<_, _> = members.iter().filter_map(member).collect();
+                let mut filled = serde_json::Map::new();
+                for (key, value) in members.iter().filter_map(member) {
+                    // Where the small model is the main one, their entries have the same key.
+                    match (filled.get_mut(&key), value) {
+                        (Some(Value::Object(same)), Value::Object(more)) => same.extend(more),
+                        (_, value) => drop(filled.insert(key, value)),
+                    }
+                }
                 (!filled.is_empty()).then_some(filled.into())
             }
             Value::Array(items) => Some(items.iter().filter_map(|item| self.fill_json(item)).collect()),

@@ -1,6 +1,6 @@
 //! What opens and closes an enclosure: elements, comments, here-documents and quote marks.
 
-use crate::extract::syntax::vendor::EXAMPLES;
+use crate::extract::syntax::disclaimer::{has_word, says_example, says_not_to_call, words};
 
 /// Each opens and closes wherever it stands.
 const PAIRS: [(&str, &str); 9] = [
@@ -218,10 +218,12 @@ fn tag(text: &str, before: char) -> Option<(Delimiter, usize)> {
             Opened::Element(words(name).join("_").into())
         }
     };
-    let delimiter = if is_wrapper(name) || attributes.is_some_and(|attributes| attributes.ends_with('/')) {
-        Delimiter::Neither
-    } else if is_closer {
+    // Whatever its name, an element that declares a namespace is part of a document.
+    let only_wraps = is_wrapper(name) && !attributes.is_some_and(|attributes| attributes.contains("xmlns"));
+    let delimiter = if is_closer {
         Delimiter::Closes(element())
+    } else if only_wraps || attributes.is_some_and(|attributes| attributes.ends_with('/')) {
+        Delimiter::Neither
     } else if !before.is_alphanumeric() && rest_of_line(&text[length..]).trim().is_empty() {
         Delimiter::Opens(element())
     } else {
@@ -237,37 +239,13 @@ fn leading_name<'a>(text: &'a str, also: &str) -> &'a str {
     if name.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '|') { name } else { "" }
 }
 
-/// The words of a name in snake case, kebab case or camel case, in lower case.
-fn words(name: &str) -> Vec<String> {
-    let (mut words, mut last) = (Vec::<String>::new(), ' ');
-    for character in name.chars() {
-        if character.is_alphanumeric() {
-            if !last.is_alphanumeric() || last.is_lowercase() && !character.is_lowercase() {
-                words.push(String::new());
-            }
-            if let Some(word) = words.last_mut() {
-                word.extend(character.to_lowercase());
-            }
-        }
-        last = character;
-    }
-    words
-}
-
-fn has_any(name: &str, known: &[&str]) -> bool {
-    words(name).iter().any(|word| known.contains(&word.strip_suffix('s').unwrap_or(word)))
-}
-
-fn says_example(name: &str) -> bool {
-    has_any(name, &EXAMPLES)
-}
-
 fn is_wrapper(name: &str) -> bool {
-    has_any(name, &WRAPPERS) && !says_example(name) && !says_result(name)
+    has_word(name, &WRAPPERS) && !says_not_to_call(name) && !says_result(name)
 }
 
 /// The model's own response or output may hold a call that it means. A tool's is only retold.
 fn says_result(name: &str) -> bool {
-    has_any(name, &["result", "observation"])
-        || has_any(name, &["response", "output"]) && has_any(name, &["tool", "function", "call", "toolcall"])
+    has_word(name, &["result", "observation"])
+        || has_word(name, &["response", "output"])
+            && has_word(name, &["tool", "function", "call", "toolcall"])
 }

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use super::{Written, elements, gemma, header, json, pythonic, string, tool_element, xml};
 use crate::extract::syntax::channels;
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::disclaimer;
 use crate::extract::syntax::formats::{
     self, Form, Format, Heading, Opener, PLAIN_PAYLOADS, Reader, TOOL_CODE,
 };
@@ -222,10 +223,13 @@ fn section<'a>(cursor: &mut Cursor<'a>, heading: Heading, tools: &Tools) -> Atte
         Heading::Wrapper => {
             cursor.begin("<")?;
             let name = formats::eat_tag_name(cursor)?.unwrap_or_default();
+            if disclaimer::says_not_to_call(&cursor.text[..cursor.at]) {
+                return Err(Stop::Prose.into());
+            }
             let ends = ["toolcall", "functioncall", "tooluse"];
             match ends.iter().find_map(|end| name.trim_end_matches('s').strip_suffix(end)) {
                 Some("") => weakest = Form::Untagged,
-                // With a word before it, as in `example_tool_call`, the wrapper proves nothing.
+                // With a word before it, as in `my_tool_call`, the wrapper proves nothing.
                 Some(_) => {}
                 None => return Err(Stop::Prose.into()),
             }
@@ -244,7 +248,8 @@ fn read_as<'a>(
 ) -> Attempt<'a> {
     let block =
         string::in_one_call(cursor, |cursor| calls(cursor, format, reader, tools)).and_then(|calls| {
-            let is_closed = eat_ending(cursor, format)?;
+            let ends_own_tag = matches!(reader, Reader::JsonInTag) && cursor.text[..cursor.at].ends_with('>');
+            let is_closed = eat_ending(cursor, format)? || ends_own_tag;
             let lacks_opener = is_closed && format.form > Form::OpenerMissing && format.closer.is_empty();
             let form = if lacks_opener { Form::OpenerMissing } else { format.form };
             let block =

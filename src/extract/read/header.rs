@@ -2,6 +2,7 @@
 
 use super::literal::{self, Place, Syntax};
 use super::{Written, json, xml};
+use crate::extract::syntax::channels::STRAY_HEADER;
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::headers::{HARMONY_WORDS, Header};
 use crate::extract::syntax::reason::{Reason, Repair};
@@ -75,6 +76,7 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, header: Header, tools: &Tools) -> Read<
 /// Reads a Harmony header up to its `<|message|>`, and returns whom it addresses.
 pub fn recipient<'a>(cursor: &mut Cursor<'a>) -> Read<&'a str> {
     let mut recipient = None;
+    cursor.eat(STRAY_HEADER)?;
     for _ in 0..HARMONY_PARTS {
         if recipient.is_none() && cursor.eat("to=")? {
             recipient = Some(name(cursor)?);
@@ -135,7 +137,7 @@ fn mistral<'a>(cursor: &mut Cursor<'a>) -> Read<Written<'a>> {
 
 fn deepseek<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
     let first = name(cursor)?;
-    cursor.begin(" <|tool_sep|>")?;
+    cursor.begin(" <|~tool_sep|>")?;
     cursor.space()?;
     let second = if first == "function" { cursor.name()? } else { "" };
     let call = marked(cursor, if second.is_empty() { first } else { second })?;
@@ -148,7 +150,7 @@ fn deepseek<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
 
 fn kimi<'a>(cursor: &mut Cursor<'a>, tools: &Tools) -> Read<Written<'a>> {
     let id = name(cursor)?;
-    cursor.begin(" <|tool_call_argument_begin|>")?;
+    cursor.begin(" <|~tool_call_argument_begin|>")?;
     let counted = id.rsplit_once(':').filter(|(_, count)| count.parse::<u64>().is_ok());
     let name = counted.map_or(id, |(name, _)| name);
     let call = marked(cursor, name.strip_prefix("functions.").unwrap_or(name))?;

@@ -73,7 +73,7 @@ impl Scanner {
         let marker = match channels::eat(&mut after).map_err(|_| wait)? {
             Some(marker) => marker,
             None if self.eat_stripped_opener(&mut after, rules)? => {
-                Marker { family: &STRIPPED, role: Role::Reasoning }
+                Marker { family: &STRIPPED, role: Role::Reasoning, has_new_vendor: false }
             }
             None => return Ok(false),
         };
@@ -107,7 +107,11 @@ impl Scanner {
 
     /// The phase that a marker leads to, unless it is only mentioned.
     fn phase_after(&mut self, marker: Marker, after: &Cursor) -> Read<Option<Phase>> {
-        let Marker { family, role } = marker;
+        let Marker { family, role, has_new_vendor } = marker;
+        let may_be_data = has_new_vendor
+            && family.spelling == Spelling::Tags
+            && !self.findings.is_blank()
+            && self.family != Some(family);
         let is_real = match (self.phase, role) {
             (Phase::Reasoning(open), Role::Reasoning) if open == family || open == &OPENED => {
                 self.quoting.count_reasoning_opener();
@@ -120,7 +124,7 @@ impl Scanner {
             (Phase::Unsure, Role::ReasoningEnd) => self.is_orphan(after)?,
             (_, Role::ReasoningEnd) => false,
             _ if matches!(self.mode, Mode::Invented) => false,
-            (_, Role::Reasoning | Role::Answer) if self.may_open(family) => true,
+            (_, Role::Reasoning | Role::Answer) if !may_be_data && self.may_open(family) => true,
             (Phase::Unsure, Role::Reasoning) => {
                 self.count_mention(after)?;
                 false

@@ -43,8 +43,16 @@ impl Scanner {
                 self.framing = Framing::AnswerElement;
                 true
             }
-            (Framing::AnswerElement, b'<') => {
-                after.eat("</answer>")? && after.space().and(after.peek())?.is_none()
+            (Framing::AnswerElement, b'<') if after.eat("</answer>")? => {
+                let stands_alone = self.quoting.starts_line() && !self.quoting.is_quoted();
+                let mut end = after;
+                let ends_reply = end.space().and(end.peek())?.is_none();
+                if ends_reply {
+                    after = end;
+                } else if stands_alone {
+                    self.framing = Framing::None;
+                }
+                ends_reply || stands_alone
             }
             _ => false,
         };
@@ -65,11 +73,11 @@ impl Scanner {
     }
 }
 
-/// Whether a part for a tool comes soon after the cursor.
+/// Whether a part for a tool comes soon after the cursor. After a space or a backtick, it is only being talked about.
 fn is_preamble(mut cursor: Cursor, rules: &Rules) -> Read<bool> {
-    while cursor.at < LONGEST_PREAMBLE && cursor.peek()?.is_some() {
+    while cursor.at < LONGEST_PREAMBLE && cursor.peek()?.is_some_and(|next| next != b'`') {
         if sees_recipient(cursor, rules)? {
-            return Ok(true);
+            return Ok(!cursor.text[..cursor.at].ends_with(' '));
         }
         cursor.at = cursor.text.ceil_char_boundary(cursor.at + 1);
     }

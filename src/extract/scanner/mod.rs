@@ -508,6 +508,8 @@ impl Scanner {
             // Quoting follows a fence, or JSON that starts a line, by itself.
             if is_fence || read.starts_with(['{', '[']) {
                 cursor.at = 0;
+            } else if matches!(format.reader, Reader::McpElement) {
+                self.mode = Mode::Unreadable(format, 1);
             } else {
                 self.quoting.pass_broken_value();
             }

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use super::cursor::{Cursor, Read};
-use super::marker::Index;
+use super::marker::{self, Index};
 
 pub struct Family {
     pub spelling: Spelling,
@@ -81,15 +81,12 @@ static FAMILIES: &[Family] = &[
     ], &["<|open|>tools"]),
     // Harmony, Beam and Solar Open
     tokens(&[
-        (Reasoning, "<|channel|> analysis%<|message|>"), (Reasoning, "<|think|>"),
+        (Reasoning, "<|channel|> analysis%<|message|>"), (Reasoning, "<|think|>"), (ReasoningEnd, "<|/think|>"),
         (Answer, "<|channel|> final%<|message|>"),
         (Answer, "<|channel|> final%<|constrain|>%<|message|>"),
         (Answer, "<|channel|> commentary <|message|>"), (Answer, "<|content|>"),
         (End, "<|end|>"), (End, "<|return|>"),
     ], &["<|start|>", "<|channel|>", "<|begin|>", "<|tool_calls|>"]),
-    // Any vendor's
-    tokens(&[(Reasoning, "<|~think|>"), (ReasoningEnd, "<|/~think|>")], &[]),
-    tokens(&[(Reasoning, "<|~think_start|>"), (ReasoningEnd, "<|~think_end|>")], &[]),
     // Muse
     tokens(&[
         (Reasoning, "to=self<|message|>"), (Answer, "to=user<|message|>"), (Answer, "to=commentary<|message|>"),
@@ -100,13 +97,17 @@ static FAMILIES: &[Family] = &[
         (Reasoning, "<|content_thinking|>"), (Answer, "<|content_text|>"),
         (End, "<|end_message|>"), (End, "<|content_model_end_sampling|>"),
     ], &["<|message_model|>", "<|content_invoke_tool_json|>"]),
+    // Any vendor's. These come last, since a prefix would match `<|content_thinking|>` too.
+    tokens(&[(Reasoning, "<|~think|>"), (ReasoningEnd, "<|/~think|>"), (ReasoningEnd, "</|~think|>")], &[]),
+    tokens(&[(Reasoning, "<|~thinking|>"), (ReasoningEnd, "<|/~thinking|>"), (ReasoningEnd, "</|~thinking|>")], &[]),
+    tokens(&[(Reasoning, "<|~think_start|>"), (Reasoning, "<|~think_begin|>"), (ReasoningEnd, "<|~think_end|>")], &[]),
 ];
 
 /// What may come before a channel's opener. The first message's is usually in the prompt.
 const MESSAGE_STARTS: [&str; 3] = ["<|start|> assistant ", "<|begin|>assistant", "<|message_model|>"];
 
 /// gpt-oss sometimes addresses itself before it opens the real channel.
-const STRAY_HEADER: &str = "<|channel|> commentary to=assistant ";
+pub const STRAY_HEADER: &str = "<|channel|> commentary to=assistant ";
 
 /// Harmony's reasoning with its special tokens removed: `analysisWe need…assistantfinal…`.
 pub static STRIPPED: Family = tags(&[]);
@@ -139,6 +140,8 @@ impl Family {
 pub struct Marker {
     pub family: &'static Family,
     pub role: Role,
+    /// It has a prefix that no model is known to write, so it may be an element such as `<critical_thinking>`.
+    pub has_new_vendor: bool,
 }
 
 pub fn spellings() -> impl Iterator<Item = &'static str> + Clone {
@@ -156,7 +159,10 @@ pub fn places(text: &str) -> impl Iterator<Item = usize> {
 pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
     static MARKERS: LazyLock<Vec<(Marker, &str)>> = LazyLock::new(|| {
         let of = |family: &'static Family| {
-            family.markers.iter().map(move |&(role, spelling)| (Marker { family, role }, spelling))
+            family
+                .markers
+                .iter()
+                .map(move |&(role, spelling)| (Marker { family, role, has_new_vendor: false }, spelling))
         };
         FAMILIES.iter().flat_map(of).collect()
     });
@@ -165,9 +171,10 @@ pub fn eat(cursor: &mut Cursor) -> Read<Option<Marker>> {
     ahead.eat(STRAY_HEADER)?;
     ahead.peek()?;
     for (marker, spelling) in INDEX.candidates(ahead.bytes()).map(|position| MARKERS[position]) {
+        let start = ahead.bytes();
         if ahead.eat(spelling)? {
             *cursor = ahead;
-            return Ok(Some(marker));
+            return Ok(Some(Marker { has_new_vendor: marker::has_new_vendor(start, spelling), ..marker }));
         }
     }
     Ok(None)

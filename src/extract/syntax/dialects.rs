@@ -67,7 +67,7 @@ const fn dialect(style: Style, call: [&'static str; 2], parameter: [&'static str
 
 pub static QWEN: Dialect = Dialect {
     framing: Framing::WhereTagsHaveLines,
-    ..dialect(Style::Equals, ["<function=", "</function>"], ["<parameter=", "</parameter>"])
+    ..dialect(Style::Equals, ["<~function=", "</~function>"], ["<~parameter=", "</~parameter>"])
 };
 pub static SEED: Dialect = Dialect { framing: Framing::Never, ..QWEN };
 pub static QWEN_IN_ELEMENT: Dialect = Dialect { end: End::AnyTag, ..QWEN };
@@ -89,6 +89,11 @@ pub static GLM: Dialect = Dialect {
     value: " <~arg_value*>",
     ..dialect(Style::Pairs, ["<~tool_call*>", "</~tool_call*>"], ["<~arg_key*>", "</~arg_value*>"])
 };
+pub static GLM_IN_BARS: Dialect = Dialect {
+    key_end: "<|/~arg_key|>",
+    value: " <|~arg_value|>",
+    ..dialect(Style::Pairs, ["<|~tool_call|>", "<|/~tool_call|>"], ["<|~arg_key|>", "<|/~arg_value|>"])
+};
 pub static XING: Dialect = Dialect {
     key_end: "</~param_key>",
     value: " <~param_value>",
@@ -100,4 +105,4 @@ pub static KIMI: Dialect = dialect(
     ["<|open|>argument", "<|close|>argument<|sep|>"],
 );
 
-pub static DIALECTS: [&Dialect; 7] = [&QWEN, &INVOKE, &MINICPM, &GLM, &XING, &KIMI, &BEAM];
+pub static DIALECTS: [&Dialect; 8] = [&QWEN, &INVOKE, &MINICPM, &GLM, &GLM_IN_BARS, &XING, &KIMI, &BEAM];

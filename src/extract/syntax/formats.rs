@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use super::channels;
 use super::cursor::{Cursor, Read};
 use super::dialects::{self, Dialect};
+use super::disclaimer;
 use super::headers::{HARMONY_WORDS, Header};
 use super::marker::{self, Index};
 use super::vendor::{self, Prefixes};
@@ -37,7 +38,7 @@ impl Format {
 
     /// Whether the block that `text` starts with has a prefix that no model is known to write.
     pub fn has_new_vendor(&self, text: &str) -> bool {
-        marker::prefix(text.as_bytes(), self.opener.marker()).is_some_and(|prefix| !vendor::is_known(prefix))
+        marker::has_new_vendor(text.as_bytes(), self.opener.marker())
     }
 
     /// Whether a `]` after a payload starts the next tag, and so is no bracket too many.
@@ -174,6 +175,7 @@ pub static FORMATS: &[Format] = &[
     tagged("mistral",     "[TOOL_CALLS]",            header(Header::Mistral),     ""),
     tagged("phi",         "functools",               Json,                        ""),
     tagged("granite",     "<|~tool_call|>",          Json,                        "<|/~tool_call|>"),
+    tagged("glm",         "<|~tool_call|>",          Xml(&dialects::GLM_IN_BARS),      "<|/~tool_call|>"),
     tagged("invoke",      "<dots_function_call>",    Xml(&dialects::DOTS),             "</dots_function_call>"),
     tagged("granite",     "<~function_call>",        Json,                        "</~function_call>"),
     tagged("nemotron",    "<TOOLCALL>",              Json,                        "</TOOLCALL>"),
@@ -181,6 +183,7 @@ pub static FORMATS: &[Format] = &[
     tagged("internlm",    "<|action_start|> <|plugin|>", Json,                    "<|action_end|>"),
     tagged("gigachat",    "<|message_sep|> function call<|role_sep|>", Json,      ""),
     tagged("gigachat",    "<|function_call|>",       Json,                        ""),
+    tagged("granite",     "<|~function_call|>",      Json,                        "<|/~function_call|>"),
     tagged("cohere",      "<|START_ACTION|>",        Json,                        "<|END_ACTION|>"),
     tagged("apertus",     "<|tools_prefix|>",        KeyedJson,                   "<|tools_suffix|>"),
     tagged("lm-studio",   "[TOOL_REQUEST]",          Json,                        "[END_TOOL_REQUEST]"),
@@ -196,7 +199,7 @@ pub static FORMATS: &[Format] = &[
     tagged("deepseek",    "<|~tool_call_begin|>",    header(Header::DeepSeek),    "<|~tool_call_end|>"),
     tagged("kimi",        "<|~tool_call_begin|>",    header(Header::Kimi),        "<|~tool_call_end|>"),
     tagged("deepseek",    "<|~tool_calls_begin|>",   SECTION,                     "<|~tool_calls_end|>"),
-    tagged("kimi",        "<|tool_calls_section_begin|>", SECTION,                "<|tool_calls_section_end|>"),
+    tagged("kimi",        "<|~tool_calls_section_begin|>", SECTION,               "<|~tool_calls_section_end|>"),
     tagged("glm",         "<~tool_calls*>",          SECTION,                     "</~tool_calls*>"),
 
     tagged("invoke",      "<~function_calls>",       Xml(&dialects::INVOKE),           "</~function_calls>"),
@@ -212,7 +215,7 @@ pub static FORMATS: &[Format] = &[
     tagged("llama",       "<|python_start|>",        Json,                        "<|python_end|>"),
     tagged("pythonic",    "<|~tool_call_start|>",    Pythonic,                    "<|~tool_call_end|>"),
     tagged("json-array",  "<|~tool_call_start|>",    Json,                        "<|~tool_call_end|>"),
-    tagged("gemma",       "<|tool_call>",            Gemma,                       "<tool_call|>"),
+    tagged("gemma",       "<|~tool_call>",           Gemma,                       "<~tool_call|>"),
     tagged("gemma",       "<start_function_call>",   Gemma,                       "<end_function_call>"),
 
     bare("glaive",   Form::Tagged,  "<functioncall {", JsonInTag,                 ""),
@@ -274,24 +277,14 @@ pub const TURN_ENDS: &[&str] = &[
 ];
 
 /// What starts a tool's result, which a model may go on to invent.
+#[rustfmt::skip]
 pub const RESULT_OPENERS: &[&str] = &[
-    "<~tool_response*>",
-    "<~tool_responses*>",
-    "<|tool_response>",
-    "<|~tool_response|>",
-    "<|~tool_response_start|>",
-    "<~tool_result*>",
-    "<~tool_results>",
-    "<~tool_output*>",
-    "<~function_results>",
-    "<~function_response>",
-    "<start_function_response>",
-    "<|tool_outputs_begin|>",
-    "<|tool_output_begin|>",
-    "<|START_TOOL_RESULT|>",
-    "<|observation|>",
-    "<|start|> functions.",
-    "[TOOL_RESULTS]",
+    "<~tool_response*>", "<~tool_responses*>", "<~tool_response name=", "<|~tool_response%|>", "<|tool_response>",
+    "<~tool_result*>",   "<~tool_results>",    "<~tool_result name=",   "<|~tool_result%|>",
+    "<~tool_output*>",   "<~tool_outputs>",    "<~tool_output name=",   "<|~tool_output%|>",
+    "<~function_result>", "<~function_results>", "<~function_response>", "<start_function_response>",
+    "<|tool_outputs_begin|>", "<|tool_output_begin|>", "<|START_TOOL_RESULT|>", "<|observation|>",
+    "<|start|> functions.", "[TOOL_RESULTS]",
 ];
 
 /// The rows that `text` may start with, in order.
@@ -378,7 +371,9 @@ pub fn eat_stray_closer(cursor: &mut Cursor, form: Form) -> Read<bool> {
             ["tool", "function"].contains(&word) || form < Form::Untagged && !name.ends_with("use")
         })
     };
-    let is_stray = ahead.eat("</")? && eat_tag_name(&mut ahead)?.is_some_and(ends_call);
+    let is_stray = ahead.eat("</")?
+        && eat_tag_name(&mut ahead)?.is_some_and(ends_call)
+        && !disclaimer::says_not_to_call(&cursor.text[cursor.at..ahead.at]);
     if is_stray {
         *cursor = ahead;
     }

@@ -11,6 +11,7 @@
 //! | `*` | a suffix such as `:opensource`, attributes such as `id="1"`, or nothing |
 //! | `%` | a few words, or nothing |
 
+use super::disclaimer::says_example;
 use super::vendor::{self, Prefixes, Vendors, WIDE_BAR, WORD_GAP};
 
 const RAW_SPACE: &[u8] = "\u{120}".as_bytes();
@@ -42,8 +43,7 @@ pub fn at_start(text: &[u8], marker: &str, vendors: Vendors) -> Match {
         at += match wanted {
             b' ' => blanks(rest),
             b'~' => return after_prefix(rest, &marker[position + 1..], vendors).after(at),
-            b'*' if found == b':' => 1 + word(&rest[1..], b"_"),
-            b'*' if found == b' ' => match attributes(rest) {
+            b'*' if found == b':' || found == b' ' => match suffix(rest) {
                 Match::Yes(length) => length,
                 other => return other,
             },
@@ -66,6 +66,11 @@ pub fn prefix<'a>(text: &'a [u8], marker: &str) -> Option<&'a [u8]> {
         |length: &usize| matches!(at_start(&text[start + length..], after, Vendors::Any), Match::Yes(_));
     let length = [0].into_iter().chain(Prefixes::of(&text[start..])).find(fits)?;
     (length > 0).then(|| &text[start..start + length])
+}
+
+/// Whether that prefix is one that no model is known to write.
+pub fn has_new_vendor(text: &[u8], marker: &str) -> bool {
+    prefix(text, marker).is_some_and(|prefix| !vendor::is_known(prefix))
 }
 
 /// Matches the `rest` of a marker after no prefix, or else after the shortest that will do.
@@ -93,6 +98,20 @@ fn word(text: &[u8], also: &[u8]) -> usize {
         .take(LONGEST_SUFFIX)
         .take_while(|byte| byte.is_ascii_alphanumeric() || also.contains(byte))
         .count()
+}
+
+/// A tag that says `:example` or `type="sample"` of itself is no marker.
+fn suffix(text: &[u8]) -> Match {
+    let found =
+        if text.starts_with(b":") { Match::Yes(1 + word(&text[1..], b"_")) } else { attributes(text) };
+    match found {
+        Match::Yes(length)
+            if length < text.len() && says_example(&String::from_utf8_lossy(&text[..length])) =>
+        {
+            Match::No
+        }
+        other => other,
+    }
 }
 
 fn attributes(text: &[u8]) -> Match {

@@ -3,6 +3,7 @@
 pub mod channels;
 pub mod cursor;
 pub mod dialects;
+pub mod disclaimer;
 pub mod formats;
 pub mod headers;
 pub mod marker;

@@ -1,4 +1,6 @@
-//! The prefixes that vendors put before a tag's name: `acme:`, `acme_`, `acme|` and `|ACME|`.
+//! The prefixes that vendors put before a tag's name: `acme:`, `acme_`, `acme-`, `acme|` and `|ACME|`.
+
+use super::disclaimer::says_not_to_call;
 
 pub const WIDE_BAR: &[u8] = "\u{ff5c}".as_bytes();
 pub const WORD_GAP: &[u8] = "\u{2581}".as_bytes();
@@ -9,59 +11,6 @@ const LONGEST_PREFIX: usize = 32;
 /// The vendors whose models are known to write their prefix. A call under one may name any tool.
 const KNOWN: [&str; 10] =
     ["dsml", "atem", "rfl", "steptml", "antml", "ifm", "seed", "minimax", "longcat", "dots"];
-
-/// Words by which a name says that what it marks is only shown.
-pub const EXAMPLES: [&str; 15] = [
-    "example",
-    "expected",
-    "sample",
-    "demo",
-    "template",
-    "quote",
-    "quoted",
-    "fake",
-    "mock",
-    "dummy",
-    "hypothetical",
-    "bad",
-    "wrong",
-    "incorrect",
-    "illustration",
-];
-
-/// Words by which a prefix says that its call is not one to make now.
-const NOT_NOW: [&str; 30] = [
-    "no",
-    "not",
-    "non",
-    "never",
-    "dont",
-    "previous",
-    "prior",
-    "past",
-    "last",
-    "old",
-    "earlier",
-    "original",
-    "failed",
-    "invalid",
-    "malformed",
-    "rejected",
-    "denied",
-    "blocked",
-    "forbidden",
-    "cancelled",
-    "skipped",
-    "disabled",
-    "draft",
-    "planned",
-    "proposed",
-    "suggested",
-    "possible",
-    "simulated",
-    "pseudo",
-    "test",
-];
 
 /// Which prefixes a tag may have.
 #[derive(Clone, Copy)]
@@ -74,11 +23,14 @@ pub enum Vendors<'a> {
 impl Vendors<'_> {
     pub fn admit(self, prefix: &[u8]) -> bool {
         match self {
-            Self::Any => !is_disclaimer(prefix),
+            Self::Any => !says_not_to_call(&String::from_utf8_lossy(prefix)),
             Self::UsedIn(text) => {
                 is_known(prefix)
-                    || memchr::memchr_iter(b'<', text)
-                        .any(|at| text[at + 1..].starts_with(prefix.trim_ascii_end()))
+                    || memchr::memchr_iter(b'<', text).map(|at| &text[at + 1..]).any(|name| {
+                        [name, &name[bar(name)..]]
+                            .iter()
+                            .any(|name| name.starts_with(prefix.trim_ascii_end()))
+                    })
             }
         }
     }
@@ -90,13 +42,6 @@ pub fn is_known(prefix: &[u8]) -> bool {
 
 pub fn is_named(prefix: &[u8], name: &str) -> bool {
     prefix.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase).eq(name.bytes())
-}
-
-fn is_disclaimer(prefix: &[u8]) -> bool {
-    let prefix = String::from_utf8_lossy(prefix).to_ascii_lowercase();
-    let mut words = prefix.split(|c: char| !c.is_ascii_alphabetic());
-    prefix.contains("example")
-        || words.any(|word| EXAMPLES.contains(&word.trim_end_matches('s')) || NOT_NOW.contains(&word))
 }
 
 /// The length of the bar that `text` starts with, or 0.
@@ -123,7 +68,7 @@ impl<'a> Prefixes<'a> {
             text,
             at,
             is_barred: at > 0,
-            is_over: text.get(at).is_some_and(|first| !first.is_ascii_alphabetic()),
+            is_over: text.get(at).is_some_and(|first| !first.is_ascii_alphanumeric()),
         }
     }
 
@@ -140,8 +85,8 @@ impl Iterator for Prefixes<'_> {
         while !self.is_over {
             let rest = &self.text[self.at..];
             let (length, ends_prefix) = match *rest.first()? {
-                byte if byte.is_ascii_alphanumeric() || byte == b'.' || byte == b'-' => (1, false),
-                b':' | b'_' => (1, !self.is_barred),
+                byte if byte.is_ascii_alphanumeric() || byte == b'.' => (1, false),
+                b':' | b'_' | b'-' => (1, !self.is_barred),
                 _ if rest.starts_with(WORD_GAP) => (WORD_GAP.len(), !self.is_barred),
                 // One blank may follow a closing bar.
                 _ if let length @ 1.. = bar(rest) => {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Connection, ReplyBody};
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 pub use models::{LIST_TIMEOUT, ListError, ModelInfo};
 use parking_lot::Mutex;
 use probe::Probes;
@@ -59,6 +59,11 @@ impl Backend {
         })
     }
 
+    /// Whether a turn's copy of a name is this backend's. Two with different keys may have equal names.
+    pub fn owns(&self, name: &Arc<str>) -> bool {
+        Arc::ptr_eq(&self.name, name)
+    }
+
     /// What earlier turns have shown, for this wire's route and this model.
     pub fn cached(&self, wire: &dyn ClientWire, model: &str) -> Cached {
         let route = wire.backend_side().map_or("", |wire| wire.path());
@@ -99,6 +104,9 @@ impl Backend {
         let survey = if has_turn_in_progress {
             // llama-cpp-python breaks off a reply in order to list its models, but not to refuse this.
             match self.client.fetch("/", HeaderMap::new(), None, WATCH_TIMEOUT).await {
+                Ok((status @ StatusCode::SERVICE_UNAVAILABLE, _)) => {
+                    self.survey_of(Err(ListError::Refused { status, is_api_error: false }))
+                }
                 Ok(_) => last.unwrap_or_else(|| self.survey_of(Ok(Vec::new()))).answering(),
                 Err(error) => self.survey_of(Err(ListError::Unreachable(error))),
             }

@@ -8,6 +8,7 @@ pub enum State {
     Answering,
     Loading,
     RefusingKey,
+    Failing,
     NotAModelServer,
     Silent,
     NotListening,
@@ -31,6 +32,7 @@ impl State {
             Self::Answering => "answering",
             Self::Loading => "loading",
             Self::RefusingKey => "refusing_key",
+            Self::Failing => "failing",
             Self::NotAModelServer => "not_a_model_server",
             Self::Silent => "silent",
             Self::NotListening => "not_listening",
@@ -64,6 +66,7 @@ impl Survey {
                     502 => State::NotListening,
                     504 => State::Silent,
                     429 => State::Answering,
+                    500 => State::Failing,
                     _ => State::NotAModelServer,
                 };
                 (state, Some(format!("status {}", status.as_u16())))
@@ -77,9 +80,23 @@ impl Survey {
         Self { state: State::Answering, evidence: None, ..self }
     }
 
+    /// The same backend, where its latest turn has ended in this status. Some show their models to anyone.
+    pub fn after_refusal(self, status: u16) -> Self {
+        if self.state == State::Answering && self.has_key && matches!(status, 401 | 403) {
+            Self {
+                state: State::RefusingKey,
+                evidence: Some(format!("status {status} on its latest turn")),
+                ..self
+            }
+        } else {
+            self
+        }
+    }
+
     /// Whether it may serve clients all the same: it lists no models, or they bring keys of their own.
     pub fn is_in_doubt(&self) -> bool {
-        self.state == State::NotAModelServer || self.state == State::RefusingKey && !self.has_key
+        matches!(self.state, State::NotAModelServer | State::Failing)
+            || self.state == State::RefusingKey && !self.has_key
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -93,6 +110,7 @@ impl Survey {
             State::Loading => "is still loading",
             State::RefusingKey if self.has_key => "refuses the proxy's key",
             State::RefusingKey => "asks for a key",
+            State::Failing => "answers with an error",
             State::NotAModelServer => "is not a model server at this path",
             State::Silent => "is silent",
             State::NotListening => "is not listening",
@@ -111,6 +129,7 @@ impl Survey {
                 "set upstream.api_key, unless each client sends its own".into()
             }
             State::RefusingKey => format!("set {section}.api_key"),
+            State::Failing => "check its log".into(),
             State::NotAModelServer => format!("check that {section}.url is the backend's base URL"),
             State::Silent => "it may be busy or stuck, so check its log".into(),
             State::NotListening => format!("check that it is running, and {section}.url"),

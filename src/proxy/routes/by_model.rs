@@ -24,7 +24,7 @@ use crate::proxy::{catalogue, headers};
 use crate::wire::discovery;
 
 /// The forwarded routes whose JSON names a model, less `/v1`.
-const NAMING_A_MODEL: [&str; 16] = [
+const NAMING_A_MODEL: [&str; 20] = [
     "/embeddings",
     "/completions",
     "/rerank",
@@ -37,6 +37,10 @@ const NAMING_A_MODEL: [&str; 16] = [
     "/tokenize",
     "/detokenize",
     "/infill",
+    "/completion",
+    "/embedding",
+    "/apply-template",
+    "/score",
     "/api/generate",
     "/api/embed",
     "/api/embeddings",
@@ -65,7 +69,9 @@ impl Route {
     pub fn of(request: &Request) -> Option<Self> {
         let path = request.uri().path();
         match (request.method(), path.strip_prefix("/v1").unwrap_or(path)) {
-            (&Method::POST, path) if NAMING_A_MODEL.contains(&path) => Some(Self::NamesModel),
+            (&Method::POST, path) if NAMING_A_MODEL.contains(&path.trim_end_matches('/')) => {
+                Some(Self::NamesModel)
+            }
             (&Method::GET, "/models" | "/models/") => Some(Self::List(List::OpenAi)),
             (&Method::GET, "/api/tags") => Some(Self::List(List::Ollama)),
             (&Method::GET, "/api/ps") => Some(Self::List(List::Running)),
@@ -125,12 +131,14 @@ pub async fn forward(
     let shared = proxy.clone();
     let route = move |body: String| {
         let fields = Object::of(Json::new(&body));
-        let entry = shared.config.models.backend_entry(&fields.get("model").text());
+        // Ollama still takes the older key.
+        let key = if fields.get("model").is_null() { "name" } else { "model" };
+        let entry = shared.config.models.backend_entry(&fields.get(key).text());
         let backend =
             shared.backend(shared.config.own_or_upstream(entry.and_then(|entry| entry.backend.as_ref())));
         let renamed = entry
             .and_then(|entry| entry.overrides.model.as_deref())
-            .map(|name| fields.with("model", name).into_text());
+            .map(|name| fields.with(key, name).into_text());
         (backend.clone(), renamed.unwrap_or(body))
     };
     let (backend, body) = run_if_large(body.len(), move || route(body)).await?;

@@ -22,20 +22,22 @@ pub async fn all(proxy: &Proxy, live: &[Arc<LiveTurn>], recent: &[Arc<Finished>]
 
 async fn one(proxy: &Proxy, backend: &Backend, live: &[Arc<LiveTurn>], recent: &[Arc<Finished>]) -> Value {
     let activities =
-        Vec::from_iter(live.iter().filter(|turn| turn.backend == backend.name).map(|turn| turn.activity()));
-    let mut turns = recent.iter().filter(|turn| turn.backend == backend.name);
+        Vec::from_iter(live.iter().filter(|turn| backend.owns(&turn.backend)).map(|turn| turn.activity()));
+    let mut turns = recent.iter().filter(|turn| backend.owns(&turn.backend));
     let server = turns
         .clone()
         .find_map(|turn| backend.probes.known(&turn.report.model))
         .map(|profile| profile.server.name);
-    let has_served =
-        turns.next().is_some_and(|turn| matches!(turn.report.outcome, Outcome::Text | Outcome::Calls));
+    let latest = turns.next().map(|turn| &turn.report.outcome);
+    let has_served = matches!(latest, Some(Outcome::Text | Outcome::Calls));
     let is_writing =
         activities.iter().any(|activity| !matches!(activity, Activity::Waiting | Activity::Retrying));
 
     let mut survey = backend.watch(!activities.is_empty()).await;
     if is_writing || has_served && survey.is_in_doubt() {
         survey = survey.answering();
+    } else if let Some(Outcome::BackendError(status)) = latest {
+        survey = survey.after_refusal(*status);
     }
     let mut models = catalogue::usable_names(proxy, backend, survey.names());
     models.truncate(MAX_LISTED);
@@ -61,7 +63,7 @@ pub fn models(proxy: &Proxy, recent: &[Arc<Finished>]) -> Vec<Value> {
         }
     }
     let row = |turn: &Finished| {
-        let backend = proxy.backends.iter().find(|backend| backend.name == turn.backend)?;
+        let backend = proxy.backends.iter().find(|backend| backend.owns(&turn.backend))?;
         let notes = recent
             .iter()
             .filter(|other| is_same(other, turn))

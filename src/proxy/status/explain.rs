@@ -74,7 +74,7 @@ pub fn other_request(request: &OtherRequest) -> String {
     match (&request.error, request.status) {
         (Some(error), _) => format!("The proxy refused it: {error}."),
         (None, 404 | 405) => {
-            "The backend has no such route. If this was meant for a model, check the client's base URL."
+            "The backend has no such route or model. If this was meant for a chat, check the client's base URL."
                 .into()
         }
         (None, 401 | 403) => "The backend refused its key.".into(),
@@ -110,6 +110,10 @@ fn outcome(report: &Report) -> Option<Line> {
         Outcome::Unreadable => {
             Line::new("warning", "unreadable", "The reply is not in this wire's form, and passed unread")
                 .with_setting("upstream.url")
+        }
+        Outcome::BackendError(status @ (401 | 403)) => {
+            let text = format!("The backend refused its key, and the client got its error {status}");
+            Line::new("error", "backend_error", text).with_setting("upstream.api_key")
         }
         Outcome::BackendError(status) => {
             Line::new("error", "backend_error", format!("The client got the backend's error {status}"))
@@ -156,7 +160,8 @@ pub fn round(round: &RoundReport, keeps_content: bool) -> Vec<Line> {
     if let Some(message) = &round.error {
         lines.push(Line::new("warning", "refusal", format!("An error: {}", message.trim_end_matches('.'))));
         if !keeps_content {
-            let text = "The backend's own words may quote the prompt, so only the client got them. To see them here, set";
+            let text =
+                "The backend's own words may quote the prompt, so they are not kept. To see them here, set";
             lines.push(Line {
                 kind: "advice",
                 name: "hidden_error",

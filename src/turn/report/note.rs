@@ -62,7 +62,7 @@ labelled! {
 labelled! {
     /// A change that was made to a request.
     Change {
-        Model "model" "The model's name was replaced" "upstream.model",
+        Model "model" "The model's name was replaced, by an entry of [[models]] or by this setting" "upstream.model",
         Overridden "overridden" "Fields that the model's settings set or removed: {count}" "models.set",
         OnlyFunctions "plain_functions" "Namespaced and custom tools were sent as plain functions" "tools.mode",
         ToolsHidden "tools_hidden" "The tools were left out, since this backend ignores tool_choice none" "tools.mode",
@@ -145,7 +145,7 @@ labelled! {
         Forward "unknown_names_forward" "The call would have been made with" "tools.unknown_names = \"forward\"",
         Convert "without_tools_convert" "The call would have been made with" "tools.without_tools = \"convert\"",
         NoSetting "none" "No setting would have made this call" "",
-        Opened "reasoning_opened" "The reply closes reasoning that its template opened. To keep that out of the answer, set" "tools.reasoning = \"opened\"",
+        Opened "reasoning_opened" "The reply closes reasoning that it did not open. If its template opens that, keep it out of the answer with" "tools.reasoning = \"opened\"",
     }
 }
 

@@ -34,12 +34,12 @@ pub fn add(round: Round, reply: &FinishedText, ending: Ending, notes: &mut Notes
                 changed.options != rules.options || changed.demand != rules.demand && rules.tools.is_empty();
             is_other && has_call(round, changed, &reply.full_text, ending)
         };
-        notes.add(
-            CHANGES
-                .into_iter()
-                .find(|(_, change)| makes_call(*change))
-                .map_or(Advice::NoSetting, |(advice, _)| advice),
-        );
+        match CHANGES.into_iter().find(|(_, change)| makes_call(*change)) {
+            Some((advice, _)) => notes.add(advice),
+            // A higher limit might have, and the ending says so.
+            None if ending == Ending::Length => {}
+            None => notes.add(Advice::NoSetting),
+        }
     }
 }
 

@@ -278,6 +278,7 @@ impl RoundReader {
         }
 
         choice.text.push_reasoning(&delta.reasoning);
+        choice.text.push_refusal(&delta.refusal);
         let (released, reasoning) = choice.text.push(&delta.text);
         send_reasoning(delta.choice, reasoning, sink);
         if self.buffering == TextBuffering::StreamAndCopy {

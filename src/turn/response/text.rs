@@ -52,6 +52,11 @@ impl ChoiceText {
         finished
     }
 
+    /// A refusal is an answer, though it comes in a field of its own.
+    pub fn push_refusal(&mut self, refusal: &str) {
+        self.has_text |= !refusal.trim().is_empty();
+    }
+
     /// Takes text, and returns what can be sent now, and the reasoning that was split off it.
     pub fn push<'a>(&'a mut self, text: &'a str) -> (&'a str, &'a str) {
         let (mut released, reasoning) = match &mut self.extractor {

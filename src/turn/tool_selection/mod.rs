@@ -1,7 +1,7 @@
 //! Which tools the model is shown whole, where they do not all fit. The others are shortened, never hidden.
 //!
-//! The choice depends only on the tools, the budget, the start of the conversation and the calls in it. So it
-//! is the same from turn to turn and on every replica, and the backend's prefix cache holds.
+//! The choice depends only on the request and the budget, so it is the same on every replica. With stubs it reads only
+//! the start of the conversation and the calls in it, so the backend's prefix cache holds from turn to turn.
 
 mod catalogue;
 mod rank;
@@ -24,6 +24,8 @@ const LINE_FRAME: usize = 32;
 const MIN_WHOLE: usize = 8;
 /// The servers of this many best matches get half of that room.
 const BEST_MATCHES: usize = 3;
+/// Behind a search, this many of the latest messages may add their best matches.
+const LATEST_MESSAGES: usize = 8;
 const MAX_QUERY: usize = 8 << 10;
 /// The first that the client has not taken is the name of the proxy's search.
 const SEARCH_NAMES: [&str; 3] = ["find_tools", "find_more_tools", "proxy_find_tools"];
@@ -80,7 +82,9 @@ impl ToolSelection {
             _ => (Rest::Stubs, stubs),
         };
 
-        let ranked = rank(tools, &opening(&request.messages));
+        let first_answer = request.messages.iter().position(|message| message.role == Role::Assistant);
+        let (opening, later) = request.messages.split_at(first_answer.unwrap_or(request.messages.len()));
+        let ranked = rank(tools, &query(opening));
         let best_servers: Vec<_> =
             ranked.iter().take(BEST_MATCHES).filter_map(|best| servers[*best].as_ref()).collect();
         let is_sibling = |position: &usize| {
@@ -91,6 +95,9 @@ impl ToolSelection {
         let mut left = fill(&mut is_whole, &costs, &ranked, room / 2);
         left = fill(&mut is_whole, &costs, &siblings, left + room / 2);
         fill(&mut is_whole, &costs, &ranked, left);
+        if let Rest::Search { .. } = rest {
+            add_missing_matches(&mut is_whole, tools, &costs, later, least);
+        }
 
         let chosen = tools.iter().zip(is_whole).filter(|(_, is_whole)| *is_whole);
         let mut whole: HashSet<_> = chosen.map(|(tool, _)| tool.function_name().into_owned()).collect();
@@ -151,6 +158,24 @@ fn fill(is_whole: &mut [bool], costs: &[usize], wanted: &[usize], mut room: usiz
     room
 }
 
+/// A small model calls a wrong tool sooner than it searches, so a message whose best match is missing brings its own.
+fn add_missing_matches(
+    is_whole: &mut [bool],
+    tools: &[Tool],
+    costs: &[usize],
+    later: &[Message],
+    mut room: usize,
+) {
+    let queries = later.chunks(1).rev().map(query).filter(|query| !query.trim().is_empty());
+    for query in queries.take(LATEST_MESSAGES) {
+        let mut best = rank(tools, &query);
+        best.truncate(BEST_MATCHES);
+        if best.first().is_some_and(|first| !is_whole[*first]) {
+            room = fill(is_whole, costs, &best, room);
+        }
+    }
+}
+
 fn search_name(tools: &[Tool]) -> Option<&'static str> {
     SEARCH_NAMES.into_iter().find(|name| tools.iter().all(|tool| tool.function_name() != *name))
 }
@@ -182,11 +207,10 @@ fn listing(
     truncate(&counts.join(", "), bytes).to_owned()
 }
 
-/// What the user said before the model first spoke, less the agent's own reminders.
-fn opening(messages: &[Message]) -> String {
+/// What the user said in these messages, less the agent's own reminders.
+fn query(messages: &[Message]) -> String {
     let mut query = String::new();
-    let first = messages.iter().take_while(|message| message.role != Role::Assistant);
-    for message in first.filter(|message| message.role == Role::User) {
+    for message in messages.iter().filter(|message| message.role == Role::User) {
         for (position, piece) in message.text().split("<system-reminder>").enumerate() {
             let after_reminder = piece.split_once("</system-reminder>").map_or("", |(_, after)| after);
             query.extend([if position == 0 { piece } else { after_reminder }, "\n"]);

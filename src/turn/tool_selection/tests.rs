@@ -56,12 +56,22 @@ fn the_search_has_a_name_that_the_client_has_not_taken() {
     assert_eq!(select(&tools, &[], 2000).search_name(), Some("find_more_tools"));
 }
 
+#[test]
+fn behind_a_search_a_later_message_brings_its_best_match() {
+    let said = json!({"role": "assistant", "content": "Yes?"});
+    let messages = [user("Hi"), said.clone(), user("Do job150."), said, user("Thanks. Now job33.")];
+    let [searched, stubbed] = [3000, 16_000].map(|budget| select(&catalogue("mcp_"), &messages, budget));
+    for name in ["mcp_server15_job150", "mcp_server3_job33"] {
+        assert!(searched.is_whole(name) && !stubbed.is_whole(name), "{name}");
+    }
+}
+
 proptest! {
     #![proptest_config(crate::seeded(40))]
 
     #[test]
-    fn later_messages_add_only_the_tools_that_they_call(
-        budget in 1000..20_000_usize,
+    fn with_stubs_later_messages_add_only_the_tools_that_they_call(
+        budget in 14_000..24_000_usize,
         first in 0..200_usize,
         later in prop::collection::vec(0..200_usize, 1..4),
     ) {

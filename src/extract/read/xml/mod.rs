@@ -14,19 +14,19 @@ use tags::Tag;
 use super::Written;
 use super::literal::{self, Place, Syntax};
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
+use crate::extract::syntax::marker;
 use crate::extract::syntax::reason::Repair;
-use crate::extract::syntax::{marker, vendor};
 use crate::extract::tools::Tools;
 
 pub fn read<'a>(cursor: &mut Cursor<'a>, dialect: &Dialect, tools: &Tools) -> Read<Written<'a>> {
     if dialect.style == Style::Pairs {
         return pairs(cursor, dialect, tools);
     }
-    let is_foreign = cursor.at == 0
-        && marker::prefix(cursor.bytes(), dialect.call).is_some_and(|prefix| !vendor::is_known(prefix));
-    let Tag { mut name, is_empty, lacks_end, .. } = dialect.call_tag(cursor)?.ok_or(Stop::Prose)?;
+    let is_foreign = cursor.at == 0 && marker::has_new_vendor(cursor.bytes(), dialect.call);
+    let Tag { mut name, is_empty, lacks_end, has_other_attributes, .. } =
+        dialect.call_tag(cursor)?.ok_or(Stop::Prose)?;
     // Other XML has an `invoke` too, and must not be held.
-    if (lacks_end || is_foreign) && tools.find(&name).is_none() {
+    if is_foreign && has_other_attributes || (lacks_end || is_foreign) && tools.find(&name).is_none() {
         return Err(Stop::Prose);
     }
     if lacks_end {

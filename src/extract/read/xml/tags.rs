@@ -23,11 +23,20 @@ pub struct Tag<'a> {
     pub is_empty: bool,
     /// A line end stands where its `>` should, so it counts only if its name is a declared one.
     pub(super) lacks_end: bool,
+    /// It has an attribute that no model gives a call.
+    pub(super) has_other_attributes: bool,
 }
 
 impl<'a> Tag<'a> {
     pub(super) fn named(name: &'a str, untrimmed: &'a str) -> Self {
-        Self { name: name.into(), untrimmed, hint: Hint::None, is_empty: false, lacks_end: false }
+        Self {
+            name: name.into(),
+            untrimmed,
+            hint: Hint::None,
+            is_empty: false,
+            lacks_end: false,
+            has_other_attributes: false,
+        }
     }
 }
 
@@ -74,13 +83,20 @@ impl Dialect {
     }
 
     fn attributes<'a>(&self, cursor: &mut Cursor<'a>) -> Read<Option<Tag<'a>>> {
-        let (mut name, mut hint) = (None, Hint::None);
+        let (mut name, mut hint, mut has_other_attributes) = (None, Hint::None, false);
         for _ in 0..=MAX_ATTRIBUTES {
             cursor.eat(" ")?;
             cursor.space()?;
             let is_empty = cursor.eat("/>")?;
             if is_empty || cursor.eat(if self.style == Style::Tokens { "<|sep|>" } else { ">" })? {
-                return Ok(name.map(|name| Tag { name, untrimmed: "", hint, is_empty, lacks_end: false }));
+                return Ok(name.map(|name| Tag {
+                    name,
+                    untrimmed: "",
+                    hint,
+                    is_empty,
+                    lacks_end: false,
+                    has_other_attributes,
+                }));
             }
             let key = cursor.word("")?;
             if !cursor.eat(" =")? {
@@ -105,7 +121,8 @@ impl Dialect {
                 ("name", _) => name = Some(value.into()),
                 ("string", "true") | ("type", "string") => hint = Hint::Text,
                 ("string" | "type", _) => hint = Hint::Json,
-                _ => {}
+                ("id" | "call_id" | "index", _) => {}
+                _ => has_other_attributes = true,
             }
         }
         Ok(None)
@@ -225,7 +242,7 @@ fn key<'a>(cursor: &mut Cursor<'a>) -> Read<&'a str> {
     loop {
         label(cursor, b"<")?;
         if cursor.at - start > LONGEST_LABEL
-            || cursor.sees_any(&["</", "<~arg_", "<~param_"])?
+            || cursor.sees_any(&["</", "<|/", "<~arg_", "<~param_"])?
             || !cursor.eat_byte(b'<')?
         {
             return Ok(&cursor.text[start..cursor.at]);
