@@ -83,7 +83,7 @@ impl Pool {
 impl Budget {
     pub fn new(bytes: usize) -> Self {
         let [small, starts, large, small_replies, large_replies] =
-            [2, 1, 8, 2, 3].map(|sixteenths| Pool::new(bytes / 16 * sixteenths));
+            [4, 2, 18, 3, 5].map(|parts| Pool::new(bytes / 32 * parts));
         let [small_replies, large_replies] = [small_replies, large_replies]
             .map(|pool| ReplyPool { pool, overdraft: Semaphore::new(1).into() });
         Self { small, starts, large, small_replies, large_replies, waiting: 0.into(), served: 0.into() }
@@ -215,7 +215,7 @@ mod tests {
 
     #[test]
     fn one_of_the_replies_that_fill_their_lane_can_always_go_on() {
-        let budget = Budget::new(32 * MIB);
+        let budget = Budget::new(40 * MIB);
         let (mut one, mut other) = (Reservation::default(), Reservation::default());
         let grows = |room: &mut Reservation, bytes| budget.grow_reply(room, bytes).now_or_never().is_some();
         assert!(grows(&mut one, MIB) && grows(&mut other, MIB));
