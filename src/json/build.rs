@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::{Json, write_string};
+use super::string::write_string;
+use super::value::Json;
 
 /// JSON text that is ready to be a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,7 +91,7 @@ impl<'a> Object<'a> {
         let mut members = source.members();
         let mut listed = Vec::with_capacity(8);
         listed.extend(members.by_ref().map(|(key, value)| (key, value.0.into())));
-        members.0.is_whole().then_some(Self { members: listed, source: Some(source.0) })
+        members.is_whole().then_some(Self { members: listed, source: Some(source.0) })
     }
 
     /// The members of `source`; none if it is no object.

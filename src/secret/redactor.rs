@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use smallvec::{SmallVec, smallvec};
 
-use super::Secret;
+use super::key::Secret;
 
 const MASK: &[u8] = b"[key]";
 /// A key as short as "x" is a placeholder, and replacing it would only garble the text.
@@ -92,8 +92,8 @@ impl Redactor {
 
 /// The secret, and for Basic auth its parts, which a backend may quote alone.
 fn credentials(secret: &Secret) -> Vec<Vec<u8>> {
-    let mut found = vec![secret.0.as_bytes().to_vec()];
-    if let Some(token) = secret.0.strip_prefix("Basic ")
+    let mut found = vec![secret.expose().as_bytes().to_vec()];
+    if let Some(token) = secret.expose().strip_prefix("Basic ")
         && let Ok(pair) = BASE64_STANDARD.decode(token)
     {
         let mut parts = pair.splitn(2, |byte| *byte == b':');

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Store;
 use super::record::{Key, Owner, Record};
 use super::recording::{Recording, Step};
+use super::storage::Store;
 use crate::conversation::Error;
 use crate::json::{self, Json, Object, Raw, array, object};
 use crate::wire::referenced_item;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use memchr::memmem;
 
-use super::Store;
 use super::record::{self, Key, Owner};
+use super::storage::Store;
 use crate::conversation::{Error, Ids};
 use crate::json::{Json, Object, Raw, array, object};
 use crate::wire::{Framer, Framing, write_event};

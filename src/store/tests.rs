@@ -1,10 +1,15 @@
 //! Conversations through a store in memory. `tests/deploy` has them on real Redis.
 
+use std::time::{Duration, Instant};
+
 use futures_util::FutureExt;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::memory::Memory;
+use super::storage::Storage;
 use super::*;
+use crate::conversation::Error;
 
 fn store(memory_bytes: usize) -> Store {
     Store::new(&Settings { memory_bytes, ..Settings::default() }).unwrap().unwrap()

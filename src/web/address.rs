@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
 
-use super::Error;
+use super::error::Error;
 use crate::secret::Secret;
 
 pub const LONGEST_URL: usize = 2048;

@@ -1,6 +1,6 @@
 //! Cuts results and pages to what a small context can hold. All lengths are in characters.
 
-use super::Page;
+use super::page::Page;
 
 const TITLE: usize = 200;
 const SNIPPET: usize = 400;

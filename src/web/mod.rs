@@ -1,12 +1,16 @@
 //! Web search and page reading, through a provider or the built-in reader.
 
 mod address;
+mod api;
+mod blocking;
 mod budget;
 mod error;
 mod html;
 mod http;
+mod page;
 mod providers;
 mod reader;
+mod reply;
 mod settings;
 mod store;
 mod strip;
@@ -14,29 +18,19 @@ mod strip;
 use std::sync::Arc;
 
 pub use address::{Domains, base_url, parse_url};
+use api::Api;
+pub use api::Provider;
+use blocking::off_thread;
 pub use error::{Cause, Error};
-use http::Api;
-pub use providers::{PROVIDERS, Provider};
+pub use page::Page;
+use page::Query;
+pub use providers::PROVIDERS;
 use reader::Reader;
 pub use settings::{Pick, Settings};
 use store::Store;
 
 /// More results than this would fill a small model's context.
 const MAX_RESULTS: usize = 20;
-
-/// A search result with its snippet, or a page with its text.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Page {
-    pub url: String,
-    pub title: String,
-    pub text: String,
-}
-
-pub struct Query<'a> {
-    pub text: &'a str,
-    pub limit: usize,
-    pub domains: &'a Domains,
-}
 
 pub struct Web {
     settings: Settings,
@@ -50,7 +44,15 @@ pub struct Web {
 impl Web {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let client = http::client(|builder| builder)?;
-        let api = |provider| Api::new(provider, settings, client.clone());
+        let api = |provider| {
+            Api::new(
+                provider,
+                settings.account(provider),
+                settings.xai.clone(),
+                settings.timeout,
+                client.clone(),
+            )
+        };
         Ok(Self {
             searcher: api(settings.searcher()),
             extractor: settings.extractor().map(api),
@@ -120,9 +122,4 @@ impl Web {
         })
         .await
     }
-}
-
-/// Runs work on a page away from the threads that serve streams.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Error::page("it could not be processed"))
 }

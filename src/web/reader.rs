@@ -10,9 +10,14 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use tokio::sync::Semaphore;
 use url::Url;
 
+use super::address::Domains;
 use super::address::Guard;
+use super::blocking::off_thread;
+use super::error::Error;
 use super::error::root_cause;
-use super::{Domains, Error, Page, Settings, html, http, off_thread};
+use super::page::Page;
+use super::settings::Settings;
+use super::{html, http};
 
 const MAX_REDIRECTS: usize = 5;
 /// Each may hold a page of the largest size, and its tree.

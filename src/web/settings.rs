@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::providers::{FALLBACK, PROVIDERS, Provider};
+use super::api::{Account, Provider, Xai};
+use super::providers::{FALLBACK, PROVIDERS};
 use crate::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,20 +31,6 @@ pub enum Pick {
     Auto,
     Builtin,
     Named(&'static Provider),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Account {
-    pub url: Option<Secret>,
-    pub key: Option<Secret>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Xai {
-    pub model: String,
-    pub allowed_domains: Vec<String>,
-    pub excluded_domains: Vec<String>,
-    pub timeout: Duration,
 }
 
 impl Default for Settings {

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Page, Settings};
+use super::page::Page;
+use super::settings::Settings;
 use crate::cache::Lru;
 use crate::hash::stable_hash;
 

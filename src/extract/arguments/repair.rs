@@ -1,6 +1,7 @@
 //! Repairs for arguments that their schema has rejected. Each has one reading, and discards no key and no value.
 
 use super::typing;
+use crate::extract::read::place::MAX_DEPTH;
 use crate::extract::read::{json, literal};
 use crate::extract::syntax::reason::{Repair, Repairs};
 use crate::extract::syntax::value::{Members, Value};
@@ -138,7 +139,7 @@ impl Walk<'_> {
 
     fn descend(&mut self, position: usize, value: &mut Value, schema: &Schema, in_union: bool) {
         // A list whose items are lists for ever would otherwise wrap a lone value for ever.
-        if self.path.len() < literal::MAX_DEPTH {
+        if self.path.len() < MAX_DEPTH {
             self.path.push(position);
             self.visit(value, schema, in_union);
             self.path.pop();

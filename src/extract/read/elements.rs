@@ -5,7 +5,7 @@
 use indexmap::IndexMap;
 
 use super::Written;
-use super::literal::{Place, Syntax};
+use super::place::{Place, Syntax};
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::dialects;
 use crate::extract::syntax::value::{Hint, Members, Value};

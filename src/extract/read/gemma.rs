@@ -1,6 +1,7 @@
 //! Gemma's calls: `call:name{key:<|"|>text<|"|>}`.
 
-use super::literal::{self, Place, Syntax};
+use super::literal;
+use super::place::{Place, Syntax};
 use super::{Written, pythonic};
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::value::Value;

@@ -1,6 +1,7 @@
 //! Calls whose name is plain text, followed by the arguments as JSON.
 
-use super::literal::{self, Place, Syntax};
+use super::literal;
+use super::place::{Place, Syntax};
 use super::{Written, json, xml};
 use crate::extract::syntax::channels::STRAY_HEADER;
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};

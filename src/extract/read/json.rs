@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::Written;
-use super::literal::{self, Place, Syntax};
+use super::literal;
+use super::place::{Place, Syntax};
 use crate::extract::syntax::cursor::{Cursor, Read, Stop};
 use crate::extract::syntax::reason::{Reason, Repair};
 use crate::extract::syntax::value::{Members, Value};

@@ -5,51 +5,14 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::place::{Place, Syntax};
 use super::string;
 use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::formats;
-use crate::extract::syntax::reason::{Reason, Repair};
+use crate::extract::syntax::reason::Repair;
 use crate::extract::syntax::value::{Hint, Members, Value, is_number};
 
-/// Deeper than any real arguments, and shallow enough for a small stack.
-pub const MAX_DEPTH: usize = 256;
-
 pub const GEMMA_QUOTES: [&str; 2] = ["<|\"|>", "<escape>"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Syntax {
-    Json,
-    Python,
-    Gemma,
-}
-
-/// Where a value stands: its syntax, and how many brackets are open around it.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub syntax: Syntax,
-    depth: usize,
-}
-
-impl Place {
-    pub fn top(syntax: Syntax) -> Self {
-        Self { syntax, depth: 0 }
-    }
-
-    pub fn deeper(self) -> Read<Self> {
-        if self.depth < MAX_DEPTH {
-            Ok(Self { depth: self.depth + 1, ..self })
-        } else {
-            Err(Stop::Bad(Reason::TooDeep))
-        }
-    }
-
-    /// Records what is a slip in JSON, and plain syntax elsewhere.
-    pub fn slip(self, cursor: &mut Cursor, repair: Repair) {
-        if self.syntax == Syntax::Json {
-            cursor.repair(repair);
-        }
-    }
-}
 
 /// Parses a text that must hold one value and nothing else.
 pub fn whole(text: &str) -> Option<Value<'_>> {

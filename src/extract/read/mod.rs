@@ -10,6 +10,7 @@ pub mod header;
 pub mod json;
 pub mod leftovers;
 pub mod literal;
+pub mod place;
 pub mod pythonic;
 pub mod string;
 pub mod tool_element;

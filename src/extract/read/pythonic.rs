@@ -1,7 +1,8 @@
 //! Calls written as Python: `[name(key=value)]`. Literals are parsed; nothing is evaluated.
 
 use super::Written;
-use super::literal::{self, Place, Syntax};
+use super::literal;
+use super::place::{Place, Syntax};
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::reason::Reason;
 use crate::extract::syntax::value::Members;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::literal::{Place, Syntax};
+use super::place::{Place, Syntax};
 use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read};
 use crate::extract::syntax::reason::Repair;
 use crate::json;

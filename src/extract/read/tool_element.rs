@@ -4,7 +4,8 @@
 
 use std::collections::HashSet;
 
-use super::literal::{self, Place, Syntax};
+use super::literal;
+use super::place::{Place, Syntax};
 use super::{Written, xml};
 use crate::extract::syntax::cursor::{AMBIGUOUS, Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::dialects;

@@ -1,22 +1,13 @@
 //! Framing that looks like ordinary text, and so is taken for framing only in one exact place.
 
 use super::split::Lane;
-use super::{Phase, Scanner};
+use super::{Framing, Phase, Scanner};
 use crate::extract::rules::{Rules, Split};
 use crate::extract::syntax::channels::Family;
 use crate::extract::syntax::cursor::{Cursor, Read};
 
 /// How far a reply that starts with `all` is held, to see whether a call follows.
 const LONGEST_PREAMBLE: usize = 1024;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Framing {
-    None,
-    /// Hunyuan's `<answer>`, around all that follows its reasoning.
-    AnswerElement,
-    /// Functionary's parts, each of which starts with `>>>` and its recipient. `all` is the user.
-    Recipients,
-}
 
 impl Scanner {
     /// Says whether the cursor moved past framing.

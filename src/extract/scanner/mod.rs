@@ -7,8 +7,6 @@ pub mod shown;
 pub mod split;
 pub mod stream;
 
-use framing::Framing;
-
 use crate::extract::outcome::Rejection;
 use crate::extract::quoting::{self, Context, Enclosures, Quoting, TRIANGLE};
 use crate::extract::read::block::{self, Attempt, Failure};
@@ -92,6 +90,15 @@ pub struct Scanner {
     failed_run: Option<Reason>,
     /// Where that run's last reader gave up.
     failed_until: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Framing {
+    None,
+    /// Hunyuan's `<answer>`, around all that follows its reasoning.
+    AnswerElement,
+    /// Functionary's parts, each of which starts with `>>>` and its recipient. `all` is the user.
+    Recipients,
 }
 
 impl Scanner {

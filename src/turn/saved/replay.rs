@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{End, SavedRound, SavedTurn};
+use super::file::{End, SavedRound, SavedTurn};
 use crate::backend::{BackendError, Profile, SERVERS};
 use crate::conversation::{Choice, Error};
 use crate::turn::client_request::ClientRequest;

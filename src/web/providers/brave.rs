@@ -1,4 +1,5 @@
-use super::{Provider, Search, with_sites};
+use super::domains::with_sites;
+use crate::web::api::{Provider, Search};
 
 pub static PROVIDER: Provider = Provider {
     key_header: "x-subscription-token",

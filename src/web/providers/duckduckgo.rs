@@ -2,8 +2,13 @@
 
 use dom_query::Selection;
 
-use super::{Error, Page, Provider, Search, unexpected, with_sites};
-use crate::web::{Cause, budget, html, parse_url};
+use super::domains::with_sites;
+use crate::web::address::parse_url;
+use crate::web::api::{Provider, Search};
+use crate::web::error::{Cause, Error};
+use crate::web::page::Page;
+use crate::web::reply::unexpected;
+use crate::web::{budget, html};
 
 const THROTTLED: &str = "DuckDuckGo is throttling this address; wait, or set web.search to another provider";
 

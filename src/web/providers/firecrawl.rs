@@ -1,6 +1,10 @@
 use serde_json::json;
 
-use super::{Error, Extract, Page, Provider, Search, text, unexpected, with_sites};
+use super::domains::with_sites;
+use crate::web::api::{Extract, Provider, Search};
+use crate::web::error::Error;
+use crate::web::page::Page;
+use crate::web::reply::{text, unexpected};
 
 pub static PROVIDER: Provider = Provider {
     url_variable: Some("FIRECRAWL_API_URL"),

@@ -1,6 +1,8 @@
 use serde_json::json;
 
-use super::{Extract, Provider, Search, page, unexpected, with_sites};
+use super::domains::with_sites;
+use crate::web::api::{Extract, Provider, Search};
+use crate::web::reply::{page, unexpected};
 
 pub static PROVIDER: Provider = Provider {
     extract: Some(Extract {

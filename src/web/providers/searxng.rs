@@ -1,6 +1,9 @@
 use serde_json::Value;
 
-use super::{Error, Provider, Search, page, text, with_sites};
+use super::domains::with_sites;
+use crate::web::api::{Provider, Search};
+use crate::web::error::Error;
+use crate::web::reply::{page, text};
 
 pub static PROVIDER: Provider = Provider {
     url: None,

@@ -1,6 +1,9 @@
 use serde_json::json;
 
-use super::{Error, Extract, Provider, Search, page, text, with_domains};
+use super::domains::with_domains;
+use crate::web::api::{Extract, Provider, Search};
+use crate::web::error::Error;
+use crate::web::reply::{page, text};
 
 pub static PROVIDER: Provider = Provider {
     extract: Some(Extract {

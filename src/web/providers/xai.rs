@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Error, Page, Provider, Reply, Search, page, parse_json, text};
+use crate::web::api::{Provider, Search};
+use crate::web::error::Error;
+use crate::web::page::Page;
+use crate::web::reply::{Reply, page, parse_json, text};
 
 pub static PROVIDER: Provider =
     Provider { is_detected: false, ..Provider::hosted("xai", "https://api.x.ai", "XAI_API_KEY", SEARCH) };

@@ -67,10 +67,10 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         fields::read_extras(body, &[KNOWN, OPENAI_SAMPLERS, LOCAL_SAMPLERS], &["logprobs", "audio"]);
     extras.extend((summary.extra_choices > 0).then_some(Extra { name: "n", is_essential: true }));
     extras.extend(fields::format_extra(body.get("response_format")));
-    let messages: Vec<_> = body.get("messages").items().map(message).collect();
+    let (messages, names): (Vec<_>, Vec<_>) = body.get("messages").items().map(message_and_name).unzip();
     // A result's name is its tool's, which is carried.
-    let is_named = |one: &Message| one.role != Role::Tool && !fields::says_nothing(one.source.get("name"));
-    extras.extend(messages.iter().any(is_named).then_some(Extra::minor("message.name")));
+    let is_named = |(one, name): (&Message, Json)| one.role != Role::Tool && !fields::says_nothing(name);
+    extras.extend(messages.iter().zip(names).any(is_named).then_some(Extra::minor("message.name")));
     let search = BuiltinTool { name: "web_search_options", is_web: true, source: Json::NULL };
     Request {
         messages,
@@ -86,6 +86,10 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
 }
 
 pub fn message(source: Json) -> Message {
+    message_and_name(source).0
+}
+
+fn message_and_name(source: Json) -> (Message, Json) {
     let [
         role,
         content,
@@ -125,7 +129,7 @@ pub fn message(source: Json) -> Message {
         parts.insert(0, Part::Reasoning(Text::read(text, Json::NULL)));
     }
     parts.extend(calls.items().chain(legacy_call.present()).map(past_call));
-    Message::read(role, parts, source)
+    (Message::read(role, parts, source), name)
 }
 
 /// Ollama's images are base64 with no type, which their first bytes show.

@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
-use super::request_in::unsupported;
 use super::spelling::{each, pick};
 use crate::conversation::{Error, Role};
 use crate::json::{self, Json, Object, Raw, array, object};
@@ -38,6 +37,11 @@ struct OpenCalls<'a> {
     by_name: HashMap<&'a str, VecDeque<String>>,
     ids: HashSet<String>,
     count: usize,
+}
+
+pub fn unsupported(name: &str) -> Error {
+    Error::client(400, format!("the backend is not Gemini, so it cannot take `{}`", truncate(name, 64)))
+        .logged_as("the backend is not Gemini, and cannot take a part of this request")
 }
 
 pub fn messages<'a>(

@@ -1,11 +1,10 @@
 //! Rewrites a request in chat's form.
 
-use super::contents;
+use super::contents::{self, unsupported};
 use super::route::{Method, Route};
 use super::spelling::{each, is_key, json_schema, pick};
 use crate::conversation::Error;
 use crate::json::{Json, Object, Raw, array, object};
-use crate::text::truncate;
 use crate::wire::fields::says_nothing;
 
 /// The fields that have no place in a chat request.
@@ -56,11 +55,6 @@ pub fn as_chat(route: &Route, wants_events: bool, body: Json) -> Result<String, 
 /// Whether the stream for a rewritten request is a JSON list.
 pub fn wants_list(request: Json) -> bool {
     request.get("stream_options").get("as_list").is_true()
-}
-
-pub fn unsupported(name: &str) -> Error {
-    Error::client(400, format!("the backend is not Gemini, so it cannot take `{}`", truncate(name, 64)))
-        .logged_as("the backend is not Gemini, and cannot take a part of this request")
 }
 
 fn with_tools<'a>(mut request: Object<'a>, tools: Json<'a>, unknown: &mut Unknown<'a>) -> Object<'a> {

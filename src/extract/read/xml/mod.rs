@@ -12,7 +12,8 @@ pub use parameters::read as parameters;
 use tags::Tag;
 
 use super::Written;
-use super::literal::{self, Place, Syntax};
+use super::literal;
+use super::place::{Place, Syntax};
 use crate::extract::syntax::cursor::{Cursor, MALFORMED, Read, Stop};
 use crate::extract::syntax::marker;
 use crate::extract::syntax::reason::Repair;

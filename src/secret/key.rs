@@ -1,11 +1,8 @@
 //! A key that cannot be printed by accident.
 
-mod redactor;
-
 use std::fmt;
 
 use http::HeaderValue;
-pub use redactor::{Match, Redactor};
 use subtle::ConstantTimeEq;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -37,11 +34,6 @@ impl Secret {
             HeaderValue::from_str(&[scheme, &self.0].concat()).unwrap_or(HeaderValue::from_static(""));
         value.set_sensitive(true);
         value
-    }
-
-    /// `text` without the key, for a service that quotes it in an error.
-    pub fn redact(&self, text: &str) -> String {
-        Redactor::new([self]).redact_text(text)
     }
 }
 
