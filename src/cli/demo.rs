@@ -21,7 +21,7 @@ const TOOL: &str = r#"{"type": "function", "function": {"name": "get_weather", "
     "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}}}"#;
 
 pub async fn run(config: Config, stays_up: bool) -> Result<(), String> {
-    let backend = handle_in_background(answer, config.limits)?;
+    let backend = handle_in_background(answer, config.limits, Default::default())?;
     let proxy = Proxy::new(Config { upstream: BackendConfig::at(backend.clone()), ..Config::default() })?;
     print(
         "The backend in this demo is scripted, not a model. Like many local models, it writes its calls as text.",

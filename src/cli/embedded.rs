@@ -7,21 +7,22 @@ use axum::extract::Request;
 use axum::response::Response;
 
 use crate::config::{BackendConfig, Config, Limits, Upstream};
-use crate::proxy::{self, Backend, Client, Proxy};
+use crate::proxy::{self, Backend, Client, Proxy, Queue};
 
 /// Serves on a free loopback port for as long as the program runs, and returns that address.
 pub fn in_background(proxy: Arc<Proxy>) -> Result<Upstream, String> {
-    let limits = proxy.config.limits;
-    handle_in_background(move |request| proxy::handle(proxy.clone(), request), limits)
+    let (limits, queue) = (proxy.config.limits, proxy.queue());
+    handle_in_background(move |request| proxy::handle(proxy.clone(), request), limits, queue)
 }
 
 pub fn handle_in_background<F: Future<Output = Response> + Send + 'static>(
     handler: impl Fn(Request) -> F + Clone + Send + 'static,
     limits: Limits,
+    queue: Arc<Queue>,
 ) -> Result<Upstream, String> {
     let listener = proxy::bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let port = listener.local_addr().map_err(|error| format!("cannot listen on loopback: {error}"))?.port();
-    tokio::spawn(proxy::serve(listener, handler, limits, std::future::pending(), || {}));
+    tokio::spawn(proxy::serve(listener, handler, limits, queue, std::future::pending(), || {}));
     Ok(Upstream::local(port))
 }
 

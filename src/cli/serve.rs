@@ -53,7 +53,7 @@ pub async fn run(config: Config, load: impl Fn() -> Result<Config, String>) -> R
         }
     };
     tokio::select! {
-        () = proxy::serve(listener, handler, config.limits, stop, || proxy.stop_turns()) => Ok(()),
+        () = proxy::serve(listener, handler, config.limits, proxy.queue(), stop, || proxy.stop_turns()) => Ok(()),
         never = reload => never,
     }
 }

@@ -306,7 +306,7 @@ fn a_mistake_in_an_entry_is_named_with_its_line() {
         ("remove = ['tools.0']", "cannot be changed"),
         ("ulr = 'x'", "the nearest is url"),
     ] {
-        let error = load(&format!("[[models]]\nmatch = 'a'\n{line}"), &[], &[]).unwrap_err();
+        let error = load(format!("[[models]]\nmatch = 'a'\n{line}"), &[], &[]).unwrap_err();
         assert!(error.starts_with("FILE:3: models.") && error.contains(cause), "{error}");
     }
     let open = load("listen = ':1'\n[[models]]\nmatch = 'a'\nurl = '2'\napi_key = 'k'", &[], &[]).unwrap();

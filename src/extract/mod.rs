@@ -48,7 +48,7 @@ pub(crate) use syntax::reason::Repairs;
 pub use syntax::reason::{Ending, Reason, Repair};
 use syntax::{channels, dialects, formats};
 pub use tools::Tool;
-pub(crate) use tools::{Tools, Validity, Violation, has_costly_patterns, quoted};
+pub(crate) use tools::{Tools, Validity, Violation, quoted};
 
 /// Finds the tool calls in one reply.
 pub struct Extractor {

@@ -7,7 +7,9 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use memchr::memmem::Finder;
 
 use crate::conversation::{Message, Part};
 use crate::json::respace;
@@ -201,7 +203,9 @@ impl Unescaper {
 }
 
 fn has_any_caret(json: &str) -> bool {
-    json.contains(CARET) || json.contains("\\u2038")
+    // Every message of a history is searched, so the searchers are built once.
+    static SPELLINGS: LazyLock<[Finder; 2]> = LazyLock::new(|| ["\u{2038}", r"\u2038"].map(Finder::new));
+    SPELLINGS.iter().any(|spelling| spelling.find(json.as_bytes()).is_some())
 }
 
 fn insert_carets(text: &str, mut is_wanted: impl FnMut(&str) -> bool) -> Cow<'_, str> {

@@ -14,6 +14,7 @@ mod status;
 mod telemetry;
 
 pub use backend::{Backend, Client, LIST_TIMEOUT, ListError, State, Survey};
+pub use limits::memory::Queue;
 pub use routes::{HEALTHY, handle};
 pub use server::{ReloadSignal, bind, serve, shutdown_signal};
 pub use state::{Proxy, fresh_id, seed};

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::Guard;
 use super::backend::Backend;
-use super::limits::memory::Budget;
+use super::limits::memory::{Budget, Queue};
 use super::telemetry::metrics::Metrics;
 use super::telemetry::other_requests::OtherRequests;
 use super::telemetry::recent_turns::RecentTurns;
@@ -116,6 +116,11 @@ impl Proxy {
     pub fn stop_turns(&self) {
         self.shared.budget.close();
         self.shared.shutdown.cancel();
+    }
+
+    /// Those who wait for memory.
+    pub fn queue(&self) -> Arc<Queue> {
+        self.shared.budget.queue()
     }
 
     pub fn dropped_log_lines(&self) -> Counter {

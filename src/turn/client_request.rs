@@ -69,11 +69,6 @@ impl ClientRequest {
         self.wire
     }
 
-    /// Whether even a short call may take long to validate.
-    pub fn has_costly_checks(&self) -> bool {
-        !self.tools.is_empty() && extract::has_costly_patterns(&self.body)
-    }
-
     pub fn size(&self) -> usize {
         self.body.len()
     }

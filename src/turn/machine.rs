@@ -170,6 +170,11 @@ impl Turn {
         truncate(self.context.model(), MAX_MODEL_NAME)
     }
 
+    /// Whether a call of ordinary length may take long to validate.
+    pub fn has_costly_checks(&self) -> bool {
+        self.context.rules.tools.are_costly()
+    }
+
     /// About how many bytes of the reply it holds.
     pub fn held_bytes(&self) -> usize {
         let unread = if let Phase::Streaming(stream) = &self.phase { stream.held_bytes() } else { 0 };

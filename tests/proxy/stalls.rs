@@ -34,3 +34,34 @@ fn a_small_reply_does_not_wait_for_clients_that_do_not_read() {
     }
     assert_eq!(proxy.ask_with((Chat, false), json!({})).text.len(), 60_000);
 }
+
+#[test]
+fn a_connection_whose_body_has_hardly_begun_is_idle() {
+    let (proxy, _backend) = start(&["limits_connections=4"], |exchange| exchange.say("Hi."));
+    let mut slow = [(); 24].map(|()| {
+        let mut stream = TcpStream::connect(("127.0.0.1", proxy.port)).unwrap();
+        stream
+            .write_all(b"POST /api/chat HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{")
+            .unwrap();
+        stream
+    });
+    assert_eq!(proxy.ask_with((Chat, false), json!({})).text, "Hi.");
+    assert_eq!(slow[0].read(&mut [0]).unwrap_or(0), 0);
+}
+
+#[test]
+fn a_packed_request_takes_room_for_its_size_and_not_for_the_largest() {
+    let (proxy, _backend) = start(&["limits_memory_bytes=64MiB", "tools_mode=native"], |exchange| {
+        exchange.begin(Chat.stream_type());
+        exchange.wait_for_close();
+    });
+    let request = json!({"model": "m", "stream": true, "messages": [], "padding": "a".repeat(1_500_000)});
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(request.to_string().as_bytes()).unwrap();
+    let (packed, headers) = (packer.finish().unwrap(), ["content-encoding: gzip"]);
+    let _open = [(); 4].map(|()| {
+        let mut stream = http::open(proxy.port, "POST /v1/chat/completions", &headers, &packed);
+        assert_eq!(Message::read_head(&mut stream).unwrap().status(), 200);
+        stream
+    });
+}

@@ -1,5 +1,10 @@
 //! Bounds the work of validating. Schemas come from clients, and a small one can stand for billions of steps.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use crate::json::string_end;
@@ -8,20 +13,41 @@ use crate::json::string_end;
 const MAX_SUBSCHEMAS: usize = 10_000;
 const MAX_STEPS: usize = 4_000_000;
 const MAX_NESTING: usize = 64;
-/// A pattern's states times the bytes that it is tried on. At worst this is some tenths of a second.
-const MAX_PATTERN_STEPS: usize = 40_000_000;
+/// The most states of all the patterns that a check may come to. So no check of a short call is slow.
+const MAX_STATES: usize = 4096;
 /// With more states than this, a pattern may be slow on a value of ordinary length.
 const FEW_STATES: usize = 64;
 
-/// The most errors that checking `arguments` could give, or `None` if the check could take too long.
-pub fn most_errors(schema: &Value, arguments: &Value) -> Option<usize> {
-    if pattern_steps(schema, arguments) > MAX_PATTERN_STEPS {
-        return None;
+/// The work on patterns that is left to all of a turn's checks: their states times the bytes that they are tried on.
+#[derive(Debug)]
+pub struct PatternBudget(AtomicUsize);
+
+impl PatternBudget {
+    /// At worst a twentieth of a second.
+    pub fn small() -> Self {
+        Self(2_000_000.into())
     }
+
+    /// At worst a second. It is for tools that are known to be costly, whose checks get a thread of their own.
+    pub fn large() -> Self {
+        Self(40_000_000.into())
+    }
+
+    fn spend(&self, steps: usize) -> bool {
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(steps)).is_ok()
+    }
+}
+
+/// The most errors that checking `arguments` could give, or `None` if the check could take too long.
+pub fn most_errors(schema: &Value, arguments: &Value, budget: &PatternBudget) -> Option<usize> {
     let (values, depth) = size(arguments);
     let allowed = MAX_SUBSCHEMAS.min(MAX_STEPS / values);
-    let mut room = allowed;
-    fits(schema, schema, (depth, MAX_NESTING), &mut room).then(|| (allowed - room) * count(arguments))
+    let members = arguments.as_object().into_iter().flatten();
+    let argument_bytes = members.map(|(key, value)| (&**key, text_bytes(value))).collect();
+    let mut walk = Walk { root: schema, argument_bytes, room: allowed, states: 0, pattern_steps: 0 };
+    let top = Place { depth, nesting: MAX_NESTING, bytes: text_bytes(arguments), is_top: true };
+    (walk.fits(schema, top) && budget.spend(walk.pattern_steps))
+        .then(|| (allowed - walk.room) * count(arguments))
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
@@ -35,7 +61,8 @@ pub fn count_patterns(node: &Value) -> usize {
 
 /// Whether any schema in this JSON may have a slow pattern.
 pub fn has_costly_patterns(json: &str) -> bool {
-    memchr::memmem::find_iter(json.as_bytes(), "\"pattern").any(|at| {
+    static KEYWORD: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"pattern"));
+    KEYWORD.find_iter(json.as_bytes()).any(|at| {
         let value =
             json[at..].strip_prefix("\"pattern\"").and_then(|rest| rest.trim_start().strip_prefix(':'));
         match value.map(str::trim_start) {
@@ -45,29 +72,6 @@ pub fn has_costly_patterns(json: &str) -> bool {
             _ => json[at..].starts_with("\"patternProperties\""),
         }
     })
-}
-
-/// Each argument is tried on the patterns of its own property, and on any that stand outside the properties.
-fn pattern_steps(schema: &Value, arguments: &Value) -> usize {
-    let others = schema.as_object().into_iter().flatten().filter(|(keyword, _)| *keyword != "properties");
-    let shared = others.map(|(keyword, node)| all_states(keyword, node)).fold(0, usize::saturating_add);
-    let steps = |(key, value): (&String, &Value)| {
-        shared
-            .saturating_add(all_states("", &schema["properties"][key]))
-            .saturating_mul(key.len() + text_bytes(value))
-    };
-    arguments.as_object().into_iter().flatten().map(steps).fold(0, usize::saturating_add)
-}
-
-fn all_states(keyword: &str, node: &Value) -> usize {
-    let of_member = |(key, inner): (&String, &Value)| {
-        all_states(key, inner).saturating_add(if keyword == "patternProperties" { states(key) } else { 0 })
-    };
-    match node {
-        Value::String(pattern) if keyword == "pattern" => states(pattern),
-        Value::Object(members) => members.iter().map(of_member).fold(0, usize::saturating_add),
-        _ => children(node).map(|item| all_states("", item)).fold(0, usize::saturating_add),
-    }
 }
 
 fn text_bytes(value: &Value) -> usize {
@@ -115,39 +119,75 @@ fn size(value: &Value) -> (usize, usize) {
         })
 }
 
-/// Whether the subschemas that values `depth` deep can come to fit in `room`. A few references can make
-/// billions of them.
-fn fits(root: &Value, node: &Value, (depth, nesting): (usize, usize), room: &mut usize) -> bool {
-    // Each missing name is an error, and each error of an enum has a copy of its list.
-    let lists = ["required", "dependentRequired", "dependencies"].map(|keyword| count(&node[keyword]) - 1);
-    let cost = 1 + lists.iter().sum::<usize>() + count(&node["enum"]) / 8;
-    let (Some(left), Some(nesting)) = (room.checked_sub(cost), nesting.checked_sub(1)) else { return false };
-    *room = left;
-    node.as_object().into_iter().flatten().all(|(keyword, value)| {
-        let mut visit = |node: &Value, depth| fits(root, node, (depth, nesting), room);
-        match keyword.as_str() {
+/// Goes through all the subschemas that the arguments can come to. A few references can make billions of them.
+struct Walk<'a> {
+    root: &'a Value,
+    argument_bytes: HashMap<&'a str, usize>,
+    /// How many more subschemas there may be.
+    room: usize,
+    states: usize,
+    pattern_steps: usize,
+}
+
+/// What a subschema applies to.
+#[derive(Clone, Copy)]
+struct Place {
+    /// How much deeper the values nest, and how much deeper the subschemas may.
+    depth: usize,
+    nesting: usize,
+    /// The text of the argument that it is in, or of them all.
+    bytes: usize,
+    is_top: bool,
+}
+
+impl Walk<'_> {
+    fn fits(&mut self, node: &Value, place: Place) -> bool {
+        // Each missing name is an error, and each error of an enum has a copy of its list.
+        let lists =
+            ["required", "dependentRequired", "dependencies"].map(|keyword| count(&node[keyword]) - 1);
+        let cost = 1 + lists.iter().sum::<usize>() + count(&node["enum"]) / 8;
+        let (Some(room), Some(nesting)) = (self.room.checked_sub(cost), place.nesting.checked_sub(1)) else {
+            return false;
+        };
+        self.room = room;
+        let here = Place { nesting, ..place };
+        let inside = Place { depth: place.depth.saturating_sub(1), is_top: false, ..here };
+        node.as_object().into_iter().flatten().all(|(keyword, value)| match keyword.as_str() {
             "$ref" => {
-                let target = value.as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
-                target.is_some_and(|target| visit(target, depth))
+                let target = value.as_str().and_then(|target| self.root.pointer(target.strip_prefix('#')?));
+                target.is_some_and(|target| self.fits(target, here))
             }
             // What these cost cannot be told without running them.
             "$dynamicRef" | "$recursiveRef" | "unevaluatedProperties" | "unevaluatedItems" => false,
-            "$id" | "id" => std::ptr::eq(root, node),
-            "not" | "if" | "then" | "else" => visit(value, depth),
+            "$id" | "id" => std::ptr::eq(self.root, node),
+            "pattern" => self.pattern_fits(value.as_str().unwrap_or_default(), here),
+            "not" | "if" | "then" | "else" => self.fits(value, here),
             "allOf" | "anyOf" | "oneOf" | "dependentSchemas" | "dependencies" => {
-                children(value).all(|child| visit(child, depth))
+                children(value).all(|child| self.fits(child, here))
             }
-            _ if depth == 0 => true,
-            "properties" | "patternProperties" | "prefixItems" => {
-                children(value).all(|child| visit(child, depth - 1))
-            }
-            "items" if value.is_array() => children(value).all(|child| visit(child, depth - 1)),
+            _ if place.depth == 0 => true,
+            "properties" if place.is_top => value.as_object().into_iter().flatten().all(|(name, child)| {
+                let bytes = self.argument_bytes.get(&**name).copied().unwrap_or(0);
+                self.fits(child, Place { bytes, ..inside })
+            }),
+            "patternProperties" => (value.as_object().into_iter().flatten())
+                .all(|(pattern, child)| self.pattern_fits(pattern, here) && self.fits(child, inside)),
+            "properties" | "prefixItems" => children(value).all(|child| self.fits(child, inside)),
+            "items" if value.is_array() => children(value).all(|child| self.fits(child, inside)),
             "items" | "additionalItems" | "additionalProperties" | "contains" | "propertyNames" => {
-                visit(value, depth - 1)
+                self.fits(value, inside)
             }
             _ => true,
-        }
-    })
+        })
+    }
+
+    fn pattern_fits(&mut self, pattern: &str, place: Place) -> bool {
+        // A long class is one state, but takes time to read here.
+        let states = states(pattern).max(pattern.len() / 16);
+        self.states = self.states.saturating_add(states);
+        self.pattern_steps = self.pattern_steps.saturating_add(states.saturating_mul(place.bytes));
+        self.states <= MAX_STATES
+    }
 }
 
 #[cfg(test)]
@@ -161,12 +201,21 @@ mod tests {
         assert_eq!(["^[0-9a-f]{8}-\\d{2,4}$", "((ab){10}c){30}"].map(states), [15, 630]);
         let schema =
             json!({"properties": {"id": {"pattern": "a[ab]{1000}c"}, "pattern": {"type": "string"}}});
-        let long = "a".repeat(100_000);
-        assert!(most_errors(&schema, &json!({"id": "a", "pattern": long})).is_some());
-        assert!(most_errors(&schema, &json!({"id": long})).is_none());
-        assert!(
-            has_costly_patterns(&schema.to_string())
-                && !has_costly_patterns(r#"{"pattern": {"pattern": "^a+$"}}"#)
-        );
+        let (long, budget) = ("a".repeat(100_000), PatternBudget::large());
+        assert!(most_errors(&schema, &json!({"id": "a", "pattern": long}), &budget).is_some());
+        assert!(most_errors(&schema, &json!({"id": long}), &budget).is_none());
+        assert!(has_costly_patterns(&schema.to_string()));
+        assert!(!has_costly_patterns(r#"{"pattern": {"pattern": "^a+$"}}"#));
+    }
+
+    #[test]
+    fn a_pattern_costs_at_each_reference_and_in_each_check() {
+        let schema = |references| {
+            let all = vec![json!({"$ref": "#/$defs/p"}); references];
+            json!({"$defs": {"p": {"pattern": "a[ab]{48}c"}}, "properties": {"v": {"allOf": all}}})
+        };
+        let (arguments, budget) = (json!({"v": "a".repeat(15_000)}), PatternBudget::small());
+        let is_checked = |references| most_errors(&schema(references), &arguments, &budget).is_some();
+        assert_eq!([3, 1, 1, 1].map(is_checked), [false, true, true, false]);
     }
 }

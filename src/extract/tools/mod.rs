@@ -7,7 +7,7 @@ mod validate;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
-pub use cost::has_costly_patterns;
+use cost::{PatternBudget, has_costly_patterns};
 pub use schema::Schema;
 pub use validate::{Validator, Validity, Violation, quoted};
 
@@ -27,6 +27,8 @@ pub struct Tool {
     /// Finds the schema in `source`.
     find_schema: fn(&str) -> &str,
     schema: OnceLock<Box<serde_json::Value>>,
+    /// It is shared with the other tools of its list.
+    budget: Option<Arc<PatternBudget>>,
 }
 
 impl Tool {
@@ -41,6 +43,7 @@ impl Tool {
             source: Text::Own(schema.into()),
             find_schema: |source| source,
             schema: OnceLock::new(),
+            budget: None,
         }
     }
 
@@ -56,7 +59,14 @@ impl Tool {
             Some(range) => Text::Shared(request.clone(), range),
             None => Text::Own(part.to_owned()),
         };
-        Self { name: text(name), aliases, source: text(source), find_schema, schema: OnceLock::new() }
+        Self {
+            name: text(name),
+            aliases,
+            source: text(source),
+            find_schema,
+            schema: OnceLock::new(),
+            budget: None,
+        }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -68,7 +78,10 @@ impl Tool {
     }
 
     pub(crate) fn validator(&self) -> Validator {
-        Validator::new(self.schema_text())
+        Validator::new(
+            self.schema_text(),
+            self.budget.clone().unwrap_or_else(|| PatternBudget::small().into()),
+        )
     }
 
     pub(super) fn schema(&self) -> Schema<'_> {
@@ -98,6 +111,7 @@ pub struct Tools {
     list: Vec<Tool>,
     /// Every name and alias, in order of its lowercase spelling.
     index: OnceLock<Vec<Entry>>,
+    are_costly: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,8 +121,18 @@ struct Entry {
 }
 
 impl Tools {
-    pub fn new(list: Vec<Tool>) -> Self {
-        Self { list, index: OnceLock::new() }
+    pub fn new(mut list: Vec<Tool>) -> Self {
+        let are_costly = list.iter().any(|tool| has_costly_patterns(&tool.source));
+        let budget = Arc::new(if are_costly { PatternBudget::large() } else { PatternBudget::small() });
+        for tool in &mut list {
+            tool.budget = Some(budget.clone());
+        }
+        Self { list, index: OnceLock::new(), are_costly }
+    }
+
+    /// Whether a call of ordinary length may take long to validate.
+    pub fn are_costly(&self) -> bool {
+        self.are_costly
     }
 
     /// The tool that an attempt at a call names. A name comes early in every format, and a later word is a value's.

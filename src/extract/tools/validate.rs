@@ -10,7 +10,7 @@ use jsonschema::{Draft, JsonType, PatternOptions, ValidationError};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
-use super::cost;
+use super::cost::{self, PatternBudget};
 use super::schema::standard_type;
 use crate::cache::Lru;
 
@@ -66,7 +66,7 @@ impl Violation {
 pub enum Validator {
     /// There is no schema.
     AcceptingAll,
-    Compiled(Arc<Compiled>),
+    Compiled(Arc<Compiled>, Arc<PatternBudget>),
     Unusable,
 }
 
@@ -76,8 +76,8 @@ pub struct Compiled {
 }
 
 impl Validator {
-    pub fn new(schema: &str) -> Self {
-        compiled(schema).map_or(Self::Unusable, Self::Compiled)
+    pub(super) fn new(schema: &str, budget: Arc<PatternBudget>) -> Self {
+        compiled(schema).map_or(Self::Unusable, |compiled| Self::Compiled(compiled, budget))
     }
 
     pub fn accepting_all() -> Self {
@@ -89,13 +89,15 @@ impl Validator {
     }
 
     pub fn validate(&self, arguments: &str) -> Validity {
-        let Compiled { schema, validator } = match self {
+        let (Compiled { schema, validator }, budget) = match self {
             Self::AcceptingAll => return Validity::Valid,
             Self::Unusable => return Validity::Unchecked,
-            Self::Compiled(compiled) => &**compiled,
+            Self::Compiled(compiled, budget) => (&**compiled, budget),
         };
         let Some(arguments) = crate::json::tree(arguments) else { return Validity::Unchecked };
-        let Some(most_errors) = cost::most_errors(schema, &arguments) else { return Validity::Unchecked };
+        let Some(most_errors) = cost::most_errors(schema, &arguments, budget) else {
+            return Validity::Unchecked;
+        };
         if validator.is_valid(&arguments) {
             return Validity::Valid;
         }
@@ -246,7 +248,7 @@ mod tests {
     use super::*;
 
     fn validate(schema: &Value, arguments: Value) -> Validity {
-        Validator::new(&schema.to_string()).validate(&arguments.to_string())
+        Validator::new(&schema.to_string(), PatternBudget::small().into()).validate(&arguments.to_string())
     }
 
     #[test]

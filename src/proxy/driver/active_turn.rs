@@ -26,7 +26,6 @@ pub struct ActiveTurn {
     /// With `log.content`.
     saved: Option<Box<SavedTurn>>,
     request_bytes: usize,
-    has_costly_checks: bool,
     _request_room: Reservation,
 }
 
@@ -35,7 +34,6 @@ impl ActiveTurn {
         let (wire, request_bytes, seed) = (request.wire(), request.size(), seed());
         let cached = link.backend.cached(wire, settings.tools.model.as_deref().unwrap_or(request.model()));
         let saved = settings.keeps_content.then(|| SavedTurn::new(&request, &settings, cached, seed).into());
-        let has_costly_checks = request.has_costly_checks();
         let turn = Turn::new(request, settings, cached, seed);
         let live = link.proxy.shared.recent_turns.begin(
             &link.request.id,
@@ -43,16 +41,7 @@ impl ActiveTurn {
             turn.model(),
             &link.backend.name,
         );
-        Self {
-            turn,
-            first_byte: None,
-            link,
-            live,
-            saved,
-            request_bytes,
-            has_costly_checks,
-            _request_room: room,
-        }
+        Self { turn, first_byte: None, link, live, saved, request_bytes, _request_room: room }
     }
 
     pub fn begin_early(&mut self, out: &mut Vec<u8>) {
@@ -68,14 +57,14 @@ impl ActiveTurn {
 
     /// Whether what little the turn may hold without asking is sure to be quick work.
     pub fn is_light(&self) -> bool {
-        self.request_bytes < BLOCKING_BYTES && !self.has_costly_checks
+        self.request_bytes < BLOCKING_BYTES && !self.turn.has_costly_checks()
     }
 
     /// Whether an input of this size may keep the thread for a noticeable time.
     pub fn is_long_work(&self, input_bytes: usize) -> bool {
         let reply_bytes = self.turn.held_bytes() + input_bytes;
         self.request_bytes + reply_bytes >= BLOCKING_BYTES
-            || self.has_costly_checks && reply_bytes >= SHORT_CALL
+            || self.turn.has_costly_checks() && reply_bytes >= SHORT_CALL
     }
 
     /// Gives the turn an input, and remembers what it has found out.

@@ -1,9 +1,9 @@
 //! `limits.memory_bytes`: one budget for what all requests and replies hold.
 //!
 //! The budget is split into pools to prevent deadlock: a reply never waits for memory that a request holds. A request
-//! takes its whole room at once, so those that are half read cannot lock each other out. A reply grows, so one reply at
-//! a time may overdraw its pool, and that one can always finish. Small requests and small replies have pools of their
-//! own, so that large ones cannot keep them waiting.
+//! of known size takes its whole room at once, so those that are half read cannot lock each other out. Other requests
+//! grow, and so do replies, so one at a time may overdraw each pool, and that one can always finish. Small requests and
+//! small replies have pools of their own, so that large ones cannot keep them waiting.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -31,17 +31,22 @@ pub struct Budget {
     /// For the starts of requests whose size is unknown.
     starts: Pool,
     large: Pool,
-    small_replies: ReplyPool,
-    large_replies: ReplyPool,
-    waiting: AtomicUsize,
+    small_replies: Pool,
+    large_replies: Pool,
+    queue: Arc<Queue>,
     /// How many waits have ended well.
     served: AtomicUsize,
 }
 
-struct ReplyPool {
-    pool: Pool,
-    overdraft: Arc<Semaphore>,
+/// How many are waiting for room.
+#[derive(Default)]
+pub struct Queue {
+    requests: AtomicUsize,
+    replies: AtomicUsize,
 }
+
+/// Counts as waiting for as long as it lives.
+struct Waiter<'a>(&'a AtomicUsize);
 
 /// A request has waited too long for room.
 pub struct NoRoom;
@@ -50,6 +55,7 @@ pub struct NoRoom;
 struct Pool {
     permits: Arc<Semaphore>,
     size: u32,
+    overdraft: Arc<Semaphore>,
 }
 
 /// Room in the budget, which is given back when this is dropped.
@@ -60,10 +66,29 @@ pub struct Reservation {
     is_large_reply: bool,
 }
 
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.requests.load(Ordering::Relaxed) == 0 && self.replies.load(Ordering::Relaxed) == 0
+    }
+}
+
+impl<'a> Waiter<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 impl Pool {
     fn new(bytes: usize) -> Self {
         let size = (bytes / UNIT).clamp(1, 1 << 28);
-        Self { permits: Semaphore::new(size).into(), size: size as u32 }
+        Self { permits: Semaphore::new(size).into(), size: size as u32, overdraft: Semaphore::new(1).into() }
     }
 
     /// What is too large for the pool takes all of it, and so runs alone.
@@ -71,12 +96,25 @@ impl Pool {
         u32::try_from(bytes.div_ceil(UNIT)).map_or(self.size, |cost| cost.min(self.size))
     }
 
-    fn try_take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.permits.clone().try_acquire_many_owned(self.cost(bytes)).ok()
+    fn try_take(&self, bytes: usize) -> Option<Reservation> {
+        let permit = self.permits.clone().try_acquire_many_owned(self.cost(bytes)).ok()?;
+        Some(Reservation { permit: Some(permit), ..Reservation::default() })
     }
 
-    async fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.permits.clone().acquire_many_owned(self.cost(bytes)).await.ok()
+    async fn take(&self, bytes: usize) -> Reservation {
+        let permit = self.permits.clone().acquire_many_owned(self.cost(bytes)).await.ok();
+        Reservation { permit, ..Reservation::default() }
+    }
+
+    /// For one who holds room already, which those ahead may be waiting for.
+    async fn take_or_overdraw(&self, bytes: usize) -> Reservation {
+        tokio::select! {
+            biased;
+            room = self.take(bytes) => room,
+            overdraft = self.overdraft.clone().acquire_owned() => {
+                Reservation { overdraft: overdraft.ok(), ..Reservation::default() }
+            }
+        }
     }
 }
 
@@ -84,9 +122,7 @@ impl Budget {
     pub fn new(bytes: usize) -> Self {
         let [small, starts, large, small_replies, large_replies] =
             [4, 2, 18, 3, 5].map(|parts| Pool::new(bytes / 32 * parts));
-        let [small_replies, large_replies] = [small_replies, large_replies]
-            .map(|pool| ReplyPool { pool, overdraft: Semaphore::new(1).into() });
-        Self { small, starts, large, small_replies, large_replies, waiting: 0.into(), served: 0.into() }
+        Self { small, starts, large, small_replies, large_replies, queue: Arc::default(), served: 0.into() }
     }
 
     /// The size of the largest request that counts as small.
@@ -105,41 +141,51 @@ impl Budget {
 
     /// How many requests are waiting for room.
     pub fn waiters(&self) -> usize {
-        self.waiting.load(Ordering::Relaxed)
+        self.queue.requests.load(Ordering::Relaxed)
+    }
+
+    pub fn queue(&self) -> Arc<Queue> {
+        self.queue.clone()
     }
 
     /// Room for a whole request. A small one may use the large ones' pool while none of them waits.
     pub async fn request(&self, bytes: usize) -> Result<Reservation, NoRoom> {
-        let cost = bytes.saturating_mul(REQUEST_COPIES);
-        let pool = if bytes <= self.small_bytes() { &self.small } else { &self.large };
+        let (pool, cost) = self.pool_and_cost(bytes);
         match pool.try_take(cost).or_else(|| self.large.try_take(cost)) {
-            Some(permit) => Ok(Reservation { permit: Some(permit), ..Reservation::default() }),
-            None => self.wait(pool, cost).await,
+            Some(room) => Ok(room),
+            None => self.wait(pool.take(cost)).await,
         }
+    }
+
+    /// Exchanges a request's `room` for one that holds `bytes`, as its size comes to light.
+    pub async fn grow_request(&self, room: &mut Reservation, bytes: usize) -> Result<(), NoRoom> {
+        if room.overdraft.is_none() {
+            let (pool, cost) = self.pool_and_cost(bytes);
+            *room = self.wait(pool.take_or_overdraw(cost)).await?;
+        }
+        Ok(())
+    }
+
+    fn pool_and_cost(&self, bytes: usize) -> (&Pool, usize) {
+        let pool = if bytes <= self.small_bytes() { &self.small } else { &self.large };
+        (pool, bytes.saturating_mul(REQUEST_COPIES))
     }
 
     /// Room for the start of a request whose size is unknown. Its holder may go on to wait for the large
     /// pool, so it must have no part of that.
     pub async fn start_of_request(&self) -> Result<Reservation, NoRoom> {
-        self.wait(&self.starts, self.small_bytes() * REQUEST_COPIES).await
+        self.wait(self.starts.take(self.small_bytes() * REQUEST_COPIES)).await
     }
 
-    async fn wait(&self, pool: &Pool, cost: usize) -> Result<Reservation, NoRoom> {
-        struct Waiter<'a>(&'a AtomicUsize);
-        impl Drop for Waiter<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Relaxed);
-            }
-        }
-        self.waiting.fetch_add(1, Ordering::Relaxed);
-        let _waiter = Waiter(&self.waiting);
-        let (mut taking, (period, periods)) = (std::pin::pin!(pool.take(cost)), PATIENCE);
+    async fn wait(&self, taking: impl Future<Output = Reservation>) -> Result<Reservation, NoRoom> {
+        let _waiter = Waiter::new(&self.queue.requests);
+        let (mut taking, (period, periods)) = (std::pin::pin!(taking), PATIENCE);
         for _ in 0..periods {
             let served = self.served.load(Ordering::Relaxed);
             match tokio::time::timeout(period, &mut taking).await {
-                Ok(permit) => {
+                Ok(room) => {
                     self.served.fetch_add(1, Ordering::Relaxed);
-                    return Ok(Reservation { permit, ..Reservation::default() });
+                    return Ok(room);
                 }
                 Err(_) if self.served.load(Ordering::Relaxed) == served => break,
                 Err(_) => {}
@@ -154,20 +200,19 @@ impl Budget {
             // It must not keep the small ones' room while it waits.
             *room = Reservation { is_large_reply: true, ..Reservation::default() };
         }
-        let ReplyPool { pool, overdraft } =
-            if room.is_large_reply { &self.large_replies } else { &self.small_replies };
+        let pool = if room.is_large_reply { &self.large_replies } else { &self.small_replies };
         let taken = room.permit.as_ref().map_or(0, |permit| permit.num_permits() * UNIT);
         let missing = bytes.saturating_sub(FREE_BYTES).saturating_mul(REPLY_COPIES).saturating_sub(taken);
         if missing == 0 || room.overdraft.is_some() {
             return;
         }
-        tokio::select! {
-            biased;
-            Some(more) = pool.take(missing) => match &mut room.permit {
-                Some(permit) => permit.merge(more),
-                None => room.permit = Some(more),
-            },
-            overdraft = overdraft.clone().acquire_owned() => room.overdraft = overdraft.ok(),
+        let _waiter = Waiter::new(&self.queue.replies);
+        let more = pool.take_or_overdraw(missing).await;
+        room.overdraft = more.overdraft;
+        match (&mut room.permit, more.permit) {
+            (Some(permit), Some(more)) => permit.merge(more),
+            (None, more) => room.permit = more,
+            (Some(_), None) => {}
         }
     }
 }
@@ -211,6 +256,17 @@ mod tests {
         assert!(third.as_mut().now_or_never().is_none());
         drop(second);
         assert!(third.now_or_never().is_some() && budget.waiters() == 0);
+    }
+
+    #[tokio::test]
+    async fn one_of_the_requests_that_fill_their_pool_can_always_grow() {
+        let budget = Budget::new(64 * MIB);
+        let [mut one, mut other] =
+            [(); 2].map(|()| budget.request(8 * MIB).now_or_never().unwrap().ok().unwrap());
+        let grows = |room: &mut Reservation, bytes| budget.grow_request(room, bytes).now_or_never().is_some();
+        assert!(grows(&mut one, 16 * MIB) && grows(&mut one, 64 * MIB) && !grows(&mut other, 16 * MIB));
+        drop(one);
+        assert!(grows(&mut other, 16 * MIB));
     }
 
     #[test]

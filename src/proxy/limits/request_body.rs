@@ -18,8 +18,12 @@ use crate::conversation::Error;
 use crate::json;
 use crate::proxy::error;
 
-/// While others wait for its room, a request must bring this many bytes in this time.
-const LEAST_PACE: (usize, Duration) = (16 << 10, Duration::from_secs(5));
+/// While others wait for its room, a request must bring an eighth of its size in each such time.
+const PACE_PERIOD: Duration = Duration::from_secs(5);
+/// More than this is not asked, even of a very large one.
+const FASTEST_PACE: usize = 512 << 10;
+/// A request whose size is unknown gets room in steps of this factor.
+const GROWTH: usize = 4;
 
 pub async fn read_request(
     limits: &Limits,
@@ -30,7 +34,7 @@ pub async fn read_request(
     let compression = Compression::take(&mut parts.headers)?;
     parts.headers.remove(CONTENT_LENGTH);
     let mut body = BodyCollector::new(incoming, limits.request_bytes, limits.body_timeout);
-    let room = match collect(budget, limits.request_bytes, &mut body).await {
+    let mut room = match collect(budget, limits.request_bytes, &mut body).await {
         Ok(room) => room,
         Err(error) => {
             if matches!(error, BodyError::NoRoom(_))
@@ -41,13 +45,11 @@ pub async fn read_request(
             return Err(error.of_client(limits.request_bytes, limits.body_timeout));
         }
     };
-    let (bytes, room) = match compression {
-        Some(compression) => {
-            drop(room);
-            unpack(limits, budget, compression, body.bytes.into()).await?
-        }
-        None => (body.bytes, room),
+    let bytes = match compression {
+        Some(compression) => unpack(limits, budget, &mut room, compression, body.bytes.into()).await?,
+        None => body.bytes,
     };
+    room.shrink_to_request(bytes.len());
     if budget.is_closed() {
         return Err(error::stopping());
     }
@@ -69,18 +71,26 @@ fn into_text(mut bytes: Vec<u8>) -> Result<String, Error> {
         .map_err(|cause| Error::client(400, format!("the request is not in UTF-8: {cause}")))
 }
 
-/// The size is known only afterwards. Trying a small one first spares most requests a wait for the largest.
+/// The sizes that are tried in turn for a request whose size is unknown.
+fn steps(budget: &Budget, limit: usize) -> impl Iterator<Item = usize> {
+    let next = move |size: &usize| (*size < limit).then(|| size.saturating_mul(GROWTH).min(limit));
+    std::iter::successors(Some(budget.small_bytes().clamp(1, limit.max(1))), next)
+}
+
+/// `room` holds the packed bytes, and is made to hold the others.
 async fn unpack(
     limits: &Limits,
     budget: &Budget,
+    room: &mut Reservation,
     compression: Compression,
     packed: Bytes,
-) -> Result<(Vec<u8>, Reservation), Error> {
-    for limit in [budget.small_bytes().min(limits.request_bytes), limits.request_bytes] {
-        let (mut room, packed) = (budget.request(limit).await?, packed.clone());
-        if let Some(bytes) = blocking::run(move || compression.unpack(&packed, limit)).await?? {
-            room.shrink_to_request(bytes.len());
-            return Ok((bytes, room));
+) -> Result<Vec<u8>, Error> {
+    for size in steps(budget, limits.request_bytes).filter(|size| *size >= packed.len()) {
+        // A request is counted twice, so this covers both forms.
+        budget.grow_request(room, size).await?;
+        let packed = packed.clone();
+        if let Some(bytes) = blocking::run(move || compression.unpack(&packed, size)).await?? {
+            return Ok(bytes);
         }
     }
     Err(BodyError::TooLarge.of_client(limits.request_bytes, limits.body_timeout))
@@ -93,30 +103,32 @@ async fn collect(
 ) -> Result<Reservation, BodyError> {
     // A client that only declares a size gets no room for it.
     body.read_until(FREE_BYTES).await?;
-    let mut start = None;
-    if body.size().is_none() {
-        start = Some(budget.start_of_request().await.map_err(BodyError::NoRoom)?);
-        keep_pace(budget, body, budget.small_bytes()).await?;
+    if let Some(size) = body.size() {
+        let room = budget.request(size).await.map_err(BodyError::NoRoom)?;
+        body.reserve();
+        return keep_pace(budget, body, size).await.map(|()| room);
     }
-    let mut room = match start {
-        Some(start) if body.is_complete() => start,
-        _ => budget.request(body.size().unwrap_or(limit)).await.map_err(BodyError::NoRoom)?,
-    };
-    body.reserve();
-    keep_pace(budget, body, usize::MAX).await?;
-    room.shrink_to_request(body.bytes.len());
+    let mut room = budget.start_of_request().await.map_err(BodyError::NoRoom)?;
+    for size in steps(budget, limit) {
+        if size > budget.small_bytes() {
+            budget.grow_request(&mut room, size).await.map_err(BodyError::NoRoom)?;
+        }
+        keep_pace(budget, body, size).await?;
+        if body.is_complete() {
+            break;
+        }
+    }
     Ok(room)
 }
 
-/// Reads on to `goal` bytes. A client that dawdles may keep its room only as long as no one else needs it.
-async fn keep_pace(budget: &Budget, body: &mut BodyCollector<Body>, goal: usize) -> Result<(), BodyError> {
-    let (least, period) = LEAST_PACE;
+/// Reads to the end, or past `size` bytes. A client that dawdles may keep its room only while no one else needs it.
+async fn keep_pace(budget: &Budget, body: &mut BodyCollector<Body>, size: usize) -> Result<(), BodyError> {
     loop {
         let before = body.bytes.len();
-        if let Ok(outcome) = timeout(period, body.read_until(goal)).await {
+        if let Ok(outcome) = timeout(PACE_PERIOD, body.read_until(size.saturating_add(1))).await {
             return outcome;
         }
-        if body.bytes.len() - before < least && budget.waiters() > 0 {
+        if body.bytes.len() - before < FASTEST_PACE.min(size / 8) && budget.waiters() > 0 {
             return Err(BodyError::Crowded);
         }
     }

@@ -47,9 +47,7 @@ pub async fn expand(
     let history = History::load(store, owner.clone(), &body, proxy.config.limits.request_bytes).await?;
     let size = history.expanded_bytes();
     if size > body.len() {
-        // Waiting for more room while holding some could lock two requests.
-        *room = Reservation::default();
-        *room = proxy.shared.budget.request(size).await?;
+        proxy.shared.budget.grow_request(room, size).await?;
     }
     let (body, recording) = run_if_large(size, || history.expand(body, fastrand::u64(..))).await?;
     Ok((body, recording.map(|recording| Recorder { recording, request_id: request_id.into() })))

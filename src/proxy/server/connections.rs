@@ -1,21 +1,17 @@
 //! Bounds the connections from clients, and the memory of those that are idle. The longest idle is closed first.
 //!
-//! A connection is idle from its start, or the end of a reply, until a request's headers are whole.
+//! A connection is idle from its start, or once a reply has been written, until a request or a good part of it has come.
 
 use std::collections::BTreeMap;
-use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 
-use axum::body::Body;
-use bytes::Bytes;
-use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use crate::config::Limits;
 use crate::proxy::limits::body::PIECE;
+use crate::proxy::limits::memory::Queue;
 
 /// Files that are left for the log, the store, probes and web pages.
 const OTHER_FILES: u64 = 64;
@@ -28,6 +24,7 @@ pub struct Connections {
     most: usize,
     most_idle_bytes: usize,
     table: Mutex<Table>,
+    queue: Arc<Queue>,
 }
 
 #[derive(Default)]
@@ -44,6 +41,7 @@ pub struct Connection {
     pub task: Arc<OnceLock<AbortHandle>>,
     /// Its key among the idle ones, or 0.
     place: AtomicUsize,
+    busy_marks: AtomicUsize,
     /// hyper's two buffers grow to these sizes, and never shrink.
     read_buffer: AtomicUsize,
     write_buffer: AtomicUsize,
@@ -52,14 +50,8 @@ pub struct Connection {
 /// Marks a connection as busy for as long as it lives.
 pub struct Busy(Arc<Connection>);
 
-/// A reply's body, at whose end its connection is idle again.
-pub struct BusyBody {
-    pub body: Body,
-    pub _busy: Busy,
-}
-
 impl Connections {
-    pub fn new(limits: &Limits) -> Arc<Self> {
+    pub fn new(limits: &Limits, queue: Arc<Queue>) -> Arc<Self> {
         // Each connection may need another to the backend.
         let by_files = usize::try_from(file_limit().saturating_sub(OTHER_FILES) / 2).unwrap_or(usize::MAX);
         let most_idle_bytes = (limits.memory_bytes / 4).max(16 << 20);
@@ -67,6 +59,7 @@ impl Connections {
             most: limits.connections.min(by_files).max(1),
             most_idle_bytes,
             table: Mutex::default(),
+            queue,
         })
     }
 
@@ -81,9 +74,15 @@ impl Connections {
         table.open += 1;
         let has_closed = table.open > self.most && table.close_longest_idle();
         drop(table);
-        let [place, read_buffer, write_buffer] = [0; 3].map(AtomicUsize::new);
-        let connection =
-            Connection { all: self.clone(), task: Arc::default(), place, read_buffer, write_buffer };
+        let [place, busy_marks, read_buffer, write_buffer] = [0; 4].map(AtomicUsize::new);
+        let connection = Connection {
+            all: self.clone(),
+            task: Arc::default(),
+            place,
+            busy_marks,
+            read_buffer,
+            write_buffer,
+        };
         connection.count_as_idle();
         (connection.into(), has_closed)
     }
@@ -105,7 +104,13 @@ impl Table {
 impl Connection {
     pub fn busy(self: &Arc<Self>) -> Busy {
         self.all.table.lock().remove_idle(self.place.swap(0, Ordering::Relaxed));
+        self.busy_marks.fetch_add(1, Ordering::Relaxed);
         Busy(self.clone())
+    }
+
+    /// Whether others are waiting for memory, which this one's turn may hold.
+    pub fn is_crowded(&self) -> bool {
+        !self.all.queue.is_empty()
     }
 
     pub fn note_read(&self, bytes: usize) {
@@ -152,27 +157,9 @@ impl Drop for Connection {
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.0.count_as_idle();
-    }
-}
-
-impl hyper::body::Body for BusyBody {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        Pin::new(&mut self.get_mut().body).poll_frame(context)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        if self.0.busy_marks.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.0.count_as_idle();
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -16,11 +17,13 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::connections::{BusyBody, Connections};
+use super::connections::Connections;
+use super::exchange::Exchange;
 use super::signals::shutdown_signal;
 use super::socket::Socket;
 use crate::config::Limits;
 use crate::proxy::limits::body::PIECE;
+use crate::proxy::limits::memory::Queue;
 
 pub fn bind(address: SocketAddr) -> Result<TcpListener, String> {
     let listen = || {
@@ -44,12 +47,14 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     listener: TcpListener,
     handler: impl Fn(Request) -> F + Clone + Send + 'static,
     limits: Limits,
+    queue: Arc<Queue>,
     stop: impl Future<Output = ()>,
     end_replies: impl FnOnce(),
 ) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout).max_buf_size(PIECE);
-    let (connections, graceful, mut stop) = (Connections::new(&limits), GracefulShutdown::new(), pin!(stop));
+    let connections = Connections::new(&limits, queue);
+    let (graceful, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let accept = async {
             while !connections.can_accept() {
@@ -68,9 +73,10 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
                 let (handler, task) = (handler.clone(), connection.task.clone());
                 // Boxed, so that a connection does not keep the room for a request while it streams or idles.
                 let answer = move |request: Request<_>| {
-                    let busy = connection.busy();
-                    let keep_busy = |response: Response| response.map(|body| BusyBody { body, _busy: busy });
-                    handler(request.map(Body::new)).map(keep_busy).map(Ok::<_, Infallible>).boxed()
+                    let exchange = Exchange::new(connection.clone());
+                    let request = request.map(|body| Body::new(exchange.request(body)));
+                    let keep_busy = |response: Response| response.map(|body| exchange.reply(body));
+                    handler(request).map(keep_busy).map(Ok::<_, Infallible>).boxed()
                 };
                 let serving = graceful.watch(http.serve_connection(TokioIo::new(socket), service_fn(answer)));
                 _ = task.set(tokio::spawn(serving).abort_handle());

@@ -1,6 +1,7 @@
 //! Connections from clients, from the first accept to shutdown.
 
 mod connections;
+mod exchange;
 mod listener;
 mod signals;
 mod socket;

@@ -8,22 +8,31 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::Sleep;
+use tokio::time::{Instant, Sleep};
 
-use super::connections::Connection;
+use super::connections::{Busy, Connection};
+
+/// While others wait for memory, a client may take nothing for only this long.
+const CROWDED_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Socket {
     stream: TcpStream,
     connection: Arc<Connection>,
     limit: Duration,
-    /// Runs while a write is blocked.
-    timer: Option<Pin<Box<Sleep>>>,
+    blocked: Option<Blocked>,
+}
+
+/// A write that is waiting for the client. It may be the end of a reply that hyper has taken whole.
+struct Blocked {
+    since: Instant,
+    timer: Pin<Box<Sleep>>,
+    _busy: Busy,
 }
 
 impl Socket {
     pub fn new(stream: TcpStream, connection: Arc<Connection>, limit: Duration) -> Self {
         _ = stream.set_nodelay(true);
-        Self { stream, connection, limit, timer: None }
+        Self { stream, connection, limit, blocked: None }
     }
 }
 
@@ -43,17 +52,26 @@ impl AsyncRead for Socket {
 /// It offers no vectored writes, so hyper copies an event's three small slices together, which is cheaper.
 impl AsyncWrite for Socket {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { stream, connection, limit, timer } = self.get_mut();
+        let Self { stream, connection, limit, blocked } = self.get_mut();
         connection.note_write(bytes.len());
         if let Poll::Ready(written) = Pin::new(stream).poll_write(context, bytes) {
-            *timer = None;
+            *blocked = None;
             return Poll::Ready(written);
         }
-        ready!(timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(*limit))).as_mut().poll(context));
-        tracing::warn!(
-            setting = "limits.write_timeout",
-            "a client has stopped reading its reply, and is cut off"
-        );
+        let Blocked { since, timer, .. } = blocked.get_or_insert_with(|| Blocked {
+            since: Instant::now(),
+            timer: Box::pin(tokio::time::sleep(CROWDED_LIMIT.min(*limit))),
+            _busy: connection.busy(),
+        });
+        let setting = loop {
+            ready!(timer.as_mut().poll(context));
+            match limit.checked_sub(since.elapsed()) {
+                None => break "limits.write_timeout",
+                Some(_) if connection.is_crowded() => break "limits.memory_bytes",
+                Some(left) => timer.as_mut().reset(Instant::now() + left.min(Duration::from_secs(1))),
+            }
+        };
+        tracing::warn!(setting, "a client has stopped reading its reply, and is cut off");
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

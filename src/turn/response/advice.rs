@@ -7,8 +7,10 @@ use crate::extract::{Demand, Ending, Extractor, Reason, Rules, Split, Surroundin
 use crate::turn::report::{Advice, Notes};
 use crate::turn::round::Round;
 
+type Setting = fn(&mut Rules);
+
 /// The most cautious come first.
-const CHANGES: [(Advice, fn(&mut Rules)); 4] = [
+const CHANGES: [(Advice, Setting); 4] = [
     (Advice::Strict, |rules| rules.options.untagged = Untagged::Strict),
     (Advice::Loose, |rules| rules.options.untagged = Untagged::Loose),
     (Advice::Forward, |rules| rules.options.unknown_names = UnknownNames::Forward),
