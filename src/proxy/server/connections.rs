@@ -17,6 +17,7 @@ use crate::proxy::limits::memory::Queue;
 const OTHER_FILES: u64 = 64;
 /// When every connection is busy, this many more are let in, so that a health check or a refusal gets through.
 const SPARE: usize = 16;
+const MOST_CLOSING: usize = 64;
 /// What a connection takes before it has read or written anything.
 const FRESH_BYTES: usize = 4 << 10;
 
@@ -29,7 +30,9 @@ pub struct Connections {
 
 #[derive(Default)]
 struct Table {
+    /// Those that are neither busy nor idle have been closed, and have yet to run to let go of their memory.
     open: usize,
+    busy: usize,
     /// By the order in which they fell idle, each with the bytes that it holds.
     idle: BTreeMap<usize, (usize, Arc<OnceLock<AbortHandle>>)>,
     idle_bytes: usize,
@@ -89,6 +92,10 @@ impl Connections {
 }
 
 impl Table {
+    fn closing(&self) -> usize {
+        self.open.saturating_sub(self.busy + self.idle.len())
+    }
+
     fn close_longest_idle(&mut self) -> bool {
         let Some((_, (bytes, task))) = self.idle.pop_first() else { return false };
         self.idle_bytes -= bytes;
@@ -103,9 +110,17 @@ impl Table {
 
 impl Connection {
     pub fn busy(self: &Arc<Self>) -> Busy {
-        self.all.table.lock().remove_idle(self.place.swap(0, Ordering::Relaxed));
-        self.busy_marks.fetch_add(1, Ordering::Relaxed);
+        if self.busy_marks.fetch_add(1, Ordering::Relaxed) == 0 {
+            let mut table = self.all.table.lock();
+            table.busy += 1;
+            table.remove_idle(self.place.swap(0, Ordering::Relaxed));
+        }
         Busy(self.clone())
+    }
+
+    /// In a burst, thousands could read their headers before the first that was closed for them has gone.
+    pub fn must_wait_for_closing(&self) -> bool {
+        self.place.load(Ordering::Relaxed) != 0 && self.all.table.lock().closing() > MOST_CLOSING
     }
 
     /// Whether others are waiting for memory, which this one's turn may hold.
@@ -158,6 +173,7 @@ impl Drop for Connection {
 impl Drop for Busy {
     fn drop(&mut self) {
         if self.0.busy_marks.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.0.all.table.lock().busy -= 1;
             self.0.count_as_idle();
         }
     }
