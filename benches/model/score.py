@@ -26,13 +26,13 @@ import time
 import uuid
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
 
 import bfcl
 import marking
+import models
 import requests
 from bfcl import Json, Task
-from rig import backends, granite, servers
+from rig import backends, servers
 from rig.install import CACHE
 
 PREFIX = "TOOLCALL_PROXY_"
@@ -130,19 +130,9 @@ def report(outcomes: list[Outcome], is_proxied: bool) -> None:
         print(f"{label:30}{figure}")
 
 
-def add_model(ollama: servers.Server, model: str, template: Literal["tools", "plain"]) -> str:
-    if model == "granite":
-        return granite.add_to_ollama(ollama, template)
-    name, text = "smollm2:1.7b", backends.TOOLS_TEMPLATE if template == "tools" else backends.PLAIN_TEMPLATE
-    backends.create(ollama, name, backends.gguf("1.7B"), text)
-    return name
-
-
 def connect(stack: contextlib.ExitStack, model: str, setup: str) -> Client:
     ollama = stack.enter_context(backends.ollama())
-    name = add_model(ollama, model, "plain" if setup == "proxy-plain" else "tools")
-    # Loads the model, so that the first task's time is its own.
-    requests.post(f"{ollama.url}/api/generate", json={"model": name}, timeout=600).raise_for_status()
+    name = models.load(ollama, model, "plain" if setup == "proxy-plain" else "tools")
     if setup == "direct":
         return Client(ollama, name, is_proxied=False)
     settings = {key.removeprefix(PREFIX): value for key, value in os.environ.items() if key.startswith(PREFIX)}
@@ -158,7 +148,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="benches/model/run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("model", choices=["granite", "smollm2"], help="Granite 4.0 350M or SmolLM2-1.7B-Instruct")
+    parser.add_argument("model", choices=models.NAMES, help=models.HELP)
     parser.add_argument("setup", choices=["direct", "proxy-tools", "proxy-plain"])
     parser.add_argument("--tasks", type=int, default=150, metavar="N", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=1, metavar="S", help="default: %(default)s")
