@@ -117,3 +117,23 @@ fn forms_that_look_like_prose_or_markup_need_every_guard() {
         assert_text(text);
     }
 }
+
+#[test]
+fn a_call_that_has_lost_its_start_stays_text_with_a_reason() {
+    let rejections = |reply: &str| whole(&tools(), reply).rejections.len();
+    for tag in ["tool_call", "tool_use", "acme:tool_call"] {
+        for start in
+            [r#"get_weather", "#, r#""name": "get_weather", "#, "name: get_weather\n", "'get_weather', "]
+        {
+            let reply = format!("<{tag}>\n{start}\"arguments\": {{\"city\": \"Oslo\"}}}}\n</{tag}>");
+            assert_text(&reply);
+            assert_eq!(rejections(&reply), 1, "{reply}");
+        }
+    }
+    for prose in
+        ["<tool_call>\nget_weather goes here\n</tool_call>", "<tool_call> wraps get_weather, as a rule."]
+    {
+        assert_text(prose);
+        assert_eq!(rejections(prose), 0, "{prose}");
+    }
+}

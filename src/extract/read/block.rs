@@ -73,6 +73,10 @@ pub fn read<'a>(cursor: &mut Cursor<'a>, tools: &Tools, admits: &dyn Fn(&Format)
             Err(Failure { stop: Stop::Prose, .. }) => {}
             attempt => return under_prefix(attempt, format, &start.text[start.at..cursor.at], tools),
         }
+        *cursor = after;
+        if is_mangled_call(cursor, format, tools)? {
+            return Err(Failure { stop: MALFORMED, format: Some(format) });
+        }
     }
     cursor.at = furthest;
     Err(Stop::Prose.into())
@@ -112,6 +116,24 @@ fn foreign_payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: 
         return read(cursor, tools, &|inner| inner.form == Form::Tagged);
     }
     plain_payload(cursor, format, tools)
+}
+
+/// Whether a closed wrapper holds a call whose start is lost, as in `search", "arguments": {}}`. The cursor ends
+/// after the tool's name.
+fn is_mangled_call(cursor: &mut Cursor, format: &Format, tools: &Tools) -> Read<bool> {
+    if format.closer.is_empty() {
+        return Ok(false);
+    }
+    // A key may come before the name.
+    for _ in 0..2 {
+        cursor.take(|byte| byte.is_ascii_whitespace() || b"{\"':=".contains(&byte))?;
+        if tools.find(cursor.word("_-.")?).is_some() {
+            let mut ahead = *cursor;
+            let is_syntax = matches!(ahead.peek()?, Some(b'"' | b'\'' | b',' | b':' | b'{' | b'\n'));
+            return Ok(is_syntax && closer_comes_first(&mut ahead, format)?);
+        }
+    }
+    Ok(false)
 }
 
 fn plain_payload<'a>(cursor: &mut Cursor<'a>, format: &'static Format, tools: &Tools) -> Attempt<'a> {
