@@ -1,6 +1,7 @@
 """The parts of the multi-step benchmark that its figures rest on."""
 
 import json
+from pathlib import Path
 
 import pytest
 import requests
@@ -9,15 +10,15 @@ from multi_step import interval
 from rig import scripted
 
 
-def test_the_interval_is_wilsons():
+def test_the_interval_is_wilsons() -> None:
     assert interval(0.5, 10) == pytest.approx((0.237, 0.763), abs=0.001)
     assert interval(0, 26) == pytest.approx((0, 0.129), abs=0.001)
 
 
-def test_a_repeated_request_is_counted_but_not_sent(tmp_path):
-    seen = []
+def test_a_repeated_request_is_counted_but_not_sent(tmp_path: Path) -> None:
+    seen: list[int] = []
 
-    def answer(exchange):
+    def answer(exchange: scripted.Exchange) -> None:
         seen.append(json.loads(exchange.body)["seed"])
         exchange.reply({"usage": {"prompt_tokens": 7, "completion_tokens": len(seen)}})
 
