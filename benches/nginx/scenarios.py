@@ -68,6 +68,12 @@ def call(size: int) -> str:
     return scripted.tagged("tool_0", text=prose(size))
 
 
+def whole_call() -> bytes:
+    """It has token counts, as llama-server's replies do. Without them the proxy reads the history to estimate them."""
+    usage = {"prompt_tokens": 900, "completion_tokens": 60, "total_tokens": 960}
+    return json.dumps({"usage": usage, **scripted.whole("chat", call(200))}).encode()
+
+
 def request(stream: bool, history_kb: int = 1, tools: int = 10) -> bytes:
     properties = {key: {"type": "string", "description": f"The {key} to use."} for key in ["text", "path", "mode"]}
     schema = {"type": "object", "properties": properties, "required": ["text"]}
@@ -99,7 +105,7 @@ def paced(text: str, wire: str, client_wire: str, bench: Bench) -> float:
 
 def whole(history_kb: int, tools: int, takes_tools: bool, bench: Bench) -> float:
     """Unstreamed requests on one connection, each answered with a call."""
-    body, reply = request(False, history_kb, tools), json.dumps(scripted.whole("chat", call(200))).encode()
+    body, reply = request(False, history_kb, tools), whole_call()
     bench.play(lambda exchange: exchange.reply(reply), takes_tools=takes_tools)
     with bench.connect() as connection:
 
@@ -148,7 +154,7 @@ def open_streams(bench: Bench) -> float:
 
 def added_latency(percentile: int, bench: Bench) -> float:
     """500 requests a second, of which every other goes straight to the backend."""
-    body, reply = request(False), json.dumps(scripted.whole("chat", call(200))).encode()
+    body, reply = request(False), whole_call()
     bench.play(lambda exchange: exchange.reply(reply))
     times: list[list[float]] = [[], []]
     with bench.connect() as through, bench.connect(bench.backend.server_port) as direct:
@@ -163,7 +169,7 @@ def added_latency(percentile: int, bench: Bench) -> float:
 
 
 def saturation(bench: Bench) -> float:
-    return flood.requests_per_second(bench.converts, request(False), json.dumps(scripted.whole("chat", call(200))))
+    return flood.requests_per_second(bench.converts, request(False), whole_call().decode())
 
 
 SCENARIOS: dict[str, tuple[str, Callable[[Bench], float]]] = {

@@ -77,8 +77,8 @@ struct Source {
 /// What is looked for.
 struct Wanted<'w> {
     words: Vec<&'w str>,
-    /// `None` for a call that could not be read.
-    fingerprint: Option<String>,
+    /// Its name and arguments, unless it could not be read.
+    call: Option<(&'w str, &'w Value<'w>)>,
     /// The call as the model wrote it, or nothing.
     text: &'w str,
     in_user_messages: bool,
@@ -100,7 +100,7 @@ impl<'a> Copies<'a> {
     pub(super) fn include_call(&mut self, call: &Parsed, text: &str, is_untagged: bool) -> bool {
         self.find(&Wanted {
             words: key_words(&call.arguments),
-            fingerprint: Some(fingerprint(&call.name, &call.arguments)),
+            call: Some((&call.name, &call.arguments)),
             text,
             in_user_messages: is_untagged,
         })
@@ -109,15 +109,15 @@ impl<'a> Copies<'a> {
     /// Whether a call that the backend has parsed stands in a result.
     pub fn include_native(&mut self, name: &str, arguments: &str) -> bool {
         let Some(arguments) = literal::whole(arguments) else { return false };
-        let fingerprint = Some(fingerprint(name, &arguments));
-        self.find(&Wanted { words: key_words(&arguments), fingerprint, text: "", in_user_messages: false })
+        let call = Some((name, &arguments));
+        self.find(&Wanted { words: key_words(&arguments), call, text: "", in_user_messages: false })
             && !self.has_given_up()
     }
 
     /// Whether a call that could not be read stands anywhere in the conversation.
     pub(super) fn include_unreadable(&mut self, text: &str) -> bool {
         let words = words_of(text).take(KEY_WORDS).collect();
-        self.find(&Wanted { words, fingerprint: None, text, in_user_messages: true })
+        self.find(&Wanted { words, call: None, text, in_user_messages: true })
     }
 
     fn find(&mut self, wanted: &Wanted) -> bool {
@@ -153,7 +153,7 @@ impl Source {
             return true;
         }
         let mut readings = decodings.iter().flat_map(|text| without_gutters(text));
-        let Some(wanted_call) = &wanted.fingerprint else {
+        let Some((name, arguments)) = wanted.call else {
             let squeezed = |text: &str| text.split_whitespace().collect::<String>();
             let attempt = squeezed(wanted.text);
             return readings.any(|text| squeezed(&text).contains(&attempt));
@@ -169,7 +169,13 @@ impl Source {
             }
             calls
         });
-        calls.contains(wanted_call)
+        if calls.is_empty() {
+            return false;
+        }
+        // Made only now, since it copies the arguments and few calls get this far.
+        let wanted_call = fingerprint(name, arguments);
+        *budget = budget.saturating_sub(wanted_call.len() * PARSING_COST);
+        calls.contains(&wanted_call)
     }
 }
 
