@@ -38,13 +38,24 @@ fn play(text: &str, choices: u8, split: Split, size: usize) -> Extraction {
     extraction
 }
 
+/// Whether `marker` makes a draft of a call before it.
+fn is_reasoning_closer(marker: &str) -> bool {
+    let text =
+        format!("<tool_call>{{\"name\":\"get_weather\",\"arguments\":{{}}}}</tool_call>\n{marker}\nNo.");
+    play(&text, 0, Split::Off, usize::MAX).calls.is_empty()
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let &[choices, split, ref bytes @ ..] = data else { return };
     let split = [Split::Off, Split::Tokens, Split::All, Split::Opened][usize::from(split & 3)];
     let text = String::from_utf8_lossy(bytes);
     let whole = play(&text, choices, split, usize::MAX);
     assert_eq!(play(&text, choices, split, usize::from(choices & 7) + 1), whole);
-    assert!(!whole.calls.is_empty() || whole.invented_bytes > 0 || split != Split::Off || whole.text == text);
+    if whole.calls.is_empty() && whole.invented_bytes == 0 && split == Split::Off {
+        // Only a reasoning closer that opens the reply may go.
+        let removed = text.strip_suffix(&whole.text).expect("the text has changed");
+        assert!(removed.is_empty() || is_reasoning_closer(removed.trim()), "{removed:?} has gone");
+    }
     for call in whole.calls {
         assert!(
             call.arguments.starts_with('{')
