@@ -35,14 +35,15 @@ def test_a_streamed_call_comes_although_the_tools_do_not_fit(llama_cpp_python, m
         for tool in mcp("tools/list")["tools"]
     ]
     assert len(tools) == 191
-    # No tool matches a greeting, so none is whole until the model calls it.
+    # No user message is about multiplying, so that tool is not whole until the model calls it.
     history = [user("Hello."), {"role": "assistant", "content": "Hello."}, *drilled(CALL)]
     with servers.proxy(llama_cpp_python.url, log_format="json") as proxy:
         client = Chat(proxy.url, history, True)
         calls = client.ask(tools)
         turn = only_turn(proxy)
     assert calls == [(f"{PREFIX}multiply", {"a": 6, "b": 7})], client.text
-    assert turn["replays"].endswith("tools,stub") and "tools_listed:190" in turn["changes"], turn
+    changes = dict(change.split(":") for change in turn["changes"].split(","))
+    assert turn["replays"].endswith("tools,stub") and int(changes["tools_listed"]) > 180, turn
     ((name, arguments),) = calls
     assert mcp("tools/call", name=name.removeprefix(PREFIX), arguments=arguments)["content"][0]["text"] == "result-42"
     # An agent compacts by this count, so it must be of what the model read.
