@@ -30,7 +30,8 @@ from bfcl import Json, Task
 from rig import granite, process, scripted, servers
 from rig.install import CACHE
 
-ARMS = [f"{size}-{form}" for size in (60, 191) for form in ("whole", "stubs", "search", "search-later")]
+# Among only 60, so many tools pass for the agent's own that no budget leaves room for stubs and shortens much.
+ARMS = ["60-whole", "60-search", "60-search-later", "191-whole", "191-stubs", "191-search", "191-search-later"]
 GREETING = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello! How can I help?"}]
 MAX_TOKENS, NAME_TOKENS = 128, 24
 # Budgets in the proxy's count: for the whole tools, and for each tool of the catalogue.
