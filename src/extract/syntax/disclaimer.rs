@@ -21,18 +21,20 @@ pub fn says_example(name: &str) -> bool {
 
 pub fn says_not_to_call(name: &str) -> bool {
     // `rejected` or `executed` tells what has become of a call. `seed` is too short to be such a word.
-    let is_participle = |word: &String| word.len() > 5 && word.ends_with("ed");
+    let is_participle = |word: &str| word.len() > 5 && word.ends_with("ed");
+    let disclaims =
+        |word: &String| is_among(word, EXAMPLES) || is_among(word, NOT_NOW) || is_participle(word);
     let name = name.replace('.', "");
-    name.to_ascii_lowercase().contains("example")
-        || says_example(&name)
-        || has_word(&name, NOT_NOW)
-        || words(&name).iter().any(is_participle)
+    name.to_ascii_lowercase().contains("example") || words(&name).iter().any(disclaims)
 }
 
 /// Whether one of the words in `name`, or its singular, is among the `known`.
 pub fn has_word(name: &str, known: &[&str]) -> bool {
-    let is_known = |word: &str| known.contains(&word);
-    words(name).iter().any(|word| is_known(word) || word.strip_suffix('s').is_some_and(is_known))
+    words(name).iter().any(|word| is_among(word, known))
+}
+
+fn is_among(word: &str, known: &[&str]) -> bool {
+    known.contains(&word) || word.strip_suffix('s').is_some_and(|singular| known.contains(&singular))
 }
 
 /// The words of a name in snake case, kebab case or camel case, in lower case.

@@ -81,9 +81,11 @@ fn after_prefix(text: &[u8], rest: &str, vendors: Vendors) -> Match {
     }
     let mut prefixes = Prefixes::of(text);
     for length in &mut prefixes {
-        let found = at_start(&text[length..], rest, vendors);
-        if found != Match::No && vendors.admit(&text[..length]) {
-            return found.after(length);
+        match at_start(&text[length..], rest, vendors) {
+            // Judging a prefix is slow, and a tag that has only begun fits dozens of markers. So that waits.
+            Match::Partial => return Match::Partial,
+            Match::Yes(more) if vendors.admit(&text[..length]) => return Match::Yes(length + more),
+            Match::Yes(_) | Match::No => {}
         }
     }
     if prefixes.may_go_on() { Match::Partial } else { Match::No }

@@ -23,7 +23,7 @@ pub enum Vendors<'a> {
 impl Vendors<'_> {
     pub fn admit(self, prefix: &[u8]) -> bool {
         match self {
-            Self::Any => !says_not_to_call(&String::from_utf8_lossy(prefix)),
+            Self::Any => is_known(prefix) || !says_not_to_call(&String::from_utf8_lossy(prefix)),
             Self::UsedIn(text) => {
                 is_known(prefix)
                     || memchr::memchr_iter(b'<', text).map(|at| &text[at + 1..]).any(|name| {
