@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-/// Values under string keys, whose weights sum to no more than a capacity.
+/// Values under keys of text or bytes, whose weights sum to no more than a capacity.
 ///
 /// A look-up compares every key, which for a few long keys is cheaper than hashing one. Weigh the entries so that
 /// no more than a few thousand fit.
@@ -14,7 +14,7 @@ pub struct Lru<V> {
 }
 
 struct Entry<V> {
-    key: String,
+    key: Vec<u8>,
     value: V,
     weight: usize,
 }
@@ -25,14 +25,15 @@ impl<V> Lru<V> {
     }
 
     /// Counts as a use.
-    pub fn get(&mut self, key: &str) -> Option<&V> {
-        let entry = self.take(key)?;
+    pub fn get(&mut self, key: impl AsRef<[u8]>) -> Option<&V> {
+        let entry = self.take(key.as_ref())?;
         self.entries.push_front(entry);
         self.entries.front().map(|entry| &entry.value)
     }
 
     /// Replaces any value under this key. One that outweighs the whole cache is not kept, and evicts no other.
-    pub fn insert(&mut self, key: String, value: V, weight: usize) {
+    pub fn insert(&mut self, key: impl Into<Vec<u8>>, value: V, weight: usize) {
+        let key = key.into();
         self.remove(&key);
         let Some(room) = self.capacity.checked_sub(weight) else { return };
         while self.weight > room
@@ -44,13 +45,13 @@ impl<V> Lru<V> {
         self.entries.push_front(Entry { key, value, weight });
     }
 
-    pub fn remove(&mut self, key: &str) -> Option<V> {
-        let entry = self.take(key)?;
+    pub fn remove(&mut self, key: impl AsRef<[u8]>) -> Option<V> {
+        let entry = self.take(key.as_ref())?;
         self.weight -= entry.weight;
         Some(entry.value)
     }
 
-    fn take(&mut self, key: &str) -> Option<Entry<V>> {
+    fn take(&mut self, key: &[u8]) -> Option<Entry<V>> {
         let position = self.entries.iter().position(|entry| entry.key == key)?;
         self.entries.remove(position)
     }
@@ -63,11 +64,11 @@ mod tests {
     #[test]
     fn the_least_recently_used_makes_room() {
         let mut cache = Lru::new(5);
-        cache.insert("a".into(), 1, 2);
-        cache.insert("b".into(), 2, 2);
+        cache.insert("a", 1, 2);
+        cache.insert("b", 2, 2);
         cache.get("a");
-        cache.insert("c".into(), 3, 3);
-        cache.insert("too heavy".into(), 4, 6);
+        cache.insert("c", 3, 3);
+        cache.insert("too heavy", 4, 6);
         let kept = ["a", "b", "c", "too heavy"].map(|key| cache.get(key).copied());
         assert_eq!(kept, [Some(1), None, Some(3), None]);
     }
@@ -76,10 +77,10 @@ mod tests {
     fn a_replaced_or_removed_value_frees_its_weight() {
         let mut cache = Lru::new(2);
         for (key, value) in [("a", 1), ("b", 2), ("b", 3)] {
-            cache.insert(key.into(), value, 1);
+            cache.insert(key, value, 1);
         }
         assert_eq!(cache.remove("b"), Some(3));
-        cache.insert("c".into(), 4, 1);
+        cache.insert("c", 4, 1);
         assert_eq!(["a", "b", "c"].map(|key| cache.get(key).copied()), [Some(1), None, Some(4)]);
     }
 }

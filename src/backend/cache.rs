@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::fallback::Fallbacks;
+use super::models::without_default_tag;
 use crate::cache::Lru;
 
 const MAX_KEYS: usize = 1024;
@@ -67,7 +68,7 @@ pub struct BackendCache {
 
 impl BackendCache {
     pub fn cached(&mut self, route: &str, model: &str, now: Instant) -> Cached {
-        let model = key(model);
+        let model = without_default_tag(model);
         Cached {
             is_route_served: self.routes.get(&route_key(route, model), now),
             fallbacks: self.fallbacks.get(model, now).unwrap_or_default(),
@@ -78,7 +79,7 @@ impl BackendCache {
     }
 
     pub fn record(&mut self, observation: Observation, model: &str, now: Instant) {
-        let (model, until) = (key(model), now + REMEMBERED_FOR);
+        let (model, until) = (without_default_tag(model), now + REMEMBERED_FOR);
         match observation {
             Observation::RouteServed(route) => self.routes.insert(&route_key(route, model), true, until),
             Observation::RouteMissing(route) => self.routes.insert(&route_key(route, model), false, until),
@@ -109,11 +110,6 @@ fn route_key(route: &str, model: &str) -> String {
     [route, " ", model].concat()
 }
 
-/// Ollama serves one model under both names.
-fn key(model: &str) -> &str {
-    model.trim_end_matches(":latest")
-}
-
 /// A value for each key, bounded in number and in age.
 pub struct Expiring<T>(Lru<(T, Instant)>);
 
@@ -133,7 +129,7 @@ impl<T: Clone> Expiring<T> {
     }
 
     pub fn insert(&mut self, key: &str, value: T, until: Instant) {
-        self.0.insert(key.to_owned(), (value, until), 1);
+        self.0.insert(key, (value, until), 1);
     }
 }
 

@@ -62,7 +62,12 @@ pub fn model_in<'a>(models: &'a [ModelInfo], name: &str) -> Option<&'a ModelInfo
 
 /// As in Ollama, `:latest` may be left out of a name.
 pub fn is_same_model(one: &str, other: &str) -> bool {
-    one.trim_end_matches(":latest") == other.trim_end_matches(":latest")
+    without_default_tag(one) == without_default_tag(other)
+}
+
+/// Ollama serves one model with this tag and without it.
+pub(super) fn without_default_tag(model: &str) -> &str {
+    model.strip_suffix(":latest").unwrap_or(model)
 }
 
 /// Recognises `server` if an entry of the list has its mark.

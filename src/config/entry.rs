@@ -6,6 +6,7 @@ use super::backend::BackendConfig;
 use super::fields::Patch;
 use super::table::{Setter, find, keys, unknown};
 use super::value::Input;
+use crate::backend::is_same_model;
 use crate::extract::{Split, UnknownNames, Untagged};
 use crate::turn::{Api, Mode, Retries, ToolBudget, ToolSettings, WithoutTools};
 use crate::wildcard;
@@ -27,10 +28,7 @@ impl Entry {
     /// As in Ollama, `:latest` may be left out of a name that is given in full.
     pub fn matches(&self, name: &str) -> bool {
         let name = name.to_lowercase();
-        self.patterns.iter().any(|pattern| {
-            wildcard::matches(pattern, &name)
-                || pattern.trim_end_matches(":latest") == name.trim_end_matches(":latest")
-        })
+        self.patterns.iter().any(|pattern| wildcard::matches(pattern, &name) || is_same_model(pattern, &name))
     }
 
     /// For each pattern that has one, the plain name that it matches: `qwen` for `qwen*`.

@@ -259,7 +259,7 @@ pub fn text_of<'p>(parts: &'p [Part]) -> Cow<'p, str> {
     all
 }
 
-/// The call that each result choices: by id, or where either has none, by name and else by order.
+/// The call that each result answers: by id, or where either has none, by name and else by order.
 pub fn match_results(calls: &[PastCall], results: &[ToolResult]) -> Vec<Option<usize>> {
     type Key = for<'k> fn([&'k str; 2]) -> Option<&'k str>;
     let keys: [Key; 3] = [

@@ -94,6 +94,11 @@ impl<'a> Object<'a> {
         members.is_whole().then_some(Self { members: listed, source: Some(source.0) })
     }
 
+    /// These must be all the members of `source`.
+    pub(super) fn with_source(members: impl Iterator<Item = (&'a str, Json<'a>)>, source: Json<'a>) -> Self {
+        Self { members: members.map(|(key, value)| (key, value.0.into())).collect(), source: Some(source.0) }
+    }
+
     /// The members of `source`; none if it is no object.
     pub fn of(source: Json<'a>) -> Self {
         Self::parse(source).unwrap_or_default()
@@ -181,6 +186,11 @@ impl<'a> Object<'a> {
         self
     }
 
+    /// About the length of its text.
+    pub fn size(&self) -> usize {
+        2 + self.members.iter().map(|(key, value)| key.len() + value.len() + 4).sum::<usize>()
+    }
+
     /// As `to_string`, but with one copy fewer.
     pub fn into_text(self) -> String {
         self.written().into_owned()
@@ -190,8 +200,7 @@ impl<'a> Object<'a> {
         if let Some(source) = self.source {
             return source.into();
         }
-        let length: usize = self.members.iter().map(|(key, value)| key.len() + value.len() + 4).sum();
-        let mut out = String::with_capacity(length + 2);
+        let mut out = String::with_capacity(self.size());
         out.push('{');
         for (key, value) in &self.members {
             out.extend([if out.len() == 1 { "\"" } else { ",\"" }, key, "\":", value]);

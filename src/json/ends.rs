@@ -7,14 +7,15 @@ const BLOCK: usize = 64;
 /// The position after the bracket that closes the one at `at`.
 ///
 /// Tool schemas are dense with short strings, so this takes a block at a time as bit masks.
+#[inline(never)]
 pub fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    let (mut depth, mut in_string) = (0_usize, false);
+    let mut depth = 0_usize;
+    // Each block starts outside a string.
     while at < bytes.len() {
         let block = Block::at(bytes, at);
         // A byte is inside a string if an odd number of quotes come before it.
-        let parity = [1, 2, 4, 8, 16, 32].into_iter().fold(block.quotes, |bits, shift| bits ^ bits << shift);
-        let outside = if in_string { parity } else { !parity };
-        for bit in bits((block.opens | block.closes) & outside) {
+        let inside = [1, 2, 4, 8, 16, 32].into_iter().fold(block.quotes, |bits, shift| bits ^ bits << shift);
+        for bit in bits((block.opens | block.closes) & !inside) {
             if block.opens >> bit & 1 == 1 {
                 depth += 1;
             } else if depth <= 1 {
@@ -24,10 +25,8 @@ pub fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
             }
         }
         at += BLOCK;
-        in_string = outside >> (BLOCK - 1) == 0;
-        if in_string && block.quotes == 0 {
+        if inside >> (BLOCK - 1) == 1 {
             at = string_end(bytes, at)? + 1;
-            in_string = false;
         }
     }
     None
@@ -52,8 +51,7 @@ impl Block {
         let lanes: [u8; BLOCK] = bytes[at..].first_chunk().copied().unwrap_or_else(padded);
         let (mut block, mut backslashes) = (Self::default(), 0);
         for (number, lane) in lanes.as_chunks().0.iter().map(|lane| u8x16::from_array(*lane)).enumerate() {
-            let mask =
-                |lane: u8x16, byte| u64::from(lane.simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * number);
+            let mask = |lane, byte| matching(lane, byte) << (16 * number);
             // Square and curly brackets differ in this one bit.
             let folded = lane | u8x16::splat(0x20);
             block.quotes |= mask(lane, b'"');
@@ -61,7 +59,7 @@ impl Block {
             block.closes |= mask(folded, b'}');
             backslashes |= mask(lane, b'\\');
         }
-        for bit in bits(block.quotes & (backslashes << 1 | 1)).filter(|bit| is_escaped(bytes, at + bit)) {
+        for bit in bits(block.quotes & backslashes << 1).filter(|bit| is_escaped(bytes, at + bit)) {
             block.quotes ^= 1 << bit;
         }
         block
@@ -89,20 +87,18 @@ pub fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Most strings are short keys, for which a word at a time beats setting up a vector search.
+/// Most strings are short keys, for which one comparison beats setting up a search.
 #[inline]
-fn next_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    for _ in 0..2 {
-        let Some(word) = bytes.get(at..)?.first_chunk() else { break };
-        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
-        if zeros != 0 {
-            return Some(at + zeros.trailing_zeros() as usize / 8);
-        }
-        at += 8;
-    }
-    Some(at + memchr::memchr(b'"', bytes.get(at..)?)?)
+fn next_quote(bytes: &[u8], at: usize) -> Option<usize> {
+    let rest = bytes.get(at..)?;
+    let near = rest.first_chunk().map_or(0, |lane| matching(u8x16::from_array(*lane), b'"'));
+    Some(at + bits(near).next().or_else(|| memchr::memchr(b'"', rest))?)
+}
+
+/// A bit for each byte of `lane` that is `byte`.
+#[inline]
+fn matching(lane: u8x16, byte: u8) -> u64 {
+    lane.simd_eq(u8x16::splat(byte)).to_bitmask().into()
 }
 
 #[inline]

@@ -5,6 +5,7 @@
 //! is a slice of its source, and an edited object is its other members' slices plus the new ones.
 
 mod build;
+mod document;
 mod ends;
 mod string;
 mod unfinished;
@@ -15,10 +16,11 @@ use std::ops::Range;
 
 pub(crate) use build::object;
 pub use build::{EMPTY_ARRAY, EMPTY_OBJECT, Object, Raw, array};
+pub use document::Document;
 pub use ends::{is_escaped, string_end};
 pub use string::{escape, hex, unescape, write_string};
 pub use unfinished::Unfinished;
-pub use value::Json;
+pub use value::{Json, Members};
 
 /// Respaces JSON onto one line, with `gap` after each comma and colon, and no needless escapes.
 pub fn respace(text: &str, gap: &str) -> String {
@@ -164,9 +166,21 @@ mod tests {
         }
 
         #[test]
+        fn one_walk_over_a_list_finds_what_two_do(
+            items in prop::collection::vec(r#"1|"\}"|\[\{"a":2\}\]|\{\}|\{ "b": \{"a":3\}, "a" : "\\"é\]" \}|\{"a":4,\}"#, 0..6),
+        ) {
+            let list = format!("[ {} ]", items.join(" , "));
+            let twice: Vec<_> = Json::new(&list).items().map(|item| (item, item.pick(["a"]))).collect();
+            let once: Vec<_> = Json::new(&list).items_with(|members| members.pick(["a"])).collect();
+            prop_assert_eq!(twice.len(), items.len());
+            prop_assert_eq!(once, twice);
+        }
+
+        #[test]
         fn no_text_panics(text in "[{}\\[\\]\",:\\\\ a1éu]{0,30}") {
             let value = Json::new(&text);
             value.members().map(|(_, value)| value).chain(value.items()).for_each(|value| drop(value.text()));
+            value.items_with(Iterator::next).for_each(drop);
             respace(&text, " ");
         }
     }

@@ -130,6 +130,16 @@ impl<'a> Json<'a> {
         let mut entries = Entries::new(self.0, b'[', b']');
         std::iter::from_fn(move || entries.next(Entries::value))
     }
+
+    /// Each item with what `read` makes of its members. This walks over an item once, where
+    /// [`items`](Self::items) and then [`members`](Self::members) would walk over it twice.
+    pub fn items_with<T>(
+        self,
+        mut read: impl FnMut(&mut Members<'a>) -> T,
+    ) -> impl Iterator<Item = (Self, T)> {
+        let mut entries = Entries::new(self.0, b'[', b']');
+        std::iter::from_fn(move || entries.next(|entries| entries.value_with(&mut read)))
+    }
 }
 
 impl Default for Json<'_> {
@@ -147,7 +157,7 @@ impl<'a> Members<'a> {
         self.0.is_whole()
     }
 
-    fn pick<const N: usize>(&mut self, keys: [&str; N]) -> [Json<'a>; N] {
+    pub fn pick<const N: usize>(&mut self, keys: [&str; N]) -> [Json<'a>; N] {
         let mut picked = [Json::NULL; N];
         for (name, value) in self {
             if let Some(position) = keys.iter().position(|key| *key == name) {
@@ -221,8 +231,23 @@ impl<'a> Entries<'a> {
 
     /// Reads a key and its colon.
     fn key(&mut self) -> Option<&'a str> {
-        let key = self.value()?.body()?;
-        self.eat(b':').then_some(key)
+        let start = self.eat(b'"').then_some(self.at)?;
+        let end = string_end(self.text.as_bytes(), start)?;
+        self.at = end + 1;
+        self.eat(b':').then(|| &self.text[start..end])
+    }
+
+    fn value_with<T>(&mut self, read: impl FnOnce(&mut Members<'a>) -> T) -> Option<(Json<'a>, T)> {
+        self.peek()?;
+        let rest = &self.text[self.at..];
+        let mut members = Json(rest).members();
+        let found = read(&mut members);
+        members.by_ref().for_each(drop);
+        if members.0.progress != Progress::Closed {
+            return Some((self.value()?, found));
+        }
+        self.at += members.0.at;
+        Some((Json(&rest[..members.0.at]), found))
     }
 
     fn value(&mut self) -> Option<Json<'a>> {

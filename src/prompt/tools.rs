@@ -1,6 +1,5 @@
 //! The part of the system text that lists the tools. Agents send the same ones with every turn, so it is cached.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -39,20 +38,20 @@ pub(super) fn prompt(options: &PromptOptions, wording: &Wording) -> Arc<ToolProm
     prompt
 }
 
-fn key(options: &PromptOptions, wording: &Wording) -> String {
-    let mut key = format!("{:?}", (options.must_call, options.wants_one_call, &wording.prompt));
-    key.reserve(options.tools.iter().map(|tool| tool.fields.raw().len() + 96).sum());
+fn key(options: &PromptOptions, wording: &Wording) -> Vec<u8> {
+    let size: usize = options.tools.iter().map(|tool| tool.fields.raw().len() + 96).sum();
+    let mut key = Vec::with_capacity(size);
+    // With the lengths in it, no two lists give the same key.
+    let mut add = |part: &[u8]| {
+        key.extend_from_slice(&part.len().to_le_bytes());
+        key.extend_from_slice(part);
+    };
+    add(&[options.must_call, options.wants_one_call, wording.prompt.is_some()].map(u8::from));
+    add(wording.prompt.as_deref().unwrap_or_default().as_bytes());
     for tool in options.tools {
-        // With the lengths in it, no two lists give the same key.
-        let (name, fields) = (tool.function_name(), tool.fields.raw());
-        _ = write!(
-            key,
-            " {} {} {} {} {name}{fields}",
-            tool.kind as u8,
-            tool.is_stub,
-            name.len(),
-            fields.len()
-        );
+        add(&[tool.kind as u8, tool.is_stub.into()]);
+        add(tool.function_name().as_bytes());
+        add(tool.fields.raw().as_bytes());
     }
     key
 }

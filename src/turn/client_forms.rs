@@ -7,8 +7,10 @@ use crate::conversation::{Call, Tool, ToolKind};
 use crate::json::Json;
 
 /// By the function's name.
+#[derive(Clone)]
 pub struct ClientForms(HashMap<String, Form>);
 
+#[derive(Clone)]
 struct Form {
     namespace: Option<Arc<str>>,
     name: String,

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use super::client_forms::ClientForms;
-use super::client_request::{ClientRequest, RequestOptions, for_extractor};
+use super::client_request::ClientRequest;
+use super::declarations::{Declarations, RequestOptions, for_extractor};
 use super::settings::{Mode, Retries, Settings, WithoutTools};
 use crate::backend::{Cached, Profile};
 use crate::conversation::{Call, ContextSize, Request, Tool, ToolChoiceMode, function_name};
 use crate::extract::{self, Demand, Options, Rules, Split, Tools};
-use crate::json::{Json, Object};
+use crate::json::{Document, Json};
 use crate::wire::ClientWire;
 
 pub struct Context {
     pub wire: &'static dyn ClientWire,
-    pub body: Arc<String>,
+    pub body: Document,
     pub options: RequestOptions,
     pub forms: ClientForms,
     pub settings: Settings,
@@ -28,8 +29,9 @@ pub struct Context {
 
 impl Context {
     pub fn new(request: ClientRequest, settings: Settings, cached: Cached, server_tools: &[Tool]) -> Self {
-        let ClientRequest { wire, body, mut options, mut tools, forms } = request;
-        tools.extend(server_tools.iter().map(|tool| for_extractor(tool, &body)));
+        let ClientRequest { wire, body, declarations: Declarations { mut options, mut tools, forms } } =
+            request;
+        tools.extend(server_tools.iter().map(|tool| for_extractor(tool, body.text())));
         options.involves_tools =
             !tools.is_empty() || options.involves_tools && settings.tools.mode != Mode::Native;
         if let Some(overrides) = &settings.overrides {
@@ -58,7 +60,7 @@ impl Context {
     pub fn declare(&mut self, tool: &Tool) {
         let rules = Arc::make_mut(&mut self.rules);
         rules.tools =
-            Tools::new(rules.tools.iter().cloned().chain([for_extractor(tool, &self.body)]).collect());
+            Tools::new(rules.tools.iter().cloned().chain([for_extractor(tool, self.body.text())]).collect());
     }
 
     /// An attempt at a call that a retry may replace is not shown.
@@ -92,8 +94,7 @@ impl Context {
 
     /// Reads the whole request. Most turns never need its conversation, so that is not kept.
     pub fn with_request<T>(&self, read: impl FnOnce(Request) -> T) -> T {
-        let fields = Object::of(Json::new(&self.body));
-        read(self.wire.read_request(&fields))
+        read(self.wire.read_request(&self.body.object()))
     }
 
     /// The context window for a request of this `size`, as far as that is known.

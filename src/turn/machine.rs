@@ -266,7 +266,7 @@ impl Turn {
             Ok(request) => request,
             Err(error) => return self.break_round(error, out),
         };
-        self.is_rewritten = !Arc::ptr_eq(&request.body, &self.context.body);
+        self.is_rewritten = !Arc::ptr_eq(&request.body, self.context.body.text());
         self.escaped = request.escaped.into();
         self.report.rounds.reserve_exact(1);
         self.report.rounds.push(RoundReport {

@@ -9,6 +9,7 @@ mod client_forms;
 mod client_request;
 mod context;
 mod decide;
+mod declarations;
 mod io;
 mod machine;
 mod output;

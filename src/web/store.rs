@@ -63,7 +63,7 @@ impl Store {
             return;
         }
         let bytes = url.len() + page.url.len() + page.title.len() + page.text.len() + 4096;
-        self.pages.lock().insert(url.into(), (Instant::now(), page.clone()), bytes);
+        self.pages.lock().insert(url, (Instant::now(), page.clone()), bytes);
         if let Some(Err(error)) = self.folder.as_ref().map(|folder| self.save(folder, url, page)) {
             tracing::warn!(%error, "a page could not be saved; check that web.store_dir is writable");
         }

@@ -5,7 +5,7 @@
 use indexmap::IndexMap;
 
 use super::fields::says_nothing;
-use crate::json::Json;
+use crate::json::{Json, Members};
 
 /// The fields that hold messages, blocks, calls or tools, which may have fields of their own.
 const CONTAINERS: &[&str] = &[
@@ -92,24 +92,30 @@ fn count<'a>(request: impl Iterator<Item = (&'a str, Json<'a>)>) -> Counts<'a> {
 }
 
 fn count_in<'a>(container: &str, value: Json<'a>, depth: usize, counts: &mut Counts<'a>) {
-    for object in value.items().chain(value.is_object().then_some(value)) {
+    if matches!(container, "content" | "output") {
         // Content without a type is a tool's own data, which is carried as text.
-        if matches!(container, "content" | "output") && !(value.is_array() && object.get("type").is_string())
-        {
+        for block in value.items().filter(|block| block.get("type").is_string()) {
+            count_members(&mut block.members(), depth, counts);
+        }
+    } else if value.is_object() {
+        count_members(&mut value.members(), depth, counts);
+    } else {
+        value.items_with(|members| count_members(members, depth, counts)).for_each(drop);
+    }
+}
+
+fn count_members<'a>(members: &mut Members<'a>, depth: usize, counts: &mut Counts<'a>) {
+    for (name, inner) in members.filter(|(_, inner)| !says_nothing(*inner)) {
+        // Below the top, `input` is a call's arguments.
+        if READ.contains(&name) || name == "input" {
             continue;
         }
-        for (name, inner) in object.members() {
-            // Below the top, `input` is a call's arguments.
-            if READ.contains(&name) || name == "input" || says_nothing(inner) {
-                continue;
+        if CONTAINERS.contains(&name) {
+            if depth < MAX_DEPTH {
+                count_in(name, inner, depth + 1, counts);
             }
-            if CONTAINERS.contains(&name) {
-                if depth < MAX_DEPTH {
-                    count_in(name, inner, depth + 1, counts);
-                }
-            } else if counts.len() < MAX_NAMES || counts.contains_key(name) {
-                *counts.entry(name).or_default() += 1;
-            }
+        } else if counts.len() < MAX_NAMES || counts.contains_key(name) {
+            *counts.entry(name).or_default() += 1;
         }
     }
 }

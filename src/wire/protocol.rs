@@ -153,6 +153,8 @@ pub struct Capabilities {
     pub framing: Framing,
     /// An error on any path with this prefix, less `/v1`, is expected in this wire's shape.
     pub path_prefix: Option<&'static str>,
+    /// The field that holds the conversation, unless [`ClientWire::summary`] has to read that.
+    pub history_field: Option<&'static str>,
     /// The fields by which a request asks for reasoning.
     pub reasoning_switches: &'static [&'static str],
     /// What its clients look for in an error message, to know that the context window is full.

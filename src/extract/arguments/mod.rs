@@ -12,8 +12,7 @@ use crate::extract::read::{json, literal};
 use crate::extract::syntax::cursor::{Cursor, Stop};
 use crate::extract::syntax::reason::{Reason, Repairs};
 use crate::extract::syntax::value::{Members, Value};
-use crate::extract::tools::Tool;
-use crate::extract::tools::{Schema, Validator, Validity};
+use crate::extract::tools::{Tool, Validator, Validity};
 
 /// Arguments as the client is to get them.
 pub struct Checked {
@@ -26,9 +25,8 @@ pub struct Checked {
 /// Types, validates and repairs arguments that were read from text.
 pub(super) fn check(written: Value, tool: Option<&Tool>, repairs: Repairs) -> Checked {
     let validator = tool.map_or_else(Validator::accepting_all, Tool::validator);
-    let schema = tool.map_or_else(Schema::none, Tool::schema);
-    let (typed, json, validity) = typing::best_reading(written, &schema, &validator);
-    gate(&typed, &schema, &validator, Checked { json, repairs, validity })
+    let (typed, json, validity) = typing::best_reading(written, tool, &validator);
+    gate(&typed, tool, &validator, Checked { json, repairs, validity })
 }
 
 /// Validates and repairs a backend's arguments. Those that need no repair stay byte for byte as they are.
@@ -45,18 +43,16 @@ pub fn check_native(text: &str, tool: Option<&Tool>) -> Result<Checked, Reason> 
     if !as_written.validity.is_invalid() {
         return Ok(as_written);
     }
-    match (literal::whole(text), tool) {
-        (Some(value), Some(tool)) => Ok(gate(&value, &tool.schema(), &validator, as_written)),
-        _ => Ok(as_written),
+    match literal::whole(text) {
+        Some(value) => Ok(gate(&value, tool, &validator, as_written)),
+        None => Ok(as_written),
     }
 }
 
 /// The law of values: a repair is kept only if the call failed before it and passes after it.
-fn gate(value: &Value, schema: &Schema, validator: &Validator, as_written: Checked) -> Checked {
-    if !as_written.validity.is_invalid() {
-        return as_written;
-    }
-    match repair::passing(value, schema, validator) {
+fn gate(value: &Value, tool: Option<&Tool>, validator: &Validator, as_written: Checked) -> Checked {
+    let Some(tool) = tool.filter(|_| as_written.validity.is_invalid()) else { return as_written };
+    match repair::passing(value, tool, validator) {
         Some((json, repairs)) => {
             Checked { json, repairs: as_written.repairs.union(repairs), validity: Validity::Valid }
         }

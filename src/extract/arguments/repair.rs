@@ -5,18 +5,19 @@ use crate::extract::read::place::MAX_DEPTH;
 use crate::extract::read::{json, literal};
 use crate::extract::syntax::reason::{Repair, Repairs};
 use crate::extract::syntax::value::{Members, Value};
-use crate::extract::tools::Validator;
 use crate::extract::tools::schema::{Schema, allows, fits};
+use crate::extract::tools::{Tool, Validator};
 
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
 /// Each repair inside a union costs a validation, to see that it was needed.
 const MAX_UNION_REPAIRS: usize = 32;
 
 /// The JSON of repaired arguments that pass, if there are any, and the repairs that they took.
-pub fn passing(value: &Value, schema: &Schema, validator: &Validator) -> Option<(String, Repairs)> {
+pub fn passing(value: &Value, tool: &Tool, validator: &Validator) -> Option<(String, Repairs)> {
+    let schema = &tool.schema();
     let Value::Object(members) = value else { return None };
     if let Some((inner, repair)) = wrapped(members, schema).or_else(|| schema_echo(members, schema)) {
-        let (inner, _, _) = typing::best_reading(Value::Object(inner), schema, validator);
+        let (inner, _, _) = typing::best_reading(Value::Object(inner), Some(tool), validator);
         if let Some((json, mut repairs)) = with_values_repaired(&inner, schema, validator) {
             repairs.insert(repair);
             return Some((json, repairs));

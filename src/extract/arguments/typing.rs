@@ -6,7 +6,7 @@
 use crate::extract::read::literal;
 use crate::extract::syntax::value::{Hint, Value};
 use crate::extract::tools::schema::{Schema, fits};
-use crate::extract::tools::{Validator, Validity};
+use crate::extract::tools::{Tool, Validator, Validity};
 use crate::json;
 
 /// How many values with two readings are tried separately. Any more change together with the last of these.
@@ -15,19 +15,23 @@ const MAX_CHOICES: u32 = 5;
 /// The reading that passes, or else the one with the fewest violations: its value, its JSON and its validity.
 pub fn best_reading<'a>(
     written: Value<'a>,
-    schema: &Schema,
+    tool: Option<&Tool>,
     validator: &Validator,
 ) -> (Value<'a>, String, Validity) {
-    let read = |mut value: Value<'a>, as_strings: u32| {
-        let mut reading = Reading { as_strings, choices: 0 };
-        reading.apply(&mut value, schema, 1);
+    let validated = |value: Value<'a>| {
         let json = value.to_json();
         let validity = validator.validate(&json);
-        (reading.choices, (value, json, validity))
+        (value, json, validity)
     };
     if !has_raw(&written) {
-        return read(written, 0).1;
+        return validated(written);
     }
+    let schema = tool.map_or_else(Schema::none, Tool::schema);
+    let read = |mut value: Value<'a>, as_strings: u32| {
+        let mut reading = Reading { as_strings, choices: 0 };
+        reading.apply(&mut value, &schema, 1);
+        (reading.choices, validated(value))
+    };
     let (choices, mut best) = read(written.clone(), 0);
     let mut others: Vec<u32> = (1..1 << choices.min(MAX_CHOICES)).collect();
     others.sort_by_key(|as_strings| as_strings.count_ones());

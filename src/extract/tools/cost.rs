@@ -1,6 +1,6 @@
 //! Bounds the work of validating. Schemas come from clients, and a small one can stand for billions of steps.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -122,7 +122,7 @@ fn size(value: &Value) -> (usize, usize) {
 /// Goes through all the subschemas that the arguments can come to. A few references can make billions of them.
 struct Walk<'a> {
     root: &'a Value,
-    argument_bytes: HashMap<&'a str, usize>,
+    argument_bytes: BTreeMap<&'a str, usize>,
     /// How many more subschemas there may be.
     room: usize,
     states: usize,
@@ -143,9 +143,12 @@ struct Place {
 impl Walk<'_> {
     fn fits(&mut self, node: &Value, place: Place) -> bool {
         // Each missing name is an error, and each error of an enum has a copy of its list.
-        let lists =
-            ["required", "dependentRequired", "dependencies"].map(|keyword| count(&node[keyword]) - 1);
-        let cost = 1 + lists.iter().sum::<usize>() + count(&node["enum"]) / 8;
+        let lists = node.as_object().into_iter().flatten().map(|(keyword, value)| match keyword.as_str() {
+            "required" | "dependentRequired" | "dependencies" => count(value) - 1,
+            "enum" => count(value) / 8,
+            _ => 0,
+        });
+        let cost = 1 + lists.sum::<usize>();
         let (Some(room), Some(nesting)) = (self.room.checked_sub(cost), place.nesting.checked_sub(1)) else {
             return false;
         };

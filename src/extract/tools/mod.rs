@@ -27,6 +27,7 @@ pub struct Tool {
     /// Finds the schema in `source`.
     find_schema: fn(&str) -> &str,
     schema: OnceLock<Box<serde_json::Value>>,
+    has_costly_patterns: bool,
     /// It is shared with the other tools of its list.
     budget: Option<Arc<PatternBudget>>,
 }
@@ -37,10 +38,12 @@ impl Tool {
     /// The schema is read only if the tool is called. It gives values their types, and says which repairs a call
     /// needs. An invalid one gives neither.
     pub fn new(name: impl Into<String>, schema: impl Into<String>) -> Self {
+        let schema = schema.into();
         Self {
+            has_costly_patterns: has_costly_patterns(&schema),
             name: Text::Own(name.into()),
             aliases: Vec::new(),
-            source: Text::Own(schema.into()),
+            source: Text::Own(schema),
             find_schema: |source| source,
             schema: OnceLock::new(),
             budget: None,
@@ -65,6 +68,7 @@ impl Tool {
             source: text(source),
             find_schema,
             schema: OnceLock::new(),
+            has_costly_patterns: has_costly_patterns(source),
             budget: None,
         }
     }
@@ -108,7 +112,8 @@ impl Deref for Text {
 
 #[derive(Clone, Debug, Default)]
 pub struct Tools {
-    list: Vec<Tool>,
+    /// It is shared, since a round may read by its own copy of the rules.
+    list: Arc<Vec<Tool>>,
     /// Every name and alias, in order of its lowercase spelling.
     index: OnceLock<Vec<Entry>>,
     are_costly: bool,
@@ -122,12 +127,12 @@ struct Entry {
 
 impl Tools {
     pub fn new(mut list: Vec<Tool>) -> Self {
-        let are_costly = list.iter().any(|tool| has_costly_patterns(&tool.source));
+        let are_costly = list.iter().any(|tool| tool.has_costly_patterns);
         let budget = Arc::new(if are_costly { PatternBudget::large() } else { PatternBudget::small() });
         for tool in &mut list {
             tool.budget = Some(budget.clone());
         }
-        Self { list, index: OnceLock::new(), are_costly }
+        Self { list: list.into(), index: OnceLock::new(), are_costly }
     }
 
     /// Whether a call of ordinary length may take long to validate.

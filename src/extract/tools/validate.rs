@@ -119,7 +119,7 @@ fn compiled(text: &str) -> Option<Arc<Compiled>> {
         return known.clone();
     }
     let compiled = compile(text).map(Arc::new);
-    CACHE.lock().insert(text.to_owned(), compiled.clone(), 1);
+    CACHE.lock().insert(text, compiled.clone(), 1);
     compiled
 }
 

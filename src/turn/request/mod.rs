@@ -43,8 +43,8 @@ pub fn write(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Erro
     refuse_impossible(context, plan)?;
     let is_renamed = context.model() != context.options.model;
     let mut written = rewrite(context, plan).map_err(|unsupported| refusal(plan, &unsupported))?;
-    if is_renamed && Arc::ptr_eq(&written.body, &context.body) {
-        written.body = Object::of(Json::new(&context.body)).with("model", context.model()).into_text().into();
+    if is_renamed && Arc::ptr_eq(&written.body, context.body.text()) {
+        written.body = context.body.object().with("model", context.model()).into_text().into();
     }
     if is_renamed {
         written.changes.add(Change::Model);
@@ -67,12 +67,12 @@ pub fn write(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Erro
 /// Reads the request, takes each step that is needed, and writes it again. If no step changes it, its body is the client's.
 fn rewrite(context: &Context, plan: &RoundPlan) -> Result<BackendRequest, Unsupported> {
     let unchanged =
-        |changes| BackendRequest { body: context.body.clone(), changes, ..BackendRequest::default() };
+        |changes| BackendRequest { body: context.body.text().clone(), changes, ..BackendRequest::default() };
     let mut steps = STEPS.iter().filter(|step| (step.is_needed)(context, plan)).peekable();
     if steps.peek().is_none() {
         return Ok(unchanged(Notes::default()));
     }
-    let fields = Object::of(Json::new(&context.body));
+    let fields = context.body.object();
     let storage = Storage::default();
     let mut draft = Draft::new(context, plan, context.wire.read_request(&fields), &storage);
     // No conversation is either a mistake for the backend to report, or Ollama's way to load a model.

@@ -82,7 +82,7 @@ impl ResponseWriter {
         }
         let options = &context.options;
         let info = ReplyInfo {
-            request: context.body.clone(),
+            request: context.body.text().clone(),
             model: options.model.clone(),
             is_legacy: options.is_legacy,
             wants_usage: options.wants_usage,

@@ -66,7 +66,7 @@ enum Body {
 impl SavedTurn {
     pub fn new(request: &ClientRequest, settings: &Settings, cached: Cached, seed: Seed) -> Self {
         let is_shortened = request.body.len() > MAX_BYTES;
-        let text = if is_shortened { Arc::default() } else { request.body.clone() };
+        let text = if is_shortened { Arc::default() } else { request.body.text().clone() };
         Self {
             saved_turn: FORMAT,
             is_shortened,

@@ -29,7 +29,7 @@ impl SavedTurn {
             .ok_or("no client speaks this wire")?;
         let request =
             ClientRequest::parse(wire, Arc::unwrap_or_clone(self.request)).map_err(|error| error.message)?;
-        let is_streamed = request.options.is_streamed;
+        let is_streamed = request.declarations.options.is_streamed;
         let mut turn = Turn::new(request, self.settings, self.cached, self.seed);
         let (mut profiles, mut job_results) =
             (self.profiles.into_iter().map(with_server), self.job_results.into_iter());

@@ -35,7 +35,7 @@ impl FindTools {
             name,
             definition: Tool { name: name.into(), fields: Json::new(FIELDS), ..Tool::default() },
             wire: context.wire,
-            body: context.body.clone(),
+            body: context.body.text().clone(),
             rounds_left: MAX_ROUNDS,
             queries: Vec::new(),
         }

@@ -57,7 +57,7 @@ struct Step {
 
 impl WebTools {
     pub fn new(settings: WebSettings, request: &ClientRequest) -> Option<Self> {
-        let options = &request.options;
+        let options = &request.declarations.options;
         if options.tool_choice.mode == ToolChoiceMode::None || options.extra_choices > 0 || options.is_legacy
         {
             return None;
@@ -68,7 +68,7 @@ impl WebTools {
         // Offline, the model is told why it gets no page, and the client gets no call that it cannot run.
         let answered =
             [(SEARCH, wants_search), (EXTRACT, true), (FETCH, search.is_offline || asked.fetch.is_some())];
-        let is_free = |name: &str| request.tools.iter().all(|own| own.name() != name);
+        let is_free = |name: &str| request.declarations.tools.iter().all(|own| own.name() != name);
         let names: Vec<_> =
             answered.into_iter().filter(|(name, is)| *is && is_free(name)).map(|(name, _)| name).collect();
         let definitions: Vec<_> = TOOLS

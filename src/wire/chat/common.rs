@@ -43,12 +43,18 @@ pub fn finish<'a>(wanted: Option<Finish>, given: Json<'a>, info: &ReplyInfo) -> 
 }
 
 pub fn read_usage(usage: Json) -> Option<Usage> {
-    let keys = ["prompt_tokens", "completion_tokens", "prompt_tokens_details", "completion_tokens_details"];
-    let [input, output, of_input, of_output] = usage.present()?.pick(keys);
+    let keys = [
+        "prompt_tokens",
+        "completion_tokens",
+        "prompt_tokens_details",
+        "completion_tokens_details",
+        "prompt_cache_hit_tokens",
+    ];
+    let [input, output, of_input, of_output, cache_hits] = usage.present()?.pick(keys);
     Usage {
         input: input.number(),
         // The second is DeepSeek's name for it.
-        cached: of_input.get("cached_tokens").or(usage.get("prompt_cache_hit_tokens")).number(),
+        cached: of_input.get("cached_tokens").or(cache_hits).number(),
         output: output.number(),
         reasoning: of_output.get("reasoning_tokens").number(),
     }

@@ -58,6 +58,7 @@ impl ClientWire for Chat {
         &Capabilities {
             framing: Framing::Events,
             path_prefix: None,
+            history_field: Some("messages"),
             reasoning_switches: &["reasoning_effort", "reasoning"],
             overflow_message: common::OVERFLOW,
             streams_overflow: false,

@@ -8,17 +8,18 @@ use crate::wire::protocol::ReplyInfo;
 pub fn write(reply: &Reply, info: &mut ReplyInfo) -> String {
     let body = reply.source();
     let base = Object::parse(body).unwrap_or_else(|| common::envelope(Json::NULL, "chat.completion", info));
-    let mut sources = body.get("choices").items();
+    let mut sources = base.get("choices").items();
     let choices = reply.choices.iter().map(|choice| {
         let source = sources.next().unwrap_or_default();
-        let message = message(source.get("message"), choice, info);
+        let [given_message, given_finish] = source.pick(["message", "finish_reason"]);
+        let message = message(given_message, choice, info);
         Object::of(source)
             .or("index", choice.choice)
             .with("message", message.maybe("annotations", common::annotations(&reply.searches)))
-            .with("finish_reason", common::finish(choice.finish, source.get("finish_reason"), info))
+            .with("finish_reason", common::finish(choice.finish, given_finish, info))
     });
-    let usage = reply.usage.map(|counts| common::usage(counts, body.get("usage")));
-    base.with("choices", array(choices)).maybe("usage", usage).to_string()
+    let usage = reply.usage.map(|counts| common::usage(counts, base.get("usage")));
+    base.clone().with("choices", array(choices)).maybe("usage", usage).into_text()
 }
 
 fn message<'a>(source: Json<'a>, choice: &'a Choice, info: &ReplyInfo) -> Object<'a> {

@@ -26,6 +26,19 @@ const KNOWN: &[&str] = &[
     "stop",
     "reasoning_effort",
 ];
+const MESSAGE_KEYS: [&str; 11] = [
+    "role",
+    "content",
+    "tool_calls",
+    "function_call",
+    "tool_call_id",
+    "name",
+    "tool_name",
+    "images",
+    "reasoning_content",
+    "reasoning",
+    "thinking",
+];
 
 pub fn summary<'a>(body: &'a Object) -> RequestSummary<'a> {
     let mut tools: Vec<_> = body.get("tools").items().filter_map(read_tool).collect();
@@ -67,7 +80,7 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
         fields::read_extras(body, &[KNOWN, OPENAI_SAMPLERS, LOCAL_SAMPLERS], &["logprobs", "audio"]);
     extras.extend((summary.extra_choices > 0).then_some(Extra { name: "n", is_essential: true }));
     extras.extend(fields::format_extra(body.get("response_format")));
-    let (messages, names): (Vec<_>, Vec<_>) = body.get("messages").items().map(message_and_name).unzip();
+    let (messages, names): (Vec<_>, Vec<_>) = messages_and_names(body).unzip();
     // A result's name is its tool's, which is carried.
     let is_named = |(one, name): (&Message, Json)| one.role != Role::Tool && !fields::says_nothing(name);
     extras.extend(messages.iter().zip(names).any(is_named).then_some(Extra::minor("message.name")));
@@ -85,11 +98,16 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
     }
 }
 
-pub fn message(source: Json) -> Message {
-    message_and_name(source).0
+pub fn messages<'a>(body: &'a Object) -> Vec<Message<'a>> {
+    messages_and_names(body).map(|(message, _)| message).collect()
 }
 
-fn message_and_name(source: Json) -> (Message, Json) {
+fn messages_and_names<'a>(body: &'a Object) -> impl Iterator<Item = (Message<'a>, Json<'a>)> {
+    let items = body.get("messages").items_with(|members| members.pick(MESSAGE_KEYS));
+    items.map(|(source, values)| message_and_name(source, values))
+}
+
+fn message_and_name<'a>(source: Json<'a>, values: [Json<'a>; MESSAGE_KEYS.len()]) -> (Message<'a>, Json<'a>) {
     let [
         role,
         content,
@@ -102,19 +120,7 @@ fn message_and_name(source: Json) -> (Message, Json) {
         reasoning,
         other_reasoning,
         thinking,
-    ] = source.pick([
-        "role",
-        "content",
-        "tool_calls",
-        "function_call",
-        "tool_call_id",
-        "name",
-        "tool_name",
-        "images",
-        "reasoning_content",
-        "reasoning",
-        "thinking",
-    ]);
+    ] = values;
     let role = fields::read_role(role);
     let mut parts = fields::read_openai_parts(content);
     parts.extend(images.items().map(bare_image));

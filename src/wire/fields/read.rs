@@ -23,13 +23,14 @@ const CONSTRAINTS: &[&str] = &[
 pub fn read_tool(source: Json<'_>) -> Option<Tool<'_>> {
     let tool =
         |name, kind, fields| Some(Tool { name, namespace: None, kind, fields, source, is_stub: false });
-    let named = |fields: Json<'_>| fields.get("name").is_string();
     // This is the usual spelling, and finding it walks over no schema.
-    if let Some(fields) = source.enter("function").filter(|fields| named(*fields)) {
-        return tool(fields.get("name").text(), ToolKind::Function, fields);
+    let function = source.enter("function").unwrap_or_default();
+    let name = function.get("name");
+    if name.is_string() {
+        return tool(name.text(), ToolKind::Function, function);
     }
     let [kind, name, custom, execution] = source.pick(["type", "name", "custom", "execution"]);
-    if named(custom) {
+    if custom.get("name").is_string() {
         return tool(custom.get("name").text(), ToolKind::Custom, custom);
     }
     let kind = match kind.word() {

@@ -28,6 +28,7 @@ impl ClientWire for Gemini {
         &Capabilities {
             framing: Framing::Events,
             path_prefix: Some("beta/models"),
+            history_field: None,
             reasoning_switches: &[],
             overflow_message: encode::OVERFLOW,
             streams_overflow: false,

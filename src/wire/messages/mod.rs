@@ -71,6 +71,7 @@ impl ClientWire for Messages {
         &Capabilities {
             framing: Framing::Events,
             path_prefix: Some("/messages"),
+            history_field: Some("messages"),
             reasoning_switches: &["thinking"],
             overflow_message: common::OVERFLOW,
             streams_overflow: false,

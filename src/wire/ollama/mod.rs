@@ -52,6 +52,7 @@ impl ClientWire for Ollama {
         &Capabilities {
             framing: Framing::Lines,
             path_prefix: Some("/api/"),
+            history_field: Some("messages"),
             reasoning_switches: &["think"],
             overflow_message: common::OVERFLOW,
             streams_overflow: false,

@@ -36,7 +36,7 @@ pub fn read<'a>(body: &'a Object) -> Request<'a> {
     let sampling = given.take(256).fold(Object::default(), |all, (name, value)| all.with(name, value));
     Request {
         summary: summary(body),
-        messages: body.get("messages").items().map(request_in::message).collect(),
+        messages: request_in::messages(body),
         sampling: sampling.maybe(KEEP_ALIVE, body.get(KEEP_ALIVE).present()),
         stop: fields::read_stop(options.get("stop")),
         thinking: fields::read_thinking(body.get("think")),

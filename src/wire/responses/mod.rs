@@ -64,6 +64,7 @@ impl ClientWire for Responses {
         &Capabilities {
             framing: Framing::Events,
             path_prefix: None,
+            history_field: None,
             reasoning_switches: &["reasoning"],
             overflow_message: chat::common::OVERFLOW,
             // Codex compacts only on a `response.failed` event.
