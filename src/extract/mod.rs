@@ -136,10 +136,13 @@ impl Extractor {
         self.reply.is_holding()
     }
 
-    /// The declared tool that the held text seems to call, and that text's size.
-    pub(crate) fn held_call(&self) -> (Option<&str>, usize) {
-        let held = self.reply.held_text();
-        (self.rules.tools.named_in(held).map(Tool::name), held.len())
+    pub(crate) fn held_text(&self) -> &str {
+        self.reply.held_text()
+    }
+
+    /// The declared tool that the held text seems to call.
+    pub(crate) fn held_tool(&self) -> Option<&Tool> {
+        self.rules.tools.named_so_far(self.held_text())
     }
 
     pub(crate) fn held_bytes(&self) -> usize {

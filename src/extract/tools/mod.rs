@@ -13,9 +13,12 @@ pub use validate::{Validator, Validity, Violation, quoted};
 
 use crate::extract::syntax::cursor::Cursor;
 use crate::extract::syntax::formats;
+use crate::text::truncate;
 
 /// The most tools that are told apart by case alone, or that share an alias.
 const MAX_ALIKE: usize = 256;
+/// A name comes within this many bytes in every format.
+const NAME_WITHIN: usize = 1024;
 
 /// A tool that the model was offered.
 #[derive(Clone, Debug)]
@@ -142,9 +145,13 @@ impl Tools {
 
     /// The tool that an attempt at a call names. A name comes early in every format, and a later word is a value's.
     pub fn named_in(&self, attempt: &str) -> Option<&Tool> {
-        let start = &attempt[..attempt.floor_char_boundary(1024)];
-        let words = start.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
+        let words = truncate(attempt, NAME_WITHIN).split(|c| !is_in_name(c));
         words.filter(|word| !word.is_empty()).take(16).find_map(|word| self.find(word))
+    }
+
+    /// The same for an attempt that is still being written, whose last word may yet grow.
+    pub fn named_so_far(&self, attempt: &str) -> Option<&Tool> {
+        self.named_in(truncate(attempt, NAME_WITHIN).trim_end_matches(is_in_name))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -228,6 +235,10 @@ fn without_markers(name: &str) -> Option<&str> {
         }
     }
     word
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || "_-.".contains(character)
 }
 
 fn folded(name: &str) -> impl Iterator<Item = u8> {

@@ -123,3 +123,22 @@ fn an_early_finish_reason_vouches_for_nothing_that_follows_it() {
         assert!(!lines.contains("tool_calls") && lines.contains("[DONE]"), "{lines}");
     }
 }
+
+#[test]
+fn a_held_call_is_known_by_its_whole_name() {
+    let request = r#"{"stream":true,"messages":[],"tools":[{"name":"read"},{"name":"read_file"}]}"#;
+    let mut turn = turn(&Chat, request);
+    transcript(
+        &mut turn,
+        vec![Input::Start, Input::Profile(Profile::default()), head(200, "text/event-stream")],
+    );
+    for (text, tool) in [
+        ("[read(", Some("read")),
+        (") is no call]\n<tool_call>{\"name\":\"read", None),
+        ("_file\"", Some("read_file")),
+        (",\"arguments\":{\"read\":", Some("read_file")),
+    ] {
+        transcript(&mut turn, vec![chunk(&serde_json::json!({"content": text}).to_string(), "null")]);
+        assert_eq!(turn.held_call().0, tool, "{text}");
+    }
+}
