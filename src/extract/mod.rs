@@ -32,7 +32,7 @@ mod settle;
 mod syntax;
 mod tools;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use arguments::{check_native, starts_wrongly};
 pub(crate) use outcome::Attempt;
@@ -56,6 +56,8 @@ pub struct Extractor {
     reply: Stream,
     reasoning: Option<Box<Stream>>,
     released: Released,
+    /// The tool that the held text calls. It is asked for at every token, so it is kept once it shows.
+    held_tool: OnceLock<String>,
 }
 
 impl Extractor {
@@ -72,13 +74,17 @@ impl Extractor {
 
     pub(crate) fn with_rules(rules: Arc<Rules>) -> Self {
         let reply = Stream::new(Scanner::for_reply(rules.options.split));
-        Self { rules, reply, reasoning: None, released: Released::default() }
+        Self { rules, reply, reasoning: None, released: Released::default(), held_tool: OnceLock::new() }
     }
 
     /// Takes the next piece of the reply, and returns the text that can be shown now.
     pub fn push(&mut self, delta: &str) -> &str {
         self.released.clear();
+        let held_from = self.reply.held_from();
         self.reply.push(delta, &self.rules, &mut self.released);
+        if self.reply.held_from() != held_from {
+            self.held_tool.take();
+        }
         &self.released.text
     }
 
@@ -136,13 +142,15 @@ impl Extractor {
         self.reply.is_holding()
     }
 
-    pub(crate) fn held_text(&self) -> &str {
-        self.reply.held_text()
-    }
-
-    /// The declared tool that the held text seems to call.
-    pub(crate) fn held_tool(&self) -> Option<&Tool> {
-        self.rules.tools.named_so_far(self.held_text())
+    /// The declared tool that the held text seems to call, and that text's size.
+    pub(crate) fn held_call(&self) -> (Option<&str>, usize) {
+        let held = self.reply.held_text();
+        if self.held_tool.get().is_none()
+            && let Some(tool) = self.rules.tools.named_so_far(held)
+        {
+            self.held_tool.get_or_init(|| tool.name().into());
+        }
+        (self.held_tool.get().map(String::as_str), held.len())
     }
 
     pub(crate) fn held_bytes(&self) -> usize {

@@ -67,10 +67,20 @@ impl Declarations {
             return known.clone();
         }
         let declarations = Self::read(wire, &Object::of(Json::new(&text)), &text);
-        // The text is kept twice: as the key, and for the tools.
-        let weight = 2 * text.len() + size_of_val(&*declarations.tools);
+        // The text is kept as the key, for the tools, and at worst once more in the options.
+        let weight = 3 * text.len() + declarations.list_bytes();
         CACHE.lock().insert(text.as_str(), (wire.id(), declarations.clone()), weight.max(LEAST_WEIGHT));
         declarations
+    }
+
+    /// About what its lists take, beside their text. A short entry takes many times that.
+    fn list_bytes(&self) -> usize {
+        let RequestOptions { search, tool_choice, .. } = &self.options;
+        let searches = search.iter().flat_map(|request| request.search.iter().chain(&request.fetch));
+        let domains = searches.flat_map(|options| [&options.allowed_domains, &options.blocked_domains]);
+        let names: usize = domains.chain(&tool_choice.only).map(Vec::len).sum();
+        // Each tool may have a form too.
+        2 * (size_of_val(&*self.tools) + names * size_of::<String>())
     }
 
     /// `fields` stand in `text`.
@@ -174,6 +184,14 @@ mod tests {
             request["tools"] = json!([{"function": {"name": "f", "parameters": schema}}]);
             assert_eq!(parse(chat, &request).tools[0].schema_text(), schema.to_string());
         }
+    }
+
+    #[test]
+    fn long_lists_outweigh_the_cache() {
+        let request = json!({"web_search_options": {"allowed_domains": vec!["a"; 60_000]}});
+        assert!(request.to_string().len() < MAX_TEXT_BYTES);
+        parse("/v1/chat/completions", &request);
+        assert!(CACHE.lock().get(request.to_string()).is_none());
     }
 
     #[test]

@@ -153,7 +153,7 @@ pub struct Capabilities {
     pub framing: Framing,
     /// An error on any path with this prefix, less `/v1`, is expected in this wire's shape.
     pub path_prefix: Option<&'static str>,
-    /// The field that holds the conversation, unless [`ClientWire::summary`] has to read that.
+    /// The field that holds the conversation once a request is normalised, unless [`ClientWire::summary`] reads it.
     pub history_field: Option<&'static str>,
     /// The fields by which a request asks for reasoning.
     pub reasoning_switches: &'static [&'static str],

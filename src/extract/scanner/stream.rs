@@ -70,6 +70,11 @@ impl Stream {
         self.buffer.len() + self.scanner.quotation.len()
     }
 
+    /// Where in the reply the held text starts.
+    pub fn held_from(&self) -> usize {
+        self.sent
+    }
+
     pub fn held_text(&self) -> &str {
         &self.buffer[self.sent - self.base..]
     }

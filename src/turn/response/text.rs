@@ -1,6 +1,5 @@
 //! The text of one sampled choice of one round, as it streams through the extractor.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 
 use crate::extract::{Attempt, Ending, Extraction, Extractor, Rules, Surroundings, Untagged};
@@ -16,8 +15,6 @@ pub struct ChoiceText {
     buffering: TextBuffering,
     /// The text that the extractor has released and the client has not been sent.
     withheld: String,
-    /// The tool that the held text calls. It is asked for at every token, so it is kept once it shows.
-    held_tool: OnceCell<String>,
     has_text: bool,
     limit: usize,
 }
@@ -41,7 +38,6 @@ impl ChoiceText {
             unescaped: String::new(),
             buffering,
             withheld: String::new(),
-            held_tool: OnceCell::new(),
             has_text: false,
             limit: round.context.settings.tools.options.held_bytes,
         }
@@ -67,9 +63,6 @@ impl ChoiceText {
             Some(extractor) => extractor.push_and_split(text),
             None => (text, ""),
         };
-        if !released.is_empty() || !reasoning.is_empty() {
-            self.held_tool.take();
-        }
         self.has_text = self.has_text || !released.trim().is_empty();
         if let Some(unescaper) = &mut self.unescaper {
             self.unescaped = unescaper.push(released);
@@ -101,13 +94,7 @@ impl ChoiceText {
 
     /// The tool that it seems to call, and its size so far.
     pub fn held_call(&self) -> (Option<&str>, usize) {
-        let Some(extractor) = &self.extractor else { return (None, 0) };
-        if self.held_tool.get().is_none()
-            && let Some(tool) = extractor.held_tool()
-        {
-            self.held_tool.get_or_init(|| tool.name().into());
-        }
-        (self.held_tool.get().map(String::as_str), extractor.held_text().len())
+        self.extractor.as_ref().map_or((None, 0), Extractor::held_call)
     }
 
     /// Whether none of the text is sent before the round's decision.

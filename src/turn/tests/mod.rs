@@ -126,13 +126,16 @@ fn an_early_finish_reason_vouches_for_nothing_that_follows_it() {
 
 #[test]
 fn a_held_call_is_known_by_its_whole_name() {
-    let request = r#"{"stream":true,"messages":[],"tools":[{"name":"read"},{"name":"read_file"}]}"#;
+    let request =
+        r#"{"stream":true,"messages":[],"tools":[{"name":"read"},{"name":"read_file"},{"name":"message"}]}"#;
     let mut turn = turn(&Chat, request);
     transcript(
         &mut turn,
         vec![Input::Start, Input::Profile(Profile::default()), head(200, "text/event-stream")],
     );
     for (text, tool) in [
+        ("<|channel|>final<|message|", Some("message")),
+        (">", None),
         ("[read(", Some("read")),
         (") is no call]\n<tool_call>{\"name\":\"read", None),
         ("_file\"", Some("read_file")),

@@ -28,7 +28,7 @@ impl ClientWire for Gemini {
         &Capabilities {
             framing: Framing::Events,
             path_prefix: Some("beta/models"),
-            history_field: None,
+            history_field: Some("messages"),
             reasoning_switches: &[],
             overflow_message: encode::OVERFLOW,
             streams_overflow: false,
