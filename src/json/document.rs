@@ -8,6 +8,7 @@ use super::{Json, Object, place};
 /// More than any real request has. The places of very many members would take more memory than their text.
 const MAX_PLACES: usize = 64;
 
+#[derive(Clone)]
 pub struct Document {
     text: Arc<String>,
     /// Where each member's key and value stand, unless there are too many.

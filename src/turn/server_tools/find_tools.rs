@@ -1,11 +1,10 @@
 //! `find_tools`: the search by which a model reaches the tools that did not fit, even as stubs.
 
 use std::mem::take;
-use std::sync::Arc;
 
 use super::tool::{Job, JobResult, ServerTool, ToolOutput};
 use crate::conversation::{Call, Tool};
-use crate::json::{Json, Object};
+use crate::json::{Document, Json};
 use crate::prompt;
 use crate::turn::context::Context;
 use crate::turn::report::RetryReason;
@@ -24,7 +23,7 @@ pub struct FindTools {
     definition: Tool<'static>,
     /// The client's request, whose tools are searched.
     wire: &'static dyn ClientWire,
-    body: Arc<String>,
+    body: Document,
     rounds_left: usize,
     queries: Vec<String>,
 }
@@ -35,7 +34,7 @@ impl FindTools {
             name,
             definition: Tool { name: name.into(), fields: Json::new(FIELDS), ..Tool::default() },
             wire: context.wire,
-            body: context.body.text().clone(),
+            body: context.body.clone(),
             rounds_left: MAX_ROUNDS,
             queries: Vec::new(),
         }
@@ -72,7 +71,7 @@ impl ServerTool for FindTools {
     }
 
     fn finish(&mut self, _: &mut dyn Iterator<Item = JobResult>) -> Vec<ToolOutput> {
-        let fields = Object::of(Json::new(&self.body));
+        let fields = self.body.object();
         let tools = self.wire.summary(&fields).tools;
         let output = |(position, query): (usize, String)| {
             let found = if position < MAX_CALLS { search(&tools, &query) } else { Vec::new() };
