@@ -188,7 +188,10 @@ impl<'a> Object<'a> {
 
     /// About the length of its text.
     pub fn size(&self) -> usize {
-        2 + self.members.iter().map(|(key, value)| key.len() + value.len() + 4).sum::<usize>()
+        match self.source {
+            Some(source) => source.len(),
+            None => 2 + self.members.iter().map(|(key, value)| key.len() + value.len() + 4).sum::<usize>(),
+        }
     }
 
     /// As `to_string`, but with one copy fewer.

@@ -130,6 +130,15 @@ mod tests {
     }
 
     #[test]
+    fn an_objects_size_covers_the_text_that_it_gives() {
+        let padded = format!(r#"{{"a":{}1,"b":2}}"#, " ".repeat(100));
+        for removed in ["b", "none"] {
+            let object = Object::of(Json::new(&padded)).without(&[removed]);
+            assert!(object.size() >= object.into_text().len(), "{removed}");
+        }
+    }
+
+    #[test]
     fn only_whole_objects_parse() {
         for broken in
             ["", "[]", "{", r#"{"a":1"#, r#"{"a":}"#, r#"{"a":1,}"#, r#"{"a":1} x"#, r#"{a:1}"#, r#"{"a":"}"#]
