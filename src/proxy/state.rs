@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use prometheus_client::metrics::counter::Counter;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::access::Guard;
 use super::backend::Backend;
+use super::limits::Places;
 use super::limits::memory::{Budget, Queue};
 use super::telemetry::metrics::Metrics;
 use super::telemetry::other_requests::OtherRequests;
@@ -37,7 +37,7 @@ pub struct Shared {
     pub(super) other_requests: OtherRequests,
     pub(super) store: Option<Store>,
     pub(super) metrics: Metrics,
-    pub(super) in_flight: Arc<Semaphore>,
+    pub(super) in_flight: Places,
     pub(super) budget: Budget,
     /// Cancelled when every turn in progress is to end.
     pub(super) shutdown: CancellationToken,
@@ -53,7 +53,7 @@ impl Proxy {
             other_requests: OtherRequests::default(),
             store: Store::new(&config.store)?,
             metrics: Metrics::new(),
-            in_flight: Semaphore::new(config.limits.in_flight).into(),
+            in_flight: Places::new(config.limits.in_flight),
             budget: Budget::new(config.limits.memory_bytes),
             shutdown: CancellationToken::new(),
             name: fresh_id(),

@@ -49,6 +49,38 @@ fn a_connection_whose_body_has_hardly_begun_is_idle() {
     assert_eq!(slow[0].read(&mut [0]).unwrap_or(0), 0);
 }
 
+/// Sends a request's head, and `sent` bytes of its body once the proxy has asked for that.
+fn unfinished(proxy: &Proxy, path: &str, body: &str, sent: usize) -> std::io::BufReader<TcpStream> {
+    let mut stream = TcpStream::connect(("127.0.0.1", proxy.port)).unwrap();
+    let headers = format!("host: localhost\r\nexpect: 100-continue\r\ncontent-length: {}", body.len());
+    write!(stream, "POST {path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    let mut stream = std::io::BufReader::new(stream);
+    assert_eq!(Message::read_head(&mut stream).unwrap().status(), 100);
+    stream.get_mut().write_all(&body.as_bytes()[..sent]).unwrap();
+    stream
+}
+
+#[test]
+fn unfinished_bodies_hold_no_place_in_flight_and_need_one_to_finish() {
+    let body = json!({"model": "m", "messages": [], "padding": "a".repeat(50_000)}).to_string();
+    for (path, sent) in
+        [Chat.path(), "/v1/embeddings"].into_iter().flat_map(|path| [(path, 1), (path, 40_000)])
+    {
+        let (proxy, _backend) = start(&["limits_in_flight=2", "tools_mode=native"], |exchange| {
+            exchange.begin(Chat.stream_type());
+            exchange.wait_for_close();
+        });
+        let mut slow = [(); 4].map(|()| unfinished(&proxy, path, &body, sent));
+        // A piece that is still being read has a place for that moment.
+        let admitted = std::iter::repeat_with(|| proxy.open(Chat)).take(1000);
+        let busy: Vec<_> = admitted.filter(|(head, _)| head.status() == 200).take(2).collect();
+        assert_eq!(busy.len(), 2, "{path} {sent}");
+
+        slow[0].get_mut().write_all(&body.as_bytes()[sent..]).unwrap();
+        assert_eq!(Message::read_head(&mut slow[0]).unwrap().status(), 503, "{path} {sent}");
+    }
+}
+
 #[test]
 fn a_packed_request_takes_room_for_its_size_and_not_for_the_largest() {
     let (proxy, _backend) = start(&["limits_memory_bytes=64MiB", "tools_mode=native"], |exchange| {

@@ -2,14 +2,9 @@
 
 pub mod blocking;
 pub mod body;
+mod in_flight;
 pub mod memory;
 pub mod request_body;
 mod unpack;
 
-use tokio::sync::OwnedSemaphorePermit;
-
-/// A request's name in the log, and its place among those in flight until its reply has ended.
-pub struct InFlight {
-    pub id: String,
-    pub _permit: OwnedSemaphorePermit,
-}
+pub use in_flight::{InFlight, Places};

@@ -70,13 +70,8 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
     if request.method() == Method::POST && request.uri().path() != "/api/show" {
         proxy.shared.was_asked.store(true, Ordering::Relaxed);
     }
-    let permit = proxy
-        .shared
-        .in_flight
-        .clone()
-        .try_acquire_owned()
-        .map_err(|_| error::busy(proxy.config.limits.in_flight))?;
-    let in_flight = InFlight { id: id.to_owned(), _permit: permit };
+    let in_flight = proxy.shared.in_flight.admit(id)?;
+    let request = request.map(|body| in_flight.upload(body));
     let may_be_asked = |wire: &&dyn ClientWire| {
         wire.backend_side().is_some() || proxy.config.api != Api::Same || proxy.has_several_backends()
     };
