@@ -8,7 +8,7 @@ services:
       dockerfile: deploy/Dockerfile
     environment:
       TOOLCALL_PROXY_UPSTREAM_URL: http://ollama:11434
-      # In a container the proxy listens on every interface, so this switches its Host check on.
+      # In a container the proxy listens on every interface, so this switches its full Host check on.
       TOOLCALL_PROXY_ACCESS_ALLOWED_HOSTS: proxy
     ports:
       - 127.0.0.1:11435:11435

@@ -19,6 +19,13 @@ pub fn is_own_host(host: &str, machine: &str, allowed: &[String]) -> bool {
         || allowed.iter().any(is_listed)
 }
 
+/// Whether a request for `host` may come from a web page that was loaded under that same public name.
+/// Such a page can hide its origin, but not leave it out of a POST.
+pub fn may_be_rebound_page(host: &str, origin: Option<&HeaderValue>) -> bool {
+    let is_own_origin = |origin: String| origin == "null" || origin.strip_prefix("http://") == Some(host);
+    name_of(host).contains('.') && origin.map(lowercase).is_some_and(is_own_origin)
+}
+
 pub fn is_loopback(host: &str) -> bool {
     let name = name_of(host);
     name.parse().map_or(is_localhost(name), |ip: IpAddr| ip.is_loopback())

@@ -87,8 +87,9 @@ impl Guard {
         let in_headers = request.headers().get_all(HOST).iter().map(lowercase);
         let hosts: Vec<_> = in_headers.chain(request.uri().host().map(str::to_lowercase)).collect();
         let foreign_host = hosts.iter().find(|host| !self.is_own_host(host));
+        let knows_its_names = self.listens_on_loopback || !self.access.allowed_hosts.is_empty();
         if let Some(host) = foreign_host
-            && (self.listens_on_loopback || !self.access.allowed_hosts.is_empty())
+            && (knows_its_names || host::may_be_rebound_page(host, request.headers().get(ORIGIN)))
         {
             return Err(forbidden("host", name_of(host)));
         }
@@ -141,4 +142,33 @@ fn forbidden(what: &str, name: &str) -> Error {
 fn climbs(path: &str) -> bool {
     let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     path.split(['/', '\\', ';']).any(|segment| segment == "..")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beyond_loopback_only_a_page_under_the_foreign_name_is_refused() {
+        let guard = Guard::new(&Config { listen: ([0; 4], 1).into(), ..Config::default() });
+        let is_admitted = |(host, origin): (&str, &str)| {
+            let mut request = Request::post("/api/chat").header(HOST, host);
+            if !origin.is_empty() {
+                request = request.header(ORIGIN, origin);
+            }
+            guard.admit(&mut request.body(Default::default()).unwrap()).is_ok()
+        };
+        assert_eq!(
+            [("Site.test:1", "http://site.test:1"), ("site.test", "null")].map(is_admitted),
+            [false; 2]
+        );
+        let harmless = [
+            ("site.test", ""),
+            ("site.test", "https://site.test"),
+            ("site.test:1", "http://site.test:3000"),
+            ("box:1", "http://box:1"),
+            ("10.0.0.1", "http://10.0.0.1"),
+        ];
+        assert_eq!(harmless.map(is_admitted), [true; 5]);
+    }
 }
