@@ -105,6 +105,41 @@ fn an_agent_is_warned_of_a_small_window_and_a_missing_one_is_named() {
 }
 
 #[test]
+fn what_gemini_saves_outlasts_the_run_and_its_user_s_settings_stay_as_they_were() {
+    let (backend, home) = (backend(&["m"], &[]), tempfile::tempdir().unwrap());
+    let own = home.path().join(".gemini");
+    let written = r#"{"ui": {"theme": "dark", "tips": true}} // mine"#;
+    std::fs::create_dir(&own).unwrap();
+    std::fs::write(own.join("settings.json"), written).unwrap();
+    std::fs::write(own.join("trusted.json"), "old").unwrap();
+    let run = |script: &str| {
+        let (mut command, folder) = launch(&backend, &["gemini"]);
+        std::os::unix::fs::symlink(home.path().join("agent"), folder.path().join("gemini")).unwrap();
+        let script = format!("#!/bin/sh\ncd \"$GEMINI_CLI_HOME/.gemini\"\n{script}");
+        // A program that this process had open for writing could not be run while another test forks.
+        let mut writer = std::process::Command::new("sh");
+        writer.args(["-c", r#"printf %s "$0" > agent && chmod +x agent"#, &script]).current_dir(&home);
+        assert!(writer.status().unwrap().success());
+        let output = command.env("HOME", home.path()).output().unwrap();
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
+    };
+
+    let [_, said] = run(r#"
+        sed 's/"dark","tips":true/"light"/' settings.json > new && mv new settings.json
+        echo new > new && mv new trusted.json
+        mkdir skills && echo one > skills/a.md"#);
+    assert_has(said, &["settings.toolcall-proxy.json"]);
+    let read = |name| std::fs::read_to_string(own.join(name)).unwrap();
+    assert_eq!(["settings.json", "trusted.json", "skills/a.md"].map(read), [written, "new\n", "one\n"]);
+    let saved: Value = read("settings.toolcall-proxy.json").parse().unwrap();
+    assert_eq!(saved, json!({"ui": {"theme": "light", "tips": null}}));
+
+    let [settings, said] = run("cat settings.json");
+    assert_eq!(settings.parse::<Value>().unwrap()["ui"], json!({"theme": "light"}));
+    assert!(!said.contains("saved"), "{said}");
+}
+
+#[test]
 fn vendor_keys_stay_behind_and_nothing_outlives_a_signal() {
     let backend = backend(&["m"], &[]);
     let (mut command, folder) = launch(&backend, &["--", "sh", "-c", "echo $OLLAMA_HOST; exec sleep 60"]);

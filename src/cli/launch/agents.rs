@@ -8,6 +8,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::home::Home;
+use super::settings::merge;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +25,7 @@ pub struct Agent {
     variables: BTreeMap<String, String>,
     settings: Value,
     file: Option<String>,
-    home: Option<Home>,
+    pub home: Option<Home>,
     dotenv: Option<String>,
     system_settings: Vec<String>,
 }
@@ -63,8 +64,8 @@ impl Agent {
         self.system_settings.iter().find(|path| Path::new(path).exists())
     }
 
-    /// Sets up `command`, and writes the agent's settings into `folder`.
-    pub fn prepare(&self, command: &mut Command, target: &Target, folder: &Path) -> Result<(), String> {
+    /// Sets up `command`, and writes the agent's settings into `folder`. Returns those.
+    pub fn prepare(&self, command: &mut Command, target: &Target, folder: &Path) -> Result<Value, String> {
         let mut values = Values::of(target);
         // The user may have settings of their own in the variable that ours go in.
         let carrier = self.variables.iter().find(|(_, value)| *value == "{settings}");
@@ -79,15 +80,14 @@ impl Agent {
             command.env(&home.variable, folder);
         }
         merge(&mut settings, values.fill_json(&self.settings).unwrap_or_default());
-        let settings = settings.to_string();
-        write(&file, &settings)?;
+        write(&file, &settings.to_string())?;
         if let Some(dotenv) = self.dotenv.as_ref().and_then(|template| values.fill(template)) {
             write(&folder.join(".env"), &dotenv)?;
         }
         let hides_nothing = self.system_settings().is_none();
         let path = |path: &Path| hides_nothing.then(|| path.to_string_lossy().into_owned());
         values.0.extend([
-            ("{settings}", Some(settings)),
+            ("{settings}", Some(settings.to_string())),
             ("{file}", path(&file)),
             ("{folder}", path(folder)),
         ]);
@@ -103,21 +103,12 @@ impl Agent {
                 None => command,
             };
         }
-        Ok(())
+        Ok(settings)
     }
 }
 
 fn write(file: &Path, text: &str) -> Result<(), String> {
     std::fs::write(file, text).map_err(|error| format!("cannot write {}: {error}", file.display()))
-}
-
-fn merge(base: &mut Value, more: Value) {
-    match (base, more) {
-        (Value::Object(base), Value::Object(more)) => {
-            more.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, more) => *base = more,
-    }
 }
 
 /// Agents expand `$NAME` and `{file:…}` in their settings. The proxy sends the real name whatever they say.

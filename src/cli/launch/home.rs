@@ -1,6 +1,7 @@
 //! A stand-in for an agent's home, for one that takes settings only from there. Everything in it is a link to the
 //! user's own, but for the settings.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,9 +9,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{json, text_file};
+use super::settings::{changes, merge, read_settings, remove_nulls};
 
 const SETTINGS: &str = "settings.json";
+/// What the agent has changed of them under `launch`. It is kept apart, since it may suit only the local model.
+const SAVED_SETTINGS: &str = "settings.toolcall-proxy.json";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,14 +32,30 @@ impl Home {
         named.map(PathBuf::from).or_else(std::env::home_dir).map(|home| home.join(&self.folder))
     }
 
+    /// The user's own settings, with what was saved in earlier runs.
     pub fn users_settings(&self) -> Result<Value, String> {
-        let Some(file) = self.users_folder().map(|folder| folder.join(SETTINGS)).filter(|file| file.exists())
-        else {
-            return Ok(Value::Null);
-        };
-        let text = without_comments(&text_file::read(&file)?);
-        let text = if text.trim().is_empty() { "{}" } else { &text };
-        serde_json::from_str(text).map_err(|error| format!("{} is not JSON: {error}", file.display()))
+        let Some(own) = self.users_folder() else { return Ok(Value::Null) };
+        let mut settings = read_settings(&own.join(SETTINGS))?;
+        merge(&mut settings, read_settings(&own.join(SAVED_SETTINGS))?);
+        remove_nulls(&mut settings);
+        Ok(settings)
+    }
+
+    /// Moves what the agent has saved in the stand-in to the user's folder. `given` are the settings that it began with.
+    /// Returns the file of saved settings, if it has changed any.
+    pub fn keep_changes(&self, stand_in: &Path, given: &Value) -> Result<Option<PathBuf>, String> {
+        let Some(own) = self.users_folder() else { return Ok(None) };
+        let folder = stand_in.join(&self.folder);
+        let failed = |error| format!("cannot write to {}: {error}", own.display());
+        let is_settings = |name: &OsStr| name.to_string_lossy().starts_with(SETTINGS);
+        copy_unlinked(&folder, &own, &is_settings).map_err(failed)?;
+
+        let Some(changed) = changes(given, read_settings(&folder.join(SETTINGS))?) else { return Ok(None) };
+        let file = own.join(SAVED_SETTINGS);
+        let mut saved = read_settings(&file)?;
+        merge(&mut saved, changed);
+        fs::write(&file, format!("{saved:#}\n")).map_err(failed)?;
+        Ok(Some(file))
     }
 
     /// Makes the stand-in, and returns the place for the settings in it.
@@ -59,6 +78,21 @@ impl Home {
     }
 }
 
+/// Copies what is not a link: what the agent has made, or has written by replacing the link.
+fn copy_unlinked(from: &Path, to: &Path, is_left_out: &dyn Fn(&OsStr) -> bool) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, place) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            fs::create_dir_all(&place)?;
+            copy_unlinked(&entry.path(), &place, &|_| false)?;
+        } else if kind.is_file() && !is_left_out(&entry.file_name()) {
+            fs::copy(entry.path(), place)?;
+        }
+    }
+    Ok(())
+}
+
 #[cfg(unix)]
 fn link(target: &Path, place: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, place)
@@ -68,28 +102,4 @@ fn link(target: &Path, place: &Path) -> io::Result<()> {
 fn link(target: &Path, place: &Path) -> io::Result<()> {
     use std::os::windows::fs::{symlink_dir, symlink_file};
     if target.is_dir() { symlink_dir(target, place) } else { symlink_file(target, place) }
-}
-
-fn without_comments(mut text: &str) -> String {
-    let mut kept = String::new();
-    while let Some(first) = text.chars().next() {
-        let (end, is_comment) = match text.as_bytes() {
-            [b'"', ..] => (json::string_end(text.as_bytes(), 1).map(|quote| quote + 1), false),
-            [b'/', b'/', ..] => (text.find('\n'), true),
-            [b'/', b'*', ..] => (text[2..].find("*/").map(|close| close + 4), true),
-            _ => (Some(first.len_utf8()), false),
-        };
-        let (piece, rest) = text.split_at(end.unwrap_or(text.len()));
-        kept.push_str(if is_comment { " " } else { piece });
-        text = rest;
-    }
-    kept
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn comments_go_and_strings_stay() {
-        assert_eq!(super::without_comments("{/* é */\"a\": \"//\\\"\" // b\n}"), "{ \"a\": \"//\\\"\"  \n}");
-    }
 }

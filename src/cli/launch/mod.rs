@@ -4,6 +4,7 @@ mod agents;
 mod child;
 mod find;
 mod home;
+mod settings;
 
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
@@ -108,7 +109,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
         window: window.as_ref().map(|window| window.tokens),
     };
     let mut command = Command::new(&program);
-    agent.prepare(&mut command, &target, folder.path())?;
+    let settings = agent.prepare(&mut command, &target, folder.path())?;
     command.args(&options.arguments).envs(without_web_proxy());
 
     if let Some(models::Window { tokens, fix }) =
@@ -154,6 +155,13 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
              another provider in the agent's settings.",
             name.display()
         ));
+    }
+    match agent.home.as_ref().map(|home| home.keep_changes(folder.path(), &settings)) {
+        Some(Ok(Some(file))) => say(format!("The settings that were saved are kept in {}.", file.display())),
+        Some(Err(error)) => {
+            say(format!("Warning: {error}. What was saved is left in {}.", folder.keep().display()));
+        }
+        Some(Ok(None)) | None => {}
     }
     drop(flushed);
     if log_path.metadata().is_ok_and(|log| log.len() == 0) {
