@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
-use jsonschema::{Draft, JsonType, PatternOptions, ValidationError};
+use jsonschema::{Draft, JsonType, PatternOptions, ValidationError, ValidationOptions};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
@@ -73,6 +73,7 @@ pub enum Validator {
 pub struct Compiled {
     schema: Value,
     validator: jsonschema::Validator,
+    skips_patterns: bool,
 }
 
 impl Validator {
@@ -84,12 +85,17 @@ impl Validator {
         Self::AcceptingAll
     }
 
+    /// Whether the schema has patterns that are not checked, though the rest of it is.
+    pub fn skips_patterns(&self) -> bool {
+        matches!(self, Self::Compiled(compiled, _) if compiled.skips_patterns)
+    }
+
     pub fn passes(&self, arguments: &str) -> bool {
         self.validate(arguments) == Validity::Valid
     }
 
     pub fn validate(&self, arguments: &str) -> Validity {
-        let (Compiled { schema, validator }, budget) = match self {
+        let (Compiled { schema, validator, .. }, budget) = match self {
             Self::AcceptingAll => return Validity::Valid,
             Self::Unusable => return Validity::Unchecked,
             Self::Compiled(compiled, budget) => (&**compiled, budget),
@@ -130,15 +136,19 @@ fn compile(text: &str) -> Option<Compiled> {
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
     let options =
         jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
-    let has_few_patterns = |schema: &Value| cost::count_patterns(schema) <= MAX_PATTERNS;
-    if has_few_patterns(&schema)
-        && let Ok(validator) = options.build(&schema)
-    {
-        return Some(Compiled { schema, validator });
+    let build = |schema: &Value, options: &ValidationOptions| {
+        (cost::count_patterns(schema) <= MAX_PATTERNS).then(|| options.build(schema).ok()).flatten()
+    };
+    if let Some(validator) = build(&schema, &options) {
+        return Some(Compiled { schema, validator, skips_patterns: false });
     }
+    let options = options.with_draft(Draft::Draft7);
     edit_all(&mut schema, remove_odd_keywords);
-    has_few_patterns(&schema).then_some(())?;
-    Some(Compiled { validator: options.with_draft(Draft::Draft7).build(&schema).ok()?, schema })
+    if let Some(validator) = build(&schema, &options) {
+        return Some(Compiled { schema, validator, skips_patterns: false });
+    }
+    edit_all(&mut schema, |node| node.retain(|keyword, value| keyword != "pattern" || !value.is_string()));
+    Some(Compiled { validator: build(&schema, &options)?, schema, skips_patterns: true })
 }
 
 fn edit_all(node: &mut Value, edit: fn(&mut Map<String, Value>)) {
@@ -155,7 +165,7 @@ fn edit_all(node: &mut Value, edit: fn(&mut Map<String, Value>)) {
 /// What most often keeps a schema from compiling, and is not worth losing its other checks for.
 fn remove_odd_keywords(node: &mut Map<String, Value>) {
     node.retain(|keyword, value| match keyword.as_str() {
-        "pattern" | "$schema" => !value.is_string(),
+        "$schema" => !value.is_string(),
         "required" | "exclusiveMinimum" | "exclusiveMaximum" => !value.is_boolean(),
         _ => true,
     });
@@ -266,6 +276,18 @@ mod tests {
         }
         let hand_written = validate(&json!({"type": "dict", "required": ["x"]}), json!({}));
         assert_eq!(hand_written.violations()[0].message, r#"the argument "x" is missing"#);
+    }
+
+    #[test]
+    fn patterns_are_skipped_only_where_they_are_the_trouble() {
+        let skips_and_passes = |pattern: &str, kind: &str| {
+            let schema = json!({"type": kind, "properties": {"x": {"pattern": pattern}}});
+            let validator = Validator::new(&schema.to_string(), PatternBudget::small().into());
+            (validator.skips_patterns(), validator.passes(r#"{"x": "b"}"#))
+        };
+        assert_eq!(skips_and_passes("^a", "object"), (false, false));
+        assert_eq!(skips_and_passes("^a", "dict"), (false, false));
+        assert_eq!(skips_and_passes("^(?=a)", "object"), (true, true));
     }
 
     #[test]
