@@ -48,7 +48,7 @@ pub(crate) use syntax::reason::Repairs;
 pub use syntax::reason::{Ending, Reason, Repair};
 use syntax::{channels, dialects, formats};
 pub use tools::Tool;
-pub(crate) use tools::{Tools, Validity, Violation, quoted};
+pub(crate) use tools::{Tools, Validator, Validity, Violation, quoted};
 
 /// Finds the tool calls in one reply.
 pub struct Extractor {
@@ -68,7 +68,7 @@ impl Extractor {
 
     /// Starts a reply, with other than the default options.
     pub fn with_options(tools: impl IntoIterator<Item = Tool>, options: Options) -> Self {
-        let tools = Tools::new(tools.into_iter().collect());
+        let tools = Tools::new(tools);
         Self::with_rules(Arc::new(Rules { tools, options, ..Rules::default() }))
     }
 

@@ -225,7 +225,8 @@ impl Parsed {
     }
 
     pub fn into_call(self, tools: &Tools) -> Call {
-        let checked = arguments::check(self.arguments, tools.find(&self.name), self.repairs);
+        let tool = tools.find(&self.name);
+        let checked = arguments::check(self.arguments, tool, &tools.validator(tool), self.repairs);
         Call {
             name: self.name,
             arguments: checked.json,

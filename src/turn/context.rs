@@ -8,7 +8,7 @@ use super::declarations::{Declarations, RequestOptions, for_extractor};
 use super::settings::{Mode, Retries, Settings, WithoutTools};
 use crate::backend::{Cached, Profile};
 use crate::conversation::{Call, ContextSize, Request, Tool, ToolChoiceMode, function_name};
-use crate::extract::{self, Demand, Options, Rules, Split, Tools};
+use crate::extract::{self, Demand, Options, Rules, Split, Tools, Validator};
 use crate::json::{Document, Json};
 use crate::wire::ClientWire;
 
@@ -29,9 +29,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(request: ClientRequest, settings: Settings, cached: Cached, server_tools: &[Tool]) -> Self {
-        let ClientRequest { wire, body, declarations: Declarations { mut options, mut tools, forms } } =
-            request;
-        tools.extend(server_tools.iter().map(|tool| for_extractor(tool, body.text())));
+        let ClientRequest { wire, body, declarations: Declarations { mut options, tools, forms } } = request;
+        let tools = tools.with(server_tools.iter().map(|tool| for_extractor(tool, body.text())).collect());
         options.involves_tools =
             !tools.is_empty() || options.involves_tools && settings.tools.mode != Mode::Native;
         if let Some(overrides) = &settings.overrides {
@@ -59,8 +58,7 @@ impl Context {
     /// Has calls to one more of the proxy's own tools recognised.
     pub fn declare(&mut self, tool: &Tool) {
         let rules = Arc::make_mut(&mut self.rules);
-        rules.tools =
-            Tools::new(rules.tools.iter().cloned().chain([for_extractor(tool, self.body.text())]).collect());
+        rules.tools = rules.tools.with(vec![for_extractor(tool, self.body.text())]);
     }
 
     /// An attempt at a call that a retry may replace is not shown.
@@ -138,6 +136,10 @@ impl Context {
         self.rules.tools.find(&function_name(call.header.namespace.as_deref(), &call.header.name))
     }
 
+    pub fn validator_of(&self, call: &Call) -> Validator {
+        self.rules.tools.validator(self.tool_of(call))
+    }
+
     /// Whether `tool_choice` allows any call.
     pub fn may_call(&self) -> bool {
         self.options.tool_choice.mode != ToolChoiceMode::None
@@ -154,11 +156,11 @@ impl Context {
     }
 }
 
-fn rules(tools: Vec<extract::Tool>, options: &RequestOptions, settings: &Settings) -> Rules {
+fn rules(tools: Tools, options: &RequestOptions, settings: &Settings) -> Rules {
     let choice = &options.tool_choice;
     let split = split(settings.tools.reasoning, options.wants_reasoning, !tools.is_empty());
     Rules {
-        tools: Tools::new(tools),
+        tools,
         options: Options { split, ..settings.tools.options },
         allowed: if choice.mode == ToolChoiceMode::None { Some(Vec::new()) } else { choice.only.clone() },
         wants_json: options.wants_json,

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::client_forms::ClientForms;
 use crate::cache::Lru;
 use crate::conversation::{RequestSummary, SearchRequest, Tool, ToolChoice};
-use crate::extract;
+use crate::extract::{self, Tools};
 use crate::json::{Document, Json, Object};
 use crate::wire::{Chat, ClientWire, WireId};
 
@@ -24,7 +24,7 @@ static CACHE: Mutex<Lru<(WireId, Declarations)>> = Mutex::new(Lru::new(CACHE_BYT
 #[derive(Clone)]
 pub struct Declarations {
     pub options: RequestOptions,
-    pub tools: Vec<extract::Tool>,
+    pub tools: Tools,
     pub forms: ClientForms,
 }
 
@@ -80,14 +80,14 @@ impl Declarations {
         let domains = searches.flat_map(|options| [&options.allowed_domains, &options.blocked_domains]);
         let names: usize = domains.chain(&tool_choice.only).map(Vec::len).sum();
         // Each tool may have a form too.
-        2 * (size_of_val(&*self.tools) + names * size_of::<String>())
+        2 * (self.tools.iter().map(size_of_val).sum::<usize>() + names * size_of::<String>())
     }
 
     /// `fields` stand in `text`.
     fn read(wire: &dyn ClientWire, fields: &Object, text: &Arc<String>) -> Self {
         let summary = wire.summary(fields);
         Self {
-            tools: summary.tools.iter().map(|tool| for_extractor(tool, text)).collect(),
+            tools: Tools::new(summary.tools.iter().map(|tool| for_extractor(tool, text))),
             forms: ClientForms::new(&summary.tools),
             options: RequestOptions::new(summary),
         }
@@ -182,7 +182,7 @@ mod tests {
         for title in ["a".to_owned(), "b".into(), "a".into(), "c".repeat(MAX_TEXT_BYTES)] {
             let schema = json!({"title": title});
             request["tools"] = json!([{"function": {"name": "f", "parameters": schema}}]);
-            assert_eq!(parse(chat, &request).tools[0].schema_text(), schema.to_string());
+            assert_eq!(parse(chat, &request).tools.find("f").unwrap().schema_text(), schema.to_string());
         }
     }
 
@@ -197,7 +197,8 @@ mod tests {
     #[test]
     fn tools_that_the_conversation_declares_are_read() {
         let item = json!({"type": "additional_tools", "tools": [{"type": "function", "name": "f"}]});
-        let count = |input| parse("/v1/responses", &json!({"model": "m", "input": input})).tools.len();
+        let count =
+            |input| parse("/v1/responses", &json!({"model": "m", "input": input})).tools.iter().count();
         assert_eq!([json!([]), json!([item]), json!([])].map(count), [0, 1, 0]);
     }
 }

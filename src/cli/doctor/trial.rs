@@ -72,7 +72,7 @@ impl Trial {
                 delta.calls.iter().filter_map(|call| Some((call.header.as_ref()?, &call.arguments)));
             trial.calls =
                 headers.map(|(header, arguments)| format!("{}({arguments})", header.name)).collect();
-            let validator = crate::extract::Tool::new("", SCHEMA).validator();
+            let validator = crate::extract::Validator::new(SCHEMA);
             for validity in delta.calls.iter().map(|call| validator.validate(&call.arguments)) {
                 trial.faults.extend(validity.violations().iter().map(|violation| violation.message.clone()));
             }

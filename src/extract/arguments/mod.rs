@@ -23,28 +23,26 @@ pub struct Checked {
 }
 
 /// Types, validates and repairs arguments that were read from text.
-pub(super) fn check(written: Value, tool: Option<&Tool>, repairs: Repairs) -> Checked {
-    let validator = tool.map_or_else(Validator::accepting_all, Tool::validator);
-    let (typed, json, validity) = typing::best_reading(written, tool, &validator);
-    gate(&typed, tool, &validator, Checked { json, repairs, validity })
+pub(super) fn check(written: Value, tool: Option<&Tool>, validator: &Validator, repairs: Repairs) -> Checked {
+    let (typed, json, validity) = typing::best_reading(written, tool, validator);
+    gate(&typed, tool, validator, Checked { json, repairs, validity })
 }
 
 /// Validates and repairs a backend's arguments. Those that need no repair stay byte for byte as they are.
 ///
 /// No missing brace is supplied, since no closer shows that the model had finished.
-pub fn check_native(text: &str, tool: Option<&Tool>) -> Result<Checked, Reason> {
+pub fn check_native(text: &str, tool: Option<&Tool>, validator: &Validator) -> Result<Checked, Reason> {
     if !(text.trim_start().starts_with('{') && crate::json::is_valid(text)) {
         let (members, repairs) = read_leniently(text, tool)?;
-        return Ok(check(Value::Object(members), tool, repairs));
+        return Ok(check(Value::Object(members), tool, validator, repairs));
     }
-    let validator = tool.map_or_else(Validator::accepting_all, Tool::validator);
     let validity = validator.validate(text);
     let as_written = Checked { json: text.to_owned(), repairs: Repairs::default(), validity };
     if !as_written.validity.is_invalid() {
         return Ok(as_written);
     }
     match literal::whole(text) {
-        Some(value) => Ok(gate(&value, tool, &validator, as_written)),
+        Some(value) => Ok(gate(&value, tool, validator, as_written)),
         None => Ok(as_written),
     }
 }

@@ -19,7 +19,7 @@ const MAX_STATES: usize = 4096;
 const FEW_STATES: usize = 64;
 
 /// The work on patterns that is left to all of a turn's checks: their states times the bytes that they are tried on.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct PatternBudget(AtomicUsize);
 
 impl PatternBudget {

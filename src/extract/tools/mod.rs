@@ -31,8 +31,6 @@ pub struct Tool {
     find_schema: fn(&str) -> &str,
     schema: OnceLock<Box<serde_json::Value>>,
     has_costly_patterns: bool,
-    /// It is shared with the other tools of its list.
-    budget: Option<Arc<PatternBudget>>,
 }
 
 impl Tool {
@@ -49,7 +47,6 @@ impl Tool {
             source: Text::Own(schema),
             find_schema: |source| source,
             schema: OnceLock::new(),
-            budget: None,
         }
     }
 
@@ -72,7 +69,6 @@ impl Tool {
             find_schema,
             schema: OnceLock::new(),
             has_costly_patterns: has_costly_patterns(source),
-            budget: None,
         }
     }
 
@@ -82,13 +78,6 @@ impl Tool {
 
     pub(crate) fn schema_text(&self) -> &str {
         (self.find_schema)(&self.source)
-    }
-
-    pub(crate) fn validator(&self) -> Validator {
-        Validator::new(
-            self.schema_text(),
-            self.budget.clone().unwrap_or_else(|| PatternBudget::small().into()),
-        )
     }
 
     pub(super) fn schema(&self) -> Schema<'_> {
@@ -115,8 +104,15 @@ impl Deref for Text {
 
 #[derive(Clone, Debug, Default)]
 pub struct Tools {
-    /// It is shared, since a round may read by its own copy of the rules.
-    list: Arc<Vec<Tool>>,
+    list: Arc<List>,
+    /// All the checks of a turn draw on it.
+    budget: Arc<PatternBudget>,
+}
+
+/// What the turns that declare the same tools share.
+#[derive(Debug, Default)]
+struct List {
+    tools: Vec<Tool>,
     /// Every name and alias, in order of its lowercase spelling.
     index: OnceLock<Vec<Entry>>,
     are_costly: bool,
@@ -129,18 +125,36 @@ struct Entry {
 }
 
 impl Tools {
-    pub fn new(mut list: Vec<Tool>) -> Self {
-        let are_costly = list.iter().any(|tool| tool.has_costly_patterns);
-        let budget = Arc::new(if are_costly { PatternBudget::large() } else { PatternBudget::small() });
-        for tool in &mut list {
-            tool.budget = Some(budget.clone());
+    pub fn new(tools: impl IntoIterator<Item = Tool>) -> Self {
+        let tools = Vec::from_iter(tools);
+        let are_costly = tools.iter().any(|tool| tool.has_costly_patterns);
+        Self::with_full_budget(List { tools, index: OnceLock::new(), are_costly }.into())
+    }
+
+    /// These tools and then `more`, with a budget of their own.
+    pub fn with(&self, more: Vec<Tool>) -> Self {
+        if more.is_empty() {
+            return Self::with_full_budget(self.list.clone());
         }
-        Self { list: list.into(), index: OnceLock::new(), are_costly }
+        Self::new(self.iter().cloned().chain(more))
+    }
+
+    fn with_full_budget(list: Arc<List>) -> Self {
+        let budget = if list.are_costly { PatternBudget::large() } else { PatternBudget::small() };
+        Self { list, budget: budget.into() }
+    }
+
+    /// The validator of a call to one of these tools, or to none.
+    pub fn validator(&self, tool: Option<&Tool>) -> Validator {
+        match tool {
+            Some(tool) => Validator::with_budget(tool.schema_text(), self.budget.clone()),
+            None => Validator::AcceptingAll,
+        }
     }
 
     /// Whether a call of ordinary length may take long to validate.
     pub fn are_costly(&self) -> bool {
-        self.are_costly
+        self.list.are_costly
     }
 
     /// The tool that an attempt at a call names. A name comes early in every format, and a later word is a value's.
@@ -155,32 +169,32 @@ impl Tools {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.list.is_empty()
+        self.list.tools.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Tool> {
-        self.list.iter()
+        self.list.tools.iter()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.list.iter().map(Tool::name)
+        self.list.tools.iter().map(Tool::name)
     }
 
     fn spelling(&self, entry: Entry) -> &str {
-        let tool = &self.list[entry.tool];
+        let tool = &self.list.tools[entry.tool];
         entry.alias.map_or(tool.name(), |alias| &tool.aliases[alias])
     }
 
     /// The entries from where `name` would stand on.
     fn from(&self, name: &str) -> impl Iterator<Item = Entry> {
-        let index = self.index.get_or_init(|| {
+        let index = self.list.index.get_or_init(|| {
             let entries = |(tool, own): (usize, &Tool)| {
                 [None]
                     .into_iter()
                     .chain((0..own.aliases.len()).map(Some))
                     .map(move |alias| Entry { tool, alias })
             };
-            let mut index: Vec<_> = self.list.iter().enumerate().flat_map(entries).collect();
+            let mut index: Vec<_> = self.list.tools.iter().enumerate().flat_map(entries).collect();
             index.sort_by(|one, other| folded(self.spelling(*one)).cmp(folded(self.spelling(*other))));
             index
         });
@@ -191,7 +205,7 @@ impl Tools {
     /// An exact match, or else the only one that ignores case and a `functions.` prefix.
     pub fn find(&self, name: &str) -> Option<&Tool> {
         // Most names are right, and most lists short, so this mostly spares building the index.
-        if let Some(tool) = self.list.iter().take(MAX_ALIKE).find(|tool| tool.name() == name) {
+        if let Some(tool) = self.list.tools.iter().take(MAX_ALIKE).find(|tool| tool.name() == name) {
             return Some(tool);
         }
         let alike =
@@ -203,7 +217,7 @@ impl Tools {
                 alike(short).filter(|entry| entry.alias.is_none() || self.spelling(*entry) == short);
             close.next().filter(|first| close.all(|other| other.tool == first.tool))
         });
-        entry.map(|entry| &self.list[entry.tool])
+        entry.map(|entry| &self.list.tools[entry.tool])
     }
 
     /// As [`find`](Self::find), for a name that may have control tokens around it. What is left must be the whole name.

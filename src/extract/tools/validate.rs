@@ -77,12 +77,13 @@ pub struct Compiled {
 }
 
 impl Validator {
-    pub(super) fn new(schema: &str, budget: Arc<PatternBudget>) -> Self {
-        compiled(schema).map_or(Self::Unusable, |compiled| Self::Compiled(compiled, budget))
+    /// For a schema that stands alone, and is no declared tool's.
+    pub fn new(schema: &str) -> Self {
+        Self::with_budget(schema, PatternBudget::small().into())
     }
 
-    pub fn accepting_all() -> Self {
-        Self::AcceptingAll
+    pub(super) fn with_budget(schema: &str, budget: Arc<PatternBudget>) -> Self {
+        compiled(schema).map_or(Self::Unusable, |compiled| Self::Compiled(compiled, budget))
     }
 
     /// Whether the schema has patterns that are not checked, though the rest of it is.
@@ -258,7 +259,7 @@ mod tests {
     use super::*;
 
     fn validate(schema: &Value, arguments: Value) -> Validity {
-        Validator::new(&schema.to_string(), PatternBudget::small().into()).validate(&arguments.to_string())
+        Validator::new(&schema.to_string()).validate(&arguments.to_string())
     }
 
     #[test]
@@ -282,7 +283,7 @@ mod tests {
     fn patterns_are_skipped_only_where_they_are_the_trouble() {
         let skips_and_passes = |pattern: &str, kind: &str| {
             let schema = json!({"type": kind, "properties": {"x": {"pattern": pattern}}});
-            let validator = Validator::new(&schema.to_string(), PatternBudget::small().into());
+            let validator = Validator::new(&schema.to_string());
             (validator.skips_patterns(), validator.passes(r#"{"x": "b"}"#))
         };
         assert_eq!(skips_and_passes("^a", "object"), (false, false));

@@ -28,8 +28,7 @@ pub fn report_sent(round: Round, calls: &[CheckedCall], report: &mut Report) {
         if checked.format == NATIVE && copies.include_native(&call.header.name, &call.arguments) {
             report.note(Warning::CopiedCall);
         }
-        let skips_patterns = context.tool_of(call).is_some_and(|tool| tool.validator().skips_patterns());
-        if checked.validity == Validity::Unchecked || skips_patterns {
+        if checked.validity == Validity::Unchecked || context.validator_of(call).skips_patterns() {
             report.note(Warning::UncheckedCall);
         }
         if !checked.is_valid() {

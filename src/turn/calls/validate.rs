@@ -38,7 +38,8 @@ impl CheckedCall {
     pub fn native(context: &Context, call: Call) -> Self {
         let mut checked = Self::with_repaired_header(context, call, NATIVE);
         if checked.call.header.kind != ToolKind::Custom {
-            match extract::check_native(&checked.call.arguments, context.tool_of(&checked.call)) {
+            let (tool, validator) = (context.tool_of(&checked.call), context.validator_of(&checked.call));
+            match extract::check_native(&checked.call.arguments, tool, &validator) {
                 Ok(arguments) => {
                     checked.call.arguments = arguments.json;
                     checked.repairs = checked.repairs.union(arguments.repairs);
@@ -76,9 +77,7 @@ impl CheckedCall {
         if !is_whole(call) {
             checked.unreadable = checked.unreadable.or(Some(Reason::Malformed));
         } else if !checked.validity.is_invalid() && !checked.repairs.is_empty() {
-            let tool = context.tool_of(call);
-            checked.validity =
-                tool.map(|tool| tool.validator().validate(&call.arguments)).unwrap_or_default();
+            checked.validity = context.validator_of(call).validate(&call.arguments);
         }
         Self { call: call.clone(), repairs: Repairs::default(), ..checked }
     }

@@ -1,7 +1,7 @@
 //! A request with both tools and a response format is first sent without the format, so that the model can call.
 
 use crate::conversation::Format;
-use crate::extract::Tool;
+use crate::extract::Validator;
 use crate::json;
 use crate::turn::context::Context;
 use crate::turn::plan::{Goal, RoundPlan};
@@ -23,9 +23,7 @@ pub fn with_format(round: Round, reply: &ChoiceReply) -> Option<RoundPlan> {
 fn fits(context: &Context, text: &str) -> bool {
     json::is_valid(text)
         && context.with_request(|request| match request.summary.format {
-            Some(Format::Schema { schema, .. }) => {
-                !Tool::new("", schema.raw()).validator().validate(text).is_invalid()
-            }
+            Some(Format::Schema { schema, .. }) => !Validator::new(schema.raw()).validate(text).is_invalid(),
             _ => text.trim_start().starts_with('{'),
         })
 }

@@ -392,6 +392,7 @@ impl ResponseWriter {
 fn output_of(choices: &mut Vec<ChoiceOutput>, index: usize) -> &mut ChoiceOutput {
     let index = index.min(MAX_CHOICES);
     if choices.len() <= index {
+        choices.reserve_exact(index + 1 - choices.len());
         choices.resize_with(index + 1, ChoiceOutput::default);
     }
     &mut choices[index]
