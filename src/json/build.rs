@@ -59,14 +59,21 @@ pub const EMPTY_OBJECT: Json = Json("{}");
 
 pub fn array<'a>(items: impl IntoIterator<Item = impl Into<Raw<'a>>>) -> Raw<'static> {
     let items: Vec<Raw> = items.into_iter().map(Into::into).collect();
-    let mut out = String::with_capacity(items.iter().map(|item| item.0.len() + 1).sum::<usize>() + 2);
+    let mut out = String::with_capacity(array_size(&items));
+    write_array(&mut out, &items);
+    Raw(out.into())
+}
+
+fn array_size(items: &[Raw]) -> usize {
+    2 + items.iter().map(|item| item.0.len() + 1).sum::<usize>()
+}
+
+fn write_array(out: &mut String, items: &[Raw]) {
     out.push('[');
-    for item in items {
-        out.push_str(if out.len() > 1 { "," } else { "" });
-        out.push_str(&item.0);
+    for (position, item) in items.iter().enumerate() {
+        out.extend([if position == 0 { "" } else { "," }, &item.0]);
     }
     out.push(']');
-    Raw(out.into())
 }
 
 /// An object being built or edited.
@@ -199,17 +206,29 @@ impl<'a> Object<'a> {
         self.written().into_owned()
     }
 
+    /// Its text with `items` as the array under `key`. A long array, such as a conversation, is so copied only once.
+    pub fn into_text_with_array(mut self, key: &'a str, items: &[Raw]) -> String {
+        self.set(key, EMPTY_ARRAY);
+        self.write(self.position(key).map(|position| (position, items)))
+    }
+
     fn written(&self) -> Cow<'a, str> {
-        if let Some(source) = self.source {
-            return source.into();
-        }
-        let mut out = String::with_capacity(self.size());
+        self.source.map_or_else(|| self.write(None).into(), Cow::Borrowed)
+    }
+
+    /// `array` takes the place of the member at its position.
+    fn write(&self, array: Option<(usize, &[Raw])>) -> String {
+        let mut out = String::with_capacity(self.size() + array.map_or(0, |(_, items)| array_size(items)));
         out.push('{');
-        for (key, value) in &self.members {
-            out.extend([if out.len() == 1 { "\"" } else { ",\"" }, key, "\":", value]);
+        for (position, (key, value)) in self.members.iter().enumerate() {
+            out.extend([if position == 0 { "\"" } else { ",\"" }, key, "\":"]);
+            match array {
+                Some((place, items)) if place == position => write_array(&mut out, items),
+                _ => out.push_str(value),
+            }
         }
         out.push('}');
-        out.into()
+        out
     }
 
     /// Whether no member says anything: each is null or empty.

@@ -130,6 +130,17 @@ mod tests {
     }
 
     #[test]
+    fn an_array_that_is_written_in_place_is_the_same_as_one_that_is_set() {
+        for source in ["{}", r#"{"list":[]}"#, r#"{"a":1,"List":[1],"b":2}"#] {
+            for items in [&[][..], &["é".into(), true.into()]] {
+                let object = Object::of(Json::new(source));
+                let set = object.clone().with("list", array(items.to_vec())).into_text();
+                assert_eq!(object.into_text_with_array("list", items), set);
+            }
+        }
+    }
+
+    #[test]
     fn an_objects_size_covers_the_text_that_it_gives() {
         let padded = format!(r#"{{"a":{}1,"b":2}}"#, " ".repeat(100));
         for removed in ["b", "none"] {

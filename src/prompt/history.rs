@@ -12,7 +12,7 @@ pub fn as_text<'a>(history: Vec<Message<'a>>, wording: &Wording, escaped: &mut E
     let mut writer = Writer {
         wording,
         escaped,
-        written: Vec::new(),
+        written: Vec::with_capacity(history.len() + 1),
         calls: Vec::new(),
         results: Vec::new(),
         question: String::new(),
@@ -78,6 +78,9 @@ impl<'a> Writer<'a, '_> {
         let has_text = message.parts.iter().any(|part| matches!(part, Part::Text(_)));
         // Some backends refuse null content, and an empty list of calls.
         message.is_intact &= !has_calls && (message.role != Role::Assistant || has_text);
+        if joined.is_none() && !has_calls {
+            return self.written.push(message);
+        }
         let parts = take(&mut message.parts);
         if joined.is_none() {
             self.written.push(message);

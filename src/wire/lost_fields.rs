@@ -7,64 +7,6 @@ use indexmap::IndexMap;
 use super::fields::says_nothing;
 use crate::json::{Json, Members};
 
-/// The fields that hold messages, blocks, calls or tools, which may have fields of their own.
-const CONTAINERS: &[&str] = &[
-    "messages",
-    "input",
-    "system",
-    "content",
-    "output",
-    "summary",
-    "source",
-    "image_url",
-    "tools",
-    "functions",
-    "function",
-    "custom",
-    "tool_calls",
-    "function_call",
-    "tool_choice",
-];
-/// The fields that every wire carries in some form, or that the wires' readers name when they cannot.
-const READ: &[&str] = &[
-    "type",
-    "role",
-    "name",
-    "id",
-    "index",
-    "status",
-    "text",
-    "refusal",
-    "description",
-    "parameters",
-    "input_schema",
-    "inputSchema",
-    "arguments",
-    "format",
-    "namespace",
-    "execution",
-    "call_id",
-    "tool_call_id",
-    "tool_use_id",
-    "tool_name",
-    "is_error",
-    "images",
-    "url",
-    "data",
-    "media_type",
-    "detail",
-    "title",
-    "context",
-    "reasoning",
-    "reasoning_content",
-    "thinking",
-    "encrypted_content",
-    "action",
-    "mode",
-    "allowed_tools",
-    "disable_parallel_tool_use",
-    "defer_loading",
-];
 const MAX_DEPTH: usize = 8;
 /// More kinds of field than any client sends.
 const MAX_NAMES: usize = 256;
@@ -85,7 +27,7 @@ pub fn lost_fields<'a>(original: impl Iterator<Item = (&'a str, Json<'a>)>, writ
 
 fn count<'a>(request: impl Iterator<Item = (&'a str, Json<'a>)>) -> Counts<'a> {
     let mut counts = Counts::new();
-    for (name, value) in request.filter(|(name, _)| CONTAINERS.contains(name)) {
+    for (name, value) in request.filter(|(name, _)| is_container(name)) {
         count_in(name, value, 0, &mut counts);
     }
     counts
@@ -107,10 +49,10 @@ fn count_in<'a>(container: &str, value: Json<'a>, depth: usize, counts: &mut Cou
 fn count_members<'a>(members: &mut Members<'a>, depth: usize, counts: &mut Counts<'a>) {
     for (name, inner) in members.filter(|(_, inner)| !says_nothing(*inner)) {
         // Below the top, `input` is a call's arguments.
-        if READ.contains(&name) || name == "input" {
+        if is_read(name) || name == "input" {
             continue;
         }
-        if CONTAINERS.contains(&name) {
+        if is_container(name) {
             if depth < MAX_DEPTH {
                 count_in(name, inner, depth + 1, counts);
             }
@@ -118,4 +60,70 @@ fn count_members<'a>(members: &mut Members<'a>, depth: usize, counts: &mut Count
             *counts.entry(name).or_default() += 1;
         }
     }
+}
+
+/// The fields that hold messages, blocks, calls or tools, which may have fields of their own.
+fn is_container(name: &str) -> bool {
+    matches!(
+        name,
+        "messages"
+            | "input"
+            | "system"
+            | "content"
+            | "output"
+            | "summary"
+            | "source"
+            | "image_url"
+            | "tools"
+            | "functions"
+            | "function"
+            | "custom"
+            | "tool_calls"
+            | "function_call"
+            | "tool_choice"
+    )
+}
+
+/// The fields that every wire carries in some form, or that the wires' readers name when they cannot.
+fn is_read(name: &str) -> bool {
+    matches!(
+        name,
+        "type"
+            | "role"
+            | "name"
+            | "id"
+            | "index"
+            | "status"
+            | "text"
+            | "refusal"
+            | "description"
+            | "parameters"
+            | "input_schema"
+            | "inputSchema"
+            | "arguments"
+            | "format"
+            | "namespace"
+            | "execution"
+            | "call_id"
+            | "tool_call_id"
+            | "tool_use_id"
+            | "tool_name"
+            | "is_error"
+            | "images"
+            | "url"
+            | "data"
+            | "media_type"
+            | "detail"
+            | "title"
+            | "context"
+            | "reasoning"
+            | "reasoning_content"
+            | "thinking"
+            | "encrypted_content"
+            | "action"
+            | "mode"
+            | "allowed_tools"
+            | "disable_parallel_tool_use"
+            | "defer_loading"
+    )
 }

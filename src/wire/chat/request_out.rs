@@ -5,7 +5,7 @@ use crate::conversation::{
     Dialect, Message, Part, PastCall, Request, Role, Thinking, ThinkingControl, Tool, ToolChoice,
     ToolChoiceMode, ToolResult,
 };
-use crate::json::{Object, Raw, array, object};
+use crate::json::{EMPTY_ARRAY, Object, Raw, array, object};
 use crate::wire::fields;
 use crate::wire::protocol::Written;
 
@@ -14,7 +14,9 @@ const IMAGE_FOLLOWS: &str = "[The image is in the next user message.]";
 
 pub fn write(request: &Request, dialect: &Dialect) -> Written {
     let (summary, mut left_out) = (&request.summary, Vec::new());
-    let mut body = edited_base(request).with("messages", messages(&request.messages, dialect));
+    let messages = messages(&request.messages, dialect);
+    // The messages have their place from the start, and are copied into it at the end.
+    let mut body = edited_base(request).with("messages", EMPTY_ARRAY);
     if !(summary.is_legacy && request.source.is_some() && !summary.tools.is_empty()) {
         body = fields::write_tools(body, request, function);
     }
@@ -26,7 +28,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
     }
     body = body.maybe("response_format", request.new_format().map(|format| common::format(format, dialect)));
     if request.source.is_some() {
-        return Written { body: body.into_text(), left_out };
+        return Written { body: body.into_text_with_array("messages", &messages), left_out };
     }
 
     let is_taken = |name: &str| {
@@ -42,7 +44,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Written {
         .with("stream", summary.is_streamed)
         // The other wires always count tokens, and this one only if asked.
         .maybe("stream_options", summary.is_streamed.then(|| object! { "include_usage": true }));
-    Written { body: body.into_text(), left_out }
+    Written { body: body.into_text_with_array("messages", &messages), left_out }
 }
 
 fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
@@ -91,8 +93,8 @@ fn tool_choice(choice: &ToolChoice) -> Option<Raw<'static>> {
     }
 }
 
-fn messages(messages: &[Message], dialect: &Dialect) -> Raw<'static> {
-    let mut written = Vec::new();
+fn messages<'a>(messages: &'a [Message], dialect: &Dialect) -> Vec<Raw<'a>> {
+    let mut written = Vec::with_capacity(messages.len());
     // Nothing may stand between the results of one turn, so their images follow them all.
     for run in messages.chunk_by(|one, next| one.role == Role::Tool && next.role == Role::Tool) {
         written.extend(run.iter().map(|one| message(one, dialect)));
@@ -103,7 +105,7 @@ fn messages(messages: &[Message], dialect: &Dialect) -> Raw<'static> {
             written.push(object! { "role": "user", "content": array(images) }.into());
         }
     }
-    array(written)
+    written
 }
 
 fn message<'a>(message: &'a Message, dialect: &Dialect) -> Raw<'a> {

@@ -45,8 +45,8 @@ pub fn write_text<'a>(parts: &'a [Part]) -> Raw<'a> {
             let texts = parts
                 .iter()
                 .filter_map(|part| if let Part::Text(text) = part { Some(text.json().word()) } else { None });
-            Raw(format!("\"{}\"", texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\\n"))
-                .into())
+            let joined = texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\\n");
+            Raw(["\"", &joined, "\""].concat().into())
         }
     }
 }

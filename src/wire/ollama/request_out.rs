@@ -4,18 +4,19 @@ use super::common::{self};
 use crate::conversation::{
     Dialect, Message, Part, PastCall, Request, Thinking, ThinkingControl, ToolChoiceMode, Unsupported,
 };
-use crate::json::{Object, Raw, array, object};
+use crate::json::{EMPTY_ARRAY, Object, Raw, array, object};
 use crate::wire::chat::request_out;
 use crate::wire::fields;
 use crate::wire::protocol::Written;
 
 pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupported> {
     let messages = request.messages.iter().map(message).collect::<Result<Vec<_>, _>>()?;
-    let body = edited_base(request).with("messages", array(messages));
+    let text = |body| with_context_size(body, request).into_text_with_array("messages", &messages);
+    let body = edited_base(request).with("messages", EMPTY_ARRAY);
     let mut body = fields::write_tools(body, request, request_out::function);
     body = body.maybe("format", request.new_format().map(common::format));
     if request.source.is_some() {
-        return Ok(Written { body: with_context_size(body, request).into_text(), left_out: Vec::new() });
+        return Ok(Written { body: text(body), left_out: Vec::new() });
     }
 
     let (options, mut left_out) = common::options(request);
@@ -37,7 +38,7 @@ pub fn write(request: &Request, dialect: &Dialect) -> Result<Written, Unsupporte
         (Some(_), _) => body.set("think", true),
     }
     let body = body.with("options", options).with("stream", request.summary.is_streamed);
-    Ok(Written { body: with_context_size(body, request).into_text(), left_out })
+    Ok(Written { body: text(body), left_out })
 }
 
 fn edited_base<'a>(request: &Request<'a>) -> Object<'a> {
