@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use crate::rig::*;
@@ -124,19 +125,25 @@ fn what_gemini_saves_outlasts_the_run_and_its_user_s_settings_stay_as_they_were(
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
     };
 
-    let [_, said] = run(r#"
+    let [mode, said] = run(r#"
         sed 's/"dark","tips":true/"light"/' settings.json > new && mv new settings.json
         echo new > new && mv new trusted.json
-        mkdir skills && echo one > skills/a.md"#);
-    assert_has(said, &["settings.toolcall-proxy.json"]);
+        mkdir -m 700 skills && echo one > skills/a.md
+        echo ours > notes.md && echo theirs > ~/.gemini/notes.md && touch -t 209901010000 ~/.gemini/notes.md
+        ls -ld .."#);
+    assert!(mode.starts_with("drwx------"), "{mode}");
+    assert_has(said, &["settings.toolcall-proxy.json", "notes.md.toolcall-proxy"]);
     let read = |name| std::fs::read_to_string(own.join(name)).unwrap();
-    assert_eq!(["settings.json", "trusted.json", "skills/a.md"].map(read), [written, "new\n", "one\n"]);
+    let files = ["settings.json", "trusted.json", "skills/a.md", "notes.md", "notes.md.toolcall-proxy"];
+    assert_eq!(files.map(read), [written, "new\n", "one\n", "theirs\n", "ours\n"]);
+    let mode_of = |name| own.join(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(["skills", "settings.toolcall-proxy.json"].map(mode_of), [0o700, 0o600]);
+
+    for script in ["true", "rm settings.json", ": > settings.json"] {
+        assert!(!run(script)[1].contains("saved"), "{script}");
+    }
     let saved: Value = read("settings.toolcall-proxy.json").parse().unwrap();
     assert_eq!(saved, json!({"ui": {"theme": "light", "tips": null}}));
-
-    let [settings, said] = run("cat settings.json");
-    assert_eq!(settings.parse::<Value>().unwrap()["ui"], json!({"theme": "light"}));
-    assert!(!said.contains("saved"), "{said}");
 }
 
 #[test]

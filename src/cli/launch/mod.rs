@@ -12,6 +12,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use agents::{Agent, Target};
 use tokio::process::Command;
@@ -20,6 +21,9 @@ use super::embedded::in_background;
 use super::{logging, models, say};
 use crate::config::{BackendConfig, Config, Upstream};
 use crate::proxy::Proxy;
+
+/// How the names of the temporary folder and of the log begin.
+const TEMPORARY: &str = "toolcall-proxy-";
 
 #[derive(clap::Args)]
 #[command(
@@ -93,10 +97,13 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     let window = given.or_else(|| models::window(&proxy.config, &model, &profile));
 
     let no_file = |error| format!("cannot write to {}: {error}", std::env::temp_dir().display());
-    let mut temporary = tempfile::Builder::new();
-    let folder = temporary.prefix("toolcall-proxy-").tempdir().map_err(no_file)?;
-    let (log, log_path) =
-        temporary.suffix(".log").tempfile().and_then(|file| Ok(file.keep()?)).map_err(no_file)?;
+    let folder = private_folder().map_err(no_file)?;
+    let (log, log_path) = tempfile::Builder::new()
+        .prefix(TEMPORARY)
+        .suffix(".log")
+        .tempfile()
+        .and_then(|file| Ok(file.keep()?))
+        .map_err(no_file)?;
     let flushed = logging::start(proxy.config.log, log, proxy.dropped_log_lines());
     let url = in_background(proxy.clone())?.to_string();
 
@@ -148,6 +155,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
     }
     say(format!("Status:  {url}/_proxy/"));
     say(format!("Log:     {}", log_path.display()));
+    let started = SystemTime::now();
     let status = child::run(&mut command).await;
     if status.is_ok() && !proxy.shared.was_asked.load(Ordering::Relaxed) {
         say(format!(
@@ -156,12 +164,13 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Strin
             name.display()
         ));
     }
-    match agent.home.as_ref().map(|home| home.keep_changes(folder.path(), &settings)) {
-        Some(Ok(Some(file))) => say(format!("The settings that were saved are kept in {}.", file.display())),
-        Some(Err(error)) => {
-            say(format!("Warning: {error}. What was saved is left in {}.", folder.keep().display()));
+    if let Some(home) = &agent.home {
+        match home.keep_saved(folder.path(), &settings, started) {
+            Ok(lines) => lines.iter().for_each(say),
+            Err(error) => {
+                say(format!("Warning: {error}. What was saved is left in {}.", folder.keep().display()))
+            }
         }
-        Some(Ok(None)) | None => {}
     }
     drop(flushed);
     if log_path.metadata().is_ok_and(|log| log.len() == 0) {
@@ -196,6 +205,14 @@ async fn set_up_proxy(mut config: Config, small_model: Option<&str>) -> Result<(
     }
     config.models.force_model(&["*"], &model);
     Ok((proxy.reloaded(config)?, model))
+}
+
+/// An agent's settings may hold keys.
+fn private_folder() -> std::io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(TEMPORARY).tempdir()
 }
 
 /// A web proxy that the user has set cannot reach our loopback port.

@@ -6,10 +6,10 @@ use serde_json::{Map, Value};
 
 use crate::{json, text_file};
 
-/// A file that is missing or blank holds no settings.
+/// A file that is missing or blank gives null.
 pub fn read_settings(file: &Path) -> Result<Value, String> {
     let text = if file.exists() { without_comments(&text_file::read(file)?) } else { String::new() };
-    let text = if text.trim().is_empty() { "{}" } else { &text };
+    let text = if text.trim().is_empty() { "null" } else { &text };
     serde_json::from_str(text).map_err(|error| format!("{} is not JSON: {error}", file.display()))
 }
 
@@ -38,15 +38,9 @@ pub fn changes(before: &Value, after: Value) -> Option<Value> {
             let changed: Map<_, _> = after.into_iter().filter_map(change).collect();
             (!changed.is_empty()).then_some(changed.into())
         }
+        // A program may write `1.0` back as `1`.
+        (Value::Number(before), Value::Number(after)) if before.as_f64() == after.as_f64() => None,
         (before, after) => (*before != after).then_some(after),
-    }
-}
-
-/// Takes out the members that are null, which an agent may not accept.
-pub fn remove_nulls(settings: &mut Value) {
-    if let Value::Object(members) = settings {
-        members.retain(|_, value| !value.is_null());
-        members.values_mut().for_each(remove_nulls);
     }
 }
 
