@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{Draft, JsonType, PatternOptions, ValidationError, ValidationOptions};
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::cost::{self, PatternBudget};
 use super::schema::standard_type;
@@ -132,27 +132,39 @@ fn compiled(text: &str) -> Option<Arc<Compiled>> {
 
 fn compile(text: &str) -> Option<Compiled> {
     let mut schema = serde_json::from_str(text).ok()?;
-    edit_all(&mut schema, spell_out_nullable);
+    edit_all(&mut schema, &mut spell_out_nullable);
     // This engine takes linear time, and refuses the patterns that could not.
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
     let options =
         jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
-    let build = |schema: &Value, options: &ValidationOptions| {
-        (cost::count_patterns(schema) <= MAX_PATTERNS).then(|| options.build(schema).ok()).flatten()
-    };
-    if let Some(validator) = build(&schema, &options) {
-        return Some(Compiled { schema, validator, skips_patterns: false });
+    let skips_patterns = remove_unusable_patterns(&mut schema, &options);
+    // Under these keywords, a rule less can make a valid call fail.
+    let may_invert = || ["\"oneOf\"", "\"not\"", "\"if\""].iter().any(|keyword| text.contains(keyword));
+    if skips_patterns && may_invert() || cost::count_patterns(&schema) > MAX_PATTERNS {
+        return None;
     }
-    let options = options.with_draft(Draft::Draft7);
-    edit_all(&mut schema, remove_odd_keywords);
-    if let Some(validator) = build(&schema, &options) {
-        return Some(Compiled { schema, validator, skips_patterns: false });
-    }
-    edit_all(&mut schema, |node| node.retain(|keyword, value| keyword != "pattern" || !value.is_string()));
-    Some(Compiled { validator: build(&schema, &options)?, schema, skips_patterns: true })
+    let validator = options.build(&schema).ok().or_else(|| {
+        edit_all(&mut schema, &mut remove_odd_keywords);
+        options.clone().with_draft(Draft::Draft7).build(&schema).ok()
+    })?;
+    Some(Compiled { schema, validator, skips_patterns })
 }
 
-fn edit_all(node: &mut Value, edit: fn(&mut Map<String, Value>)) {
+/// Removes the patterns that the engine refuses, or all if there are too many, and says whether there were any.
+fn remove_unusable_patterns(schema: &mut Value, options: &ValidationOptions) -> bool {
+    let (are_too_many, mut has_removed) = (cost::count_patterns(schema) > MAX_PATTERNS, false);
+    edit_all(schema, &mut |node| {
+        if let Some(Value::String(pattern)) = node.get("pattern")
+            && (are_too_many || options.build(&json!({"pattern": pattern})).is_err())
+        {
+            node.shift_remove("pattern");
+            has_removed = true;
+        }
+    });
+    has_removed
+}
+
+fn edit_all(node: &mut Value, edit: &mut dyn FnMut(&mut Map<String, Value>)) {
     match node {
         Value::Array(items) => items.iter_mut().for_each(|item| edit_all(item, edit)),
         Value::Object(members) => {
@@ -254,8 +266,6 @@ pub fn quoted(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn validate(schema: &Value, arguments: Value) -> Validity {
@@ -280,15 +290,25 @@ mod tests {
     }
 
     #[test]
-    fn patterns_are_skipped_only_where_they_are_the_trouble() {
-        let skips_and_passes = |pattern: &str, kind: &str| {
-            let schema = json!({"type": kind, "properties": {"x": {"pattern": pattern}}});
+    fn a_skipped_pattern_leaves_the_other_rules_and_fails_no_valid_call() {
+        let beside_look_ahead = |rule: Value, value: Value| {
+            let schema = json!({"properties": {"x": rule, "y": {"pattern": "^(?=a)"}}});
             let validator = Validator::new(&schema.to_string());
-            (validator.skips_patterns(), validator.passes(r#"{"x": "b"}"#))
+            let validity = validator.validate(&json!({"x": value, "y": "b"}).to_string());
+            assert!(validator.skips_patterns() || validity == Validity::Unchecked, "{schema}");
+            validity.is_invalid()
         };
-        assert_eq!(skips_and_passes("^a", "object"), (false, false));
-        assert_eq!(skips_and_passes("^a", "dict"), (false, false));
-        assert_eq!(skips_and_passes("^(?=a)", "object"), (true, true));
+        assert!(beside_look_ahead(json!({"pattern": "^a"}), json!("b")));
+        assert!(beside_look_ahead(json!({"type": "str", "pattern": "^a"}), json!("b")));
+        for (rule, value) in [
+            (json!({"oneOf": [{"pattern": "(?=a)"}, {"pattern": "(?=b)"}]}), json!("a")),
+            (json!({"not": {"pattern": "(?=a)"}}), json!("b")),
+            (json!({"const": {"pattern": "x"}}), json!({"pattern": "x"})),
+            (json!({"prefixItems": [{}], "items": false}), json!([1])),
+        ] {
+            assert!(!beside_look_ahead(rule.clone(), value), "{rule}");
+        }
+        assert!(!Validator::new(r#"{"type": "dict", "pattern": "^a"}"#).skips_patterns());
     }
 
     #[test]
