@@ -158,9 +158,9 @@ impl Api {
         let outcome = async {
             let response = request.send().await.map_err(unreachable)?;
             let status = response.status();
-            let (bytes, _) = http::body(response).await.map_err(unreachable)?;
+            let body = http::download(response).await.map_err(unreachable)?;
             off_thread(move || {
-                let text = String::from_utf8_lossy(&bytes);
+                let text = String::from_utf8_lossy(body.bytes());
                 let reply = Reply { json: parse_json(&text).unwrap_or_default(), text: &text };
                 failure(provider, status, &reply.json).map_or_else(|| read(&reply), Err)
             })

@@ -84,6 +84,7 @@ impl Web {
         let limit = limit.unwrap_or(self.settings.results).clamp(1, MAX_RESULTS);
         // Results outside the domains are dropped here, as not every provider can filter.
         let asked = if domains.is_empty() { limit } else { MAX_RESULTS };
+        let _place = http::place().await;
         let found =
             self.searcher.search(&Query { text: budget::head(text, 400), limit: asked, domains }).await?;
         let is_wanted = |hit: &Page| {
@@ -103,6 +104,7 @@ impl Web {
         self.reader.guard.admit(&parsed, domains)?;
         // A page that other filters let through may have come by a redirect that these forbid.
         let key = if domains.is_empty() { parsed.to_string() } else { format!("{parsed} {domains:?}") };
+        let _place = http::place().await;
         let (store, wanted) = (self.store.clone(), key.clone());
         let page = match off_thread(move || store.get(&wanted)).await? {
             Some(page) => page,

@@ -1,13 +1,11 @@
 //! The built-in page reader. Its URLs come from a model, so every hop is guarded.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use tokio::sync::Semaphore;
 use url::Url;
 
 use super::address::Domains;
@@ -20,14 +18,11 @@ use super::settings::Settings;
 use super::{html, http};
 
 const MAX_REDIRECTS: usize = 5;
-/// Each may hold a page of the largest size, and its tree.
-const MAX_AT_ONCE: usize = 8;
 
 pub struct Reader {
     pub guard: Guard,
     client: reqwest::Client,
     timeout: Duration,
-    slots: Arc<Semaphore>,
 }
 
 /// Judges the very addresses that are then connected to, so a name cannot change in between.
@@ -46,25 +41,16 @@ impl Reader {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let guard = Guard::new(&settings.allow_hosts)?;
         let client = http::client(|builder| builder.dns_resolver(guard.clone()).pool_max_idle_per_host(0))?;
-        Ok(Self { guard, client, timeout: settings.timeout, slots: Semaphore::new(MAX_AT_ONCE).into() })
+        Ok(Self { guard, client, timeout: settings.timeout })
     }
 
     pub async fn read(&self, url: Url, domains: &Domains) -> Result<Page, Error> {
-        let fetch = async {
-            let slot = self.slots.clone().acquire_owned().await;
-            Ok::<_, Error>((slot, self.fetch(url, domains).await?))
-        };
-        let fetched =
-            tokio::time::timeout(self.timeout, fetch).await.map_err(|_| Error::page("it timed out"))?;
-        let (slot, (url, kind, bytes)) = fetched?;
-        off_thread(move || {
-            let _until_done = slot;
-            page(&url, &kind, &bytes)
-        })
-        .await?
+        let fetching = tokio::time::timeout(self.timeout, self.fetch(url, domains));
+        let (url, kind, body) = fetching.await.map_err(|_| Error::page("it timed out"))??;
+        off_thread(move || page(&url, &kind, body.bytes())).await?
     }
 
-    async fn fetch(&self, mut url: Url, domains: &Domains) -> Result<(Url, String, Vec<u8>), Error> {
+    async fn fetch(&self, mut url: Url, domains: &Domains) -> Result<(Url, String, http::Download), Error> {
         let failed = |error| Error::page(root_cause(error));
         for _ in 0..=MAX_REDIRECTS {
             self.guard.admit(&url, domains)?;
@@ -91,11 +77,11 @@ impl Reader {
                             super::budget::head(&kind, 80)
                         )));
                     }
-                    let (bytes, is_cut) = http::body(response).await.map_err(failed)?;
-                    return if is_cut {
+                    let body = http::download(response).await.map_err(failed)?;
+                    return if body.is_cut() {
                         Err(Error::page("it is larger than 10 MiB"))
                     } else {
-                        Ok((url, kind, bytes))
+                        Ok((url, kind, body))
                     };
                 }
             }

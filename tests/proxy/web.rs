@@ -165,6 +165,19 @@ fn the_calls_of_a_round_run_at_once() {
     assert_eq!(result["results"][0]["url"], "https://high.test/");
 }
 
+#[test]
+fn pages_that_are_slow_to_answer_hold_up_no_others() {
+    // None answers until a turn's most have been asked for.
+    let all = Barrier::new(40);
+    let site = Backend::start(move |exchange| {
+        all.wait();
+        exchange.whole(200, &["content-type: text/plain"], "Here.");
+    });
+    let urls = |call| Vec::from_iter((0..5).map(|page| format!("{}/{call}/{page}", site.url)));
+    let calls: String = (0..8).map(|number| call("web_extract", json!({"urls": urls(number)}))).collect();
+    assert_eq!(result_of(&["web_allow_hosts=127.0.0.1"], &calls).0["results"][0]["content"], "Here.");
+}
+
 fn site(exchange: &mut Exchange) {
     let html = "content-type: text/html";
     match exchange.path() {

@@ -45,11 +45,7 @@ impl BodyError {
                 "the request's body stalled while others waited for its room (limits.memory_bytes)",
             ),
             Self::NoRoom(no_room) => no_room.into(),
-            // The cause may be our own refusal of the body.
-            Self::Broken(cause) => match error::root_cause(&*cause).downcast_ref::<Error>() {
-                Some(refusal) => refusal.clone(),
-                None => Error::client(400, "the request's body ended early"),
-            },
+            Self::Broken(_) => Error::client(400, "the request's body ended early"),
         }
     }
 }

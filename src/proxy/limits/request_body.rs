@@ -37,7 +37,7 @@ pub async fn read_request(
     let mut room = match collect(budget, limits.request_bytes, &mut body).await {
         Ok(room) => room,
         Err(error) => {
-            if matches!(error, BodyError::NoRoom(_) | BodyError::Broken(_))
+            if matches!(error, BodyError::NoRoom(_))
                 || matches!(error, BodyError::TooLarge) && !parts.headers.contains_key(EXPECT)
             {
                 tokio::spawn(discard(body.source));
