@@ -1,16 +1,13 @@
 //! What one client can cost the others.
 
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 
 use crate::rig::*;
 
 #[test]
 fn the_longest_idle_connection_makes_way_and_a_busy_one_never_does() {
-    let (proxy, _backend) = start(&["limits_connections=4", "tools_mode=native"], |exchange| {
-        exchange.begin(Chat.stream_type());
-        exchange.wait_for_close();
-    });
+    let (proxy, _backend) = streaming_forever(&["limits_connections=4"]);
     let (_, _busy) = proxy.open(Chat);
     let mut idle = [(); 8].map(|()| TcpStream::connect(("127.0.0.1", proxy.port)).unwrap());
     assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
@@ -50,43 +47,66 @@ fn a_connection_whose_body_has_hardly_begun_is_idle() {
 }
 
 /// Sends a request's head, and `sent` bytes of its body once the proxy has asked for that.
-fn unfinished(proxy: &Proxy, path: &str, body: &str, sent: usize) -> std::io::BufReader<TcpStream> {
+fn unfinished(proxy: &Proxy, path: &str, body: &str, sent: usize) -> BufReader<TcpStream> {
     let mut stream = TcpStream::connect(("127.0.0.1", proxy.port)).unwrap();
     let headers = format!("host: localhost\r\nexpect: 100-continue\r\ncontent-length: {}", body.len());
     write!(stream, "POST {path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
-    let mut stream = std::io::BufReader::new(stream);
+    let mut stream = BufReader::new(stream);
     assert_eq!(Message::read_head(&mut stream).unwrap().status(), 100);
     stream.get_mut().write_all(&body.as_bytes()[..sent]).unwrap();
     stream
 }
 
+fn streaming_forever(settings: &[&str]) -> (Proxy, Backend) {
+    start(&[&["tools_mode=native"], settings].concat(), |exchange| {
+        exchange.begin(Chat.stream_type());
+        exchange.wait_for_close();
+    })
+}
+
+fn padded(bytes: usize) -> String {
+    json!({"model": "m", "messages": [], "padding": "a".repeat(bytes)}).to_string()
+}
+
 #[test]
-fn unfinished_bodies_hold_no_place_in_flight_and_need_one_to_finish() {
-    let body = json!({"model": "m", "messages": [], "padding": "a".repeat(50_000)}).to_string();
-    for (path, sent) in
-        [Chat.path(), "/v1/embeddings"].into_iter().flat_map(|path| [(path, 1), (path, 40_000)])
-    {
-        let (proxy, _backend) = start(&["limits_in_flight=2", "tools_mode=native"], |exchange| {
-            exchange.begin(Chat.stream_type());
-            exchange.wait_for_close();
-        });
-        let mut slow = [(); 4].map(|()| unfinished(&proxy, path, &body, sent));
-        // A piece that is still being read has a place for that moment.
-        let admitted = std::iter::repeat_with(|| proxy.open(Chat)).take(1000);
-        let busy: Vec<_> = admitted.filter(|(head, _)| head.status() == 200).take(2).collect();
-        assert_eq!(busy.len(), 2, "{path} {sent}");
+fn unfinished_turns_hold_no_place_in_flight_and_need_one_to_finish() {
+    // The last ones wait for memory.
+    for (size, sent) in [(50_000, 1), (50_000, 40_000), (40_000_000, 40_000)] {
+        let (proxy, _backend) = streaming_forever(&["limits_in_flight=2"]);
+        let body = padded(size);
+        let mut slow = [(); 4].map(|()| unfinished(&proxy, Chat.path(), &body, sent));
+        let busy = [(); 2].map(|()| proxy.open(Chat));
+        assert!(busy.iter().all(|(head, _)| head.status() == 200), "{size} {sent}");
 
         slow[0].get_mut().write_all(&body.as_bytes()[sent..]).unwrap();
-        assert_eq!(Message::read_head(&mut slow[0]).unwrap().status(), 503, "{path} {sent}");
+        assert_eq!(Message::read_head(&mut slow[0]).unwrap().status(), 503, "{size} {sent}");
     }
 }
 
 #[test]
+fn unfinished_forwarded_bodies_leave_places_for_turns() {
+    let (proxy, _backend) = streaming_forever(&["limits_in_flight=4"]);
+    let _slow = [(); 3].map(|()| unfinished(&proxy, "/v1/embeddings", &padded(100), 1));
+
+    // This client reads only once it has sent everything.
+    let (mut refused, body) = (TcpStream::connect(("127.0.0.1", proxy.port)).unwrap(), padded(20_000_000));
+    let headers = format!("host: localhost\r\ncontent-length: {}", body.len());
+    write!(refused, "POST /v1/embeddings HTTP/1.1\r\n{headers}\r\n\r\n{body}").unwrap();
+    assert_eq!(Message::read_head(&mut BufReader::new(refused)).unwrap().status(), 503);
+    assert_eq!(proxy.open(Chat).0.status(), 200);
+}
+
+#[test]
+fn stalled_uploads_in_the_queue_for_memory_do_not_each_get_time_afresh() {
+    let (proxy, _backend) = start(&["limits_memory_bytes=8MiB"], |exchange| exchange.say("Hi."));
+    // With five seconds each, five at a time, these would outlast a request's patience.
+    let _stalled = [(); 150].map(|()| unfinished(&proxy, Chat.path(), &padded(100_000), 40_000));
+    assert_eq!(proxy.ask_with((Chat, false), json!({"padding": "a".repeat(100_000)})).text, "Hi.");
+}
+
+#[test]
 fn a_packed_request_takes_room_for_its_size_and_not_for_the_largest() {
-    let (proxy, _backend) = start(&["limits_memory_bytes=64MiB", "tools_mode=native"], |exchange| {
-        exchange.begin(Chat.stream_type());
-        exchange.wait_for_close();
-    });
+    let (proxy, _backend) = streaming_forever(&["limits_memory_bytes=64MiB"]);
     let request = json!({"model": "m", "stream": true, "messages": [], "padding": "a".repeat(1_500_000)});
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(request.to_string().as_bytes()).unwrap();

@@ -215,7 +215,11 @@ impl Driver {
     fn arrive(&mut self, arrival: Arrival) {
         self.timers.note_read();
         match arrival {
-            Arrival::Input(input @ Input::JobResults(_)) => self.reserve_and_advance(input),
+            Arrival::Input(input @ Input::JobResults(_)) => {
+                // They are held for as long as the model takes, which no small reply should wait for.
+                self.room.count_as_large_reply();
+                self.reserve_and_advance(input);
+            }
             Arrival::Input(input) => self.advance(input),
             Arrival::Reserved(input, room) => {
                 self.room = room;

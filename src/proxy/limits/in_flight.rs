@@ -1,102 +1,78 @@
 //! `limits.in_flight`: how many requests are served at once.
 //!
-//! A request gives up its place while it waits for more of its client's body, so that unfinished requests cannot
-//! keep others out. The limits on connections and on memory bound those.
+//! Unfinished requests must not keep others out. So one that is read whole takes its place only once it has come, and
+//! those that are forwarded as they come may fill only a part of the places.
 
-use std::pin::Pin;
-use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::sync::Arc;
 
-use axum::BoxError;
 use axum::body::Body;
-use bytes::Bytes;
-use hyper::body::{Body as HttpBody, Frame, SizeHint};
-use parking_lot::Mutex;
+use axum::extract::Request;
+use http::header::EXPECT;
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::body::discard;
 use crate::conversation::Error;
 use crate::proxy::error;
 
-#[derive(Clone)]
 pub struct Places {
+    requests: Pool,
+    uploads: Pool,
+}
+
+struct Pool {
     free: Arc<Semaphore>,
-    limit: usize,
+    size: usize,
 }
 
 /// A request's name in the log, and its place among those in flight until its reply has ended.
 pub struct InFlight {
     pub id: String,
-    place: Arc<Place>,
-}
-
-struct Place {
-    all: Places,
-    permit: Mutex<Option<OwnedSemaphorePermit>>,
-}
-
-/// A request's body, which fails if its place has been taken when more of it comes.
-struct Upload {
-    source: Body,
-    place: Weak<Place>,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Places {
     pub fn new(limit: usize) -> Self {
-        Self { free: Semaphore::new(limit).into(), limit }
+        Self { requests: Pool::new(limit), uploads: Pool::new(limit - limit / 4) }
     }
 
+    /// Admits a request whose body has been read.
     pub fn admit(&self, id: &str) -> Result<InFlight, Error> {
-        let place = Place { all: self.clone(), permit: Mutex::default() };
-        place.take()?;
-        Ok(InFlight { id: id.to_owned(), place: place.into() })
+        Ok(InFlight { id: id.to_owned(), _place: self.requests.take()? })
     }
-}
 
-impl InFlight {
-    /// The request's body, to be read in place of `source`.
-    pub fn upload(&self, source: Body) -> Body {
-        Body::new(Upload { source, place: Arc::downgrade(&self.place) })
-    }
-}
-
-impl Place {
-    fn take(&self) -> Result<(), Error> {
-        let mut permit = self.permit.lock();
-        if permit.is_none() {
-            let free = self.all.free.clone();
-            *permit = Some(free.try_acquire_owned().map_err(|_| error::busy(self.all.limit))?);
+    /// Admits a request whose body may still be to come.
+    pub fn admit_unread(&self, id: &str, request: Request) -> Result<(Request, InFlight), Error> {
+        if request.body().is_end_stream() {
+            return Ok((request, self.admit(id)?));
         }
-        Ok(())
-    }
-
-    fn give_up(&self) {
-        *self.permit.lock() = None;
+        match self.admit(id).and_then(|in_flight| Ok((in_flight, self.uploads.take()?))) {
+            Ok((in_flight, upload)) => Ok((request.map(|body| owning(body, upload)), in_flight)),
+            Err(error) => {
+                if !request.headers().contains_key(EXPECT) {
+                    tokio::spawn(discard(request.into_body()));
+                }
+                Err(error)
+            }
+        }
     }
 }
 
-impl HttpBody for Upload {
-    type Data = Bytes;
-    type Error = BoxError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let frame = Pin::new(&mut self.source).poll_frame(context);
-        match self.place.upgrade() {
-            Some(place) if frame.is_pending() => place.give_up(),
-            Some(place) => place.take()?,
-            // The request has been answered, and its rest is only being thrown away.
-            None => {}
-        }
-        frame.map_err(Into::into)
+impl Pool {
+    fn new(size: usize) -> Self {
+        Self { free: Semaphore::new(size).into(), size }
     }
 
-    fn is_end_stream(&self) -> bool {
-        self.source.is_end_stream()
+    fn take(&self) -> Result<OwnedSemaphorePermit, Error> {
+        self.free.clone().try_acquire_owned().map_err(|_| error::busy(self.size))
     }
+}
 
-    fn size_hint(&self) -> SizeHint {
-        self.source.size_hint()
-    }
+/// The same body, which keeps `place` until it has been sent and is dropped.
+fn owning(body: Body, place: OwnedSemaphorePermit) -> Body {
+    Body::new(body.map_err(move |error| {
+        let _kept = &place;
+        error
+    }))
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::conversation::{Error, ErrorKind};
@@ -23,6 +24,8 @@ const MAX_SMALL: usize = 1 << 20;
 const MAX_SMALL_REPLY: usize = 256 << 10;
 /// A request gives up once no waiting one has got room for this long, or after this many such periods.
 const PATIENCE: (Duration, usize) = (Duration::from_secs(10), 6);
+/// A waiting request holds up to about 100 KB, in its start and its connection's buffers, so their number is bounded too.
+const MAX_WAITERS: usize = 1024;
 /// The bytes that one permit stands for.
 const UNIT: usize = 1024;
 
@@ -178,8 +181,11 @@ impl Budget {
     }
 
     async fn wait(&self, taking: impl Future<Output = Reservation>) -> Result<Reservation, NoRoom> {
-        let _waiter = Waiter::new(&self.queue.requests);
         let (mut taking, (period, periods)) = (std::pin::pin!(taking), PATIENCE);
+        if self.waiters() >= MAX_WAITERS {
+            return taking.now_or_never().ok_or(NoRoom);
+        }
+        let _waiter = Waiter::new(&self.queue.requests);
         for _ in 0..periods {
             let served = self.served.load(Ordering::Relaxed);
             match tokio::time::timeout(period, &mut taking).await {
@@ -196,9 +202,8 @@ impl Budget {
 
     /// Waits until a reply's `room` has room for it to hold `bytes`.
     pub async fn grow_reply(&self, room: &mut Reservation, bytes: usize) {
-        if bytes > MAX_SMALL_REPLY && !room.is_large_reply {
-            // It must not keep the small ones' room while it waits.
-            *room = Reservation { is_large_reply: true, ..Reservation::default() };
+        if bytes > MAX_SMALL_REPLY {
+            room.count_as_large_reply();
         }
         let pool = if room.is_large_reply { &self.large_replies } else { &self.small_replies };
         let taken = room.permit.as_ref().map_or(0, |permit| permit.num_permits() * UNIT);
@@ -225,6 +230,13 @@ impl From<NoRoom> for Error {
 }
 
 impl Reservation {
+    /// Gives back any room among the small replies, which this one must not keep while it waits.
+    pub fn count_as_large_reply(&mut self) {
+        if !self.is_large_reply {
+            *self = Self { is_large_reply: true, ..Self::default() };
+        }
+    }
+
     /// Gives back what a request of this size does not need.
     pub fn shrink_to_request(&mut self, bytes: usize) {
         if let Some(permit) = &mut self.permit {
@@ -236,8 +248,6 @@ impl Reservation {
 #[cfg(test)]
 mod tests {
     use std::pin::pin;
-
-    use futures_util::FutureExt;
 
     use super::*;
 
@@ -256,6 +266,16 @@ mod tests {
         assert!(third.as_mut().now_or_never().is_none());
         drop(second);
         assert!(third.now_or_never().is_some() && budget.waiters() == 0);
+    }
+
+    #[tokio::test]
+    async fn a_full_queue_refuses_only_those_who_would_have_to_wait() {
+        let budget = Budget::new(64 * MIB);
+        let _first = budget.request(500 * MIB).now_or_never().unwrap();
+        let mut queue = Vec::from_iter((0..MAX_WAITERS).map(|_| Box::pin(budget.request(2 * MIB))));
+        assert!(queue.iter_mut().all(|waiter| tokio::task::unconstrained(waiter).now_or_never().is_none()));
+        assert!(budget.request(2 * MIB).await.is_err());
+        assert!(budget.request(MIB / 2).await.is_ok() && budget.start_of_request().await.is_ok());
     }
 
     #[tokio::test]

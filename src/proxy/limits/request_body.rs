@@ -7,7 +7,7 @@ use axum::extract::Request;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT};
 use http::request::Parts;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::blocking::{self, run_if_large};
 use super::body::{BodyCollector, BodyError, discard};
@@ -22,6 +22,8 @@ use crate::proxy::error;
 const PACE_PERIOD: Duration = Duration::from_secs(5);
 /// More than this is not asked, even of a very large one.
 const FASTEST_PACE: usize = 512 << 10;
+/// After a wait as long as that period, its next bytes should be there already, and take no longer than this to read.
+const CATCH_UP: Duration = Duration::from_millis(100);
 /// A request whose size is unknown gets room in steps of this factor.
 const GROWTH: usize = 4;
 
@@ -103,17 +105,19 @@ async fn collect(
 ) -> Result<Reservation, BodyError> {
     // A client that only declares a size gets no room for it.
     body.read_until(FREE_BYTES).await?;
+    let mut last_read = Instant::now();
     if let Some(size) = body.size() {
         let room = budget.request(size).await.map_err(BodyError::NoRoom)?;
         body.reserve();
-        return keep_pace(budget, body, size).await.map(|()| room);
+        return keep_pace(budget, body, size, last_read).await.map(|()| room);
     }
     let mut room = budget.start_of_request().await.map_err(BodyError::NoRoom)?;
     for size in steps(budget, limit) {
         if size > budget.small_bytes() {
             budget.grow_request(&mut room, size).await.map_err(BodyError::NoRoom)?;
         }
-        keep_pace(budget, body, size).await?;
+        keep_pace(budget, body, size, last_read).await?;
+        last_read = Instant::now();
         if body.is_complete() {
             break;
         }
@@ -122,14 +126,24 @@ async fn collect(
 }
 
 /// Reads to the end, or past `size` bytes. A client that dawdles may keep its room only while no one else needs it.
-async fn keep_pace(budget: &Budget, body: &mut BodyCollector<Body>, size: usize) -> Result<(), BodyError> {
+async fn keep_pace(
+    budget: &Budget,
+    body: &mut BodyCollector<Body>,
+    size: usize,
+    last_read: Instant,
+) -> Result<(), BodyError> {
+    let usual = (PACE_PERIOD, FASTEST_PACE.min(size / 8));
+    // Otherwise each stalled upload in a long queue would have a whole period in its turn.
+    let after_waiting = (CATCH_UP, FREE_BYTES.min(size / 8));
+    let (mut period, mut least) = if last_read.elapsed() < PACE_PERIOD { usual } else { after_waiting };
     loop {
         let before = body.bytes.len();
-        if let Ok(outcome) = timeout(PACE_PERIOD, body.read_until(size.saturating_add(1))).await {
+        if let Ok(outcome) = timeout(period, body.read_until(size.saturating_add(1))).await {
             return outcome;
         }
-        if body.bytes.len() - before < FASTEST_PACE.min(size / 8) && budget.waiters() > 0 {
+        if body.bytes.len() - before < least && budget.waiters() > 0 {
             return Err(BodyError::Crowded);
         }
+        (period, least) = usual;
     }
 }

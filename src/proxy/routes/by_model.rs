@@ -81,13 +81,9 @@ impl Route {
     }
 }
 
-pub async fn serve(
-    proxy: &Arc<Proxy>,
-    route: Route,
-    request: Request,
-    in_flight: InFlight,
-) -> Result<Response, Error> {
+pub async fn serve(proxy: &Arc<Proxy>, route: Route, request: Request, id: &str) -> Result<Response, Error> {
     let (parts, body, room) = read_request(&proxy.config.limits, &proxy.shared.budget, request).await?;
+    let in_flight = proxy.shared.in_flight.admit(id)?;
     let json = |text: String| ([(CONTENT_TYPE, headers::JSON)], text).into_response();
     match route {
         Route::List(List::OpenAi) => {

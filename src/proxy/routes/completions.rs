@@ -17,7 +17,6 @@ use super::{error_reply, passthrough};
 use crate::conversation::Error;
 use crate::proxy::driver::{ActiveTurn, Driver, Link, Opening};
 use crate::proxy::headers;
-use crate::proxy::limits::InFlight;
 use crate::proxy::limits::blocking::run_if_large;
 use crate::proxy::limits::body::{ChunkedBody, PIECE};
 use crate::proxy::limits::request_body::read_request;
@@ -29,15 +28,16 @@ pub async fn serve(
     proxy: &Arc<Proxy>,
     wire: &'static dyn ClientWire,
     request: Request,
-    in_flight: InFlight,
+    id: &str,
 ) -> Result<Response, Error> {
     let (mut parts, body, mut room) =
         read_request(&proxy.config.limits, &proxy.shared.budget, request).await?;
+    let in_flight = proxy.shared.in_flight.admit(id)?;
     if emulated::is_load_for_another_server(proxy, &parts, &body).await {
         return Box::pin(emulated::answer(proxy, Route::Load, parts, body)).await;
     }
     let (body, recorder) = match wire.capabilities().stores_replies {
-        true => Box::pin(stored::expand(proxy, &parts, body, &mut room, &in_flight.id)).await?,
+        true => Box::pin(stored::expand(proxy, &parts, body, &mut room, id)).await?,
         false => (body, None),
     };
     let (size, uri) = (body.len(), take(&mut parts.uri));

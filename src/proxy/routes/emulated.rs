@@ -17,7 +17,6 @@ use crate::backend::{self, ErrorClass};
 use crate::conversation::Error;
 use crate::json::{Json, Object};
 use crate::proxy::backend::{Backend, LIST_TIMEOUT, ListError, ModelInfo};
-use crate::proxy::limits::InFlight;
 use crate::proxy::limits::blocking::run_if_large;
 use crate::proxy::limits::request_body::read_request;
 use crate::proxy::state::{Proxy, seed};
@@ -62,13 +61,9 @@ impl Route {
     }
 }
 
-pub async fn serve(
-    proxy: &Arc<Proxy>,
-    route: Route,
-    request: Request,
-    in_flight: InFlight,
-) -> Result<Response, Error> {
+pub async fn serve(proxy: &Arc<Proxy>, route: Route, request: Request, id: &str) -> Result<Response, Error> {
     let (parts, body, _room) = read_request(&proxy.config.limits, &proxy.shared.budget, request).await?;
+    let in_flight = proxy.shared.in_flight.admit(id)?;
     if matches!(route, Route::Load) && load_reply(&parts, &body).is_none() {
         return by_model::forward(proxy, parts, body, in_flight).await;
     }

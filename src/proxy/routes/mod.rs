@@ -20,7 +20,6 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::access::{Admission, cors};
 use super::error;
-use super::limits::InFlight;
 use super::state::{Proxy, fresh_id};
 use crate::conversation::Error;
 use crate::turn::Api;
@@ -70,34 +69,34 @@ async fn route(proxy: &Arc<Proxy>, mut request: Request, id: &str) -> Result<Res
     if request.method() == Method::POST && request.uri().path() != "/api/show" {
         proxy.shared.was_asked.store(true, Ordering::Relaxed);
     }
-    let in_flight = proxy.shared.in_flight.admit(id)?;
-    let request = request.map(|body| in_flight.upload(body));
     let may_be_asked = |wire: &&dyn ClientWire| {
         wire.backend_side().is_some() || proxy.config.api != Api::Same || proxy.has_several_backends()
     };
     match (admission, wire::for_path(request.uri().path()).filter(may_be_asked)) {
         (Admission::ListedPreflight, _) => Ok(cors::grant_preflight(request.headers())),
-        (Admission::KeylessPreflight, _) => Box::pin(relay_preflight(proxy, request, in_flight)).await,
+        (Admission::KeylessPreflight, _) => Box::pin(relay_preflight(proxy, request, id)).await,
         (Admission::Keyless, _) => Err(error::no_key()),
         (Admission::Full, Some(wire)) if request.method() == Method::POST => {
-            completions::serve(proxy, wire, request, in_flight).await
+            completions::serve(proxy, wire, request, id).await
         }
         // Codex falls back to HTTP at once on this status, and on any other only after seven tries.
         (Admission::Full, Some(_)) if wants_websocket(request.headers()) => {
             Err(Error::client(426, "this route is served over HTTP, and not over a WebSocket"))
         }
         (Admission::Full, _) => {
-            if let Some(id) = stored::response_id(&request) {
-                return Box::pin(stored::serve(proxy, &id, request, in_flight)).await;
+            if let Some(response_id) = stored::response_id(&request) {
+                let (request, in_flight) = proxy.shared.in_flight.admit_unread(id, request)?;
+                return Box::pin(stored::serve(proxy, &response_id, request, in_flight)).await;
             }
             let by_model = by_model::Route::of(&request).filter(|_| proxy.has_several_backends());
             let is_list = matches!(by_model, Some(by_model::Route::List(_)));
             if let Some(route) = emulated::Route::of(proxy, &request).filter(|_| !is_list) {
-                return Box::pin(emulated::serve(proxy, route, request, in_flight)).await;
+                return Box::pin(emulated::serve(proxy, route, request, id)).await;
             }
             if let Some(route) = by_model {
-                return Box::pin(by_model::serve(proxy, route, request, in_flight)).await;
+                return Box::pin(by_model::serve(proxy, route, request, id)).await;
             }
+            let (request, in_flight) = proxy.shared.in_flight.admit_unread(id, request)?;
             let (parts, body) = request.into_parts();
             Box::pin(passthrough::forward(proxy, proxy.upstream(), parts, body, in_flight)).await
         }
@@ -109,7 +108,8 @@ fn wants_websocket(headers: &HeaderMap) -> bool {
 }
 
 /// Asks the backend, and passes on only its verdict, since this caller has shown no key.
-async fn relay_preflight(proxy: &Proxy, request: Request, in_flight: InFlight) -> Result<Response, Error> {
+async fn relay_preflight(proxy: &Proxy, request: Request, id: &str) -> Result<Response, Error> {
+    let in_flight = proxy.shared.in_flight.admit(id)?;
     let (mut parts, _) = request.into_parts();
     parts.headers.remove(CONTENT_LENGTH);
     let response =
