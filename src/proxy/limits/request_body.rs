@@ -22,7 +22,7 @@ use crate::proxy::error;
 const PACE_PERIOD: Duration = Duration::from_secs(5);
 /// More than this is not asked, even of a very large one.
 const FASTEST_PACE: usize = 512 << 10;
-/// After a wait as long as that period, its next bytes should be there already, and take no longer than this to read.
+/// Long enough to read what has come during a wait.
 const CATCH_UP: Duration = Duration::from_millis(100);
 /// A request whose size is unknown gets room in steps of this factor.
 const GROWTH: usize = 4;
@@ -133,9 +133,12 @@ async fn keep_pace(
     last_read: Instant,
 ) -> Result<(), BodyError> {
     let usual = (PACE_PERIOD, FASTEST_PACE.min(size / 8));
-    // Otherwise each stalled upload in a long queue would have a whole period in its turn.
-    let after_waiting = (CATCH_UP, FREE_BYTES.min(size / 8));
-    let (mut period, mut least) = if last_read.elapsed() < PACE_PERIOD { usual } else { after_waiting };
+    // A wait for room counts, or each stalled upload in a long queue would have a whole period in its turn.
+    // Little is asked for that time, since the socket's buffers could take no more.
+    let (mut period, mut least) = match last_read.elapsed() {
+        waited if waited < CATCH_UP => usual,
+        waited => (PACE_PERIOD.saturating_sub(waited).max(CATCH_UP), FREE_BYTES.min(size / 8)),
+    };
     loop {
         let before = body.bytes.len();
         if let Ok(outcome) = timeout(period, body.read_until(size.saturating_add(1))).await {
