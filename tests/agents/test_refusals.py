@@ -64,11 +64,11 @@ def check_finished(backend, folder):
 
 
 def check_compacted(backend):
-    _, _, overflowed, compaction, compacted, _ = map(text, backend.taken)
-    assert FIRST_RESULT in overflowed and SECOND_RESULT in overflowed
-    assert FIRST_RESULT in compaction and "summary" in backend.taken[3][-1]["content"]
+    *_, longest, compaction, compacted, _ = map(text, backend.taken)
+    assert FIRST_RESULT in longest and SECOND_RESULT in longest + compaction
+    assert FIRST_RESULT in compaction and "summary" in backend.taken[-3][-1]["content"]
     assert SUMMARY in compacted and FIRST_RESULT not in compacted
-    assert len(compacted) < len(overflowed)
+    assert len(compacted) < len(longest)
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
@@ -93,16 +93,23 @@ def test_claude_code_compacts_after_an_overflow_and_goes_on(tmp_path):
     check_compacted(backend)
 
 
-def test_codex_stops_at_an_overflow_and_compacts_at_the_next_message(tmp_path):
-    def resumed(home, url):
-        command, env = codex(home, url)
-        return [*command[:-1], "resume", "--last", "Go on."], env
-
-    backend = Backend("codex", FIRST, SECOND, OVERFLOW, SUMMARY, COMMAND, ANSWER)
+def test_codex_stops_at_an_overflow_and_says_why(tmp_path):
+    backend = Backend("codex", FIRST, SECOND, OVERFLOW)
     with backend.proxied() as proxy:
         stopped = attempt(codex, proxy.url, tmp_path)
         assert "ran out of room in the model's context window" in stopped.stderr, proxy.log()
-        assert (stopped.returncode, len(backend.taken)) == (1, 3)
-        assert ANSWER in run(resumed, proxy.url, tmp_path), proxy.log()
+    assert (stopped.returncode, len(backend.taken)) == (1, 3)
+
+
+def test_codex_compacts_by_estimated_counts_if_it_knows_the_window(tmp_path):
+    def with_window(home, url):
+        command, env = codex(home, url)
+        # Nine tenths of this lie between the prompts before and after the first result.
+        return [*command[:-1], "-c", "model_context_window=15500", command[-1]], env
+
+    backend = Backend("codex", FIRST, SECOND, SUMMARY, COMMAND, ANSWER)
+    with backend.proxied() as proxy:
+        assert ANSWER in run(with_window, proxy.url, tmp_path), proxy.log()
+        assert "estimated_tokens=true" in proxy.log()
     check_finished(backend, tmp_path)
     check_compacted(backend)
