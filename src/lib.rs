@@ -21,6 +21,7 @@ mod turn;
 mod web;
 mod wildcard;
 mod wire;
+mod workers;
 
 // The program's entry point, which is no part of the library's interface.
 #[doc(hidden)]
