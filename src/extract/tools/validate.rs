@@ -137,10 +137,16 @@ fn compile(text: &str) -> Option<Compiled> {
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
     let options =
         jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
+    let has_few_patterns = |schema: &Value| cost::count_patterns(schema) <= MAX_PATTERNS;
+    if has_few_patterns(&schema)
+        && let Ok(validator) = options.build(&schema)
+    {
+        return Some(Compiled { schema, validator, skips_patterns: false });
+    }
     let skips_patterns = remove_unusable_patterns(&mut schema, &options);
     // Under these keywords, a rule less can make a valid call fail.
     let may_invert = || ["\"oneOf\"", "\"not\"", "\"if\""].iter().any(|keyword| text.contains(keyword));
-    if skips_patterns && may_invert() || cost::count_patterns(&schema) > MAX_PATTERNS {
+    if skips_patterns && may_invert() || !has_few_patterns(&schema) {
         return None;
     }
     let validator = options.build(&schema).ok().or_else(|| {
