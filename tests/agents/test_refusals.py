@@ -91,6 +91,8 @@ def test_claude_code_compacts_after_an_overflow_and_goes_on(tmp_path):
         assert ANSWER in run(claude, proxy.url, tmp_path), proxy.log()
     check_finished(backend, tmp_path)
     check_compacted(backend)
+    _, _, overflowed, _, _, _ = map(text, backend.taken)
+    assert SECOND_RESULT in overflowed
 
 
 def test_codex_stops_at_an_overflow_and_says_why(tmp_path):
