@@ -13,6 +13,7 @@ mod serve;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
@@ -154,6 +155,8 @@ fn block_on<T, F: Future<Output = Result<T, String>>>(
     let runtime = builder
         .enable_all()
         .max_blocking_threads(16)
+        // The allocator keeps megabytes for each thread that has done large work, until that thread ends.
+        .thread_keep_alive(Duration::from_millis(100))
         .build()
         .map_err(|error| format!("cannot start: {error}"))?;
     let outcome = runtime.block_on(work(config));
