@@ -36,6 +36,20 @@ fn a_stored_response_serves_its_owner_until_it_is_deleted() {
 }
 
 #[test]
+fn a_key_in_the_query_owns_a_stored_response_too() {
+    let (proxy, _backend) = start(&[], chat_only);
+    for name in ["key", "api-key", "api_key"] {
+        let request = json!({"model": "m", "input": "One."}).to_string();
+        let stored = json_of(&proxy.send(&format!("POST /v1/responses?{name}=first"), &[], request));
+        let read = |query: String| {
+            proxy.send(&format!("GET /v1/responses/{}?{query}", text(&stored["id"])), &[], "").status()
+        };
+        let queries = [format!("stream=false&{name}=first"), format!("{name}=second"), String::new()];
+        assert_eq!(queries.map(read), [200, 404, 404], "{name}");
+    }
+}
+
+#[test]
 fn a_store_that_is_down_fails_only_what_needs_it() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let (proxy, _backend) = start(&[&format!("store_url=redis://:swordfish@{closed}")], chat_only);

@@ -11,6 +11,7 @@ use crate::store::Owner;
 use crate::wire;
 
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+const KEY_PARAMETERS: [&str; 3] = ["key", "api-key", "api_key"];
 
 /// Google's clients may give their key as `?key=`. Moving it to their header leaves one place to guard.
 pub fn lift_query_key(access: &Access, request: &mut Request) {
@@ -31,8 +32,11 @@ pub fn lift_query_key(access: &Access, request: &mut Request) {
 }
 
 /// Whose request this is, by every key that it has.
-pub fn owner(headers: &HeaderMap) -> Owner {
-    Owner::of(KEY_HEADERS.iter().flat_map(|name| headers.get_all(*name)).map(token))
+pub fn owner(request: &Request) -> Owner {
+    let in_headers = KEY_HEADERS.iter().flat_map(|name| request.headers().get_all(*name)).map(token);
+    let query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let in_query: Vec<_> = query.filter(|(name, _)| KEY_PARAMETERS.contains(&&**name)).collect();
+    Owner::of(in_headers.chain(in_query.iter().map(|(_, key)| key.as_bytes())))
 }
 
 /// Removes the headers that hold one of our keys, and says whether the request has all that it needs.

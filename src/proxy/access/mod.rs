@@ -61,7 +61,7 @@ impl Guard {
         }
         auth::lift_query_key(&self.access, request);
         if request.uri().path().contains("/responses") {
-            let owner = auth::owner(request.headers());
+            let owner = auth::owner(request);
             request.extensions_mut().insert(owner);
         }
         let has_key = auth::take_keys(&self.access, request.headers_mut());
