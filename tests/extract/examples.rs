@@ -124,6 +124,7 @@ fn each_documented_repair_is_made_and_named() {
             with(r#"{"city": "Oslo", "near": "Moss"}"#),
             &json!({"city": "Oslo", "near": ["Moss"]}),
         ),
+        ("repeated_key", with(r#"{"city": "Moss", "city": "Oslo"}"#), &oslo),
     ];
     for (name, payload, arguments) in &repairs {
         let extraction = whole(&weather(), &format!("<tool_call>{payload}</tool_call>"));

@@ -1,7 +1,7 @@
 //! What holds for any reply.
 
 use proptest::prelude::*;
-use toolcall_proxy::extract::{Options, Split};
+use toolcall_proxy::extract::{Options, Repair, Split};
 
 use super::*;
 
@@ -118,6 +118,16 @@ proptest! {
         let extraction = whole(&[], &if is_pretty { format!("<tool_call>{call:#}") } else { format!("<tool_call>{call}</tool_call>") });
         prop_assert_eq!(calls(&extraction), [call]);
         prop_assert!(extraction.calls[0].repairs.is_empty());
+    }
+
+    #[test]
+    fn a_repeated_key_is_reported_at_any_depth(first in value(), last in value(), depth in 0..4_usize) {
+        let nested = |object: String| (0..depth).fold(object, |inner, _| format!(r#"{{"list": [1, {inner}]}}"#));
+        let arguments = nested(format!(r#"{{"key": {first}, "other": 1, "key": {last}}}"#));
+        let call = format!(r#"{{"name": "t", "arguments": {arguments}}}"#);
+        let extraction = whole(&[], &format!("<tool_call>{call}</tool_call>"));
+        prop_assert_eq!(calls(&extraction), [serde_json::from_str::<Value>(&call).unwrap()]);
+        prop_assert_eq!(&extraction.calls[0].repairs, &[Repair::RepeatedKey]);
     }
 }
 

@@ -10,7 +10,7 @@ pub use unfinished::starts_wrongly;
 
 use crate::extract::read::{json, literal};
 use crate::extract::syntax::cursor::{Cursor, Stop};
-use crate::extract::syntax::reason::{Reason, Repairs};
+use crate::extract::syntax::reason::{Reason, Repair, Repairs};
 use crate::extract::syntax::value::{Members, Value};
 use crate::extract::tools::{Tool, Validator, Validity};
 
@@ -23,8 +23,16 @@ pub struct Checked {
 }
 
 /// Types, validates and repairs arguments that were read from text.
-pub(super) fn check(written: Value, tool: Option<&Tool>, validator: &Validator, repairs: Repairs) -> Checked {
+pub(super) fn check(
+    written: Value,
+    tool: Option<&Tool>,
+    validator: &Validator,
+    mut repairs: Repairs,
+) -> Checked {
     let (typed, json, validity) = typing::best_reading(written, tool, validator);
+    if typed.repeats_key() {
+        repairs.insert(Repair::RepeatedKey);
+    }
     gate(&typed, tool, validator, Checked { json, repairs, validity })
 }
 

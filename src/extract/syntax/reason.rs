@@ -103,6 +103,7 @@ named! {
         EnumCase "enum_case" "a value in another case than its enum has",
         NumberAsString "number_as_string" "a number where the schema wants a string",
         LoneValue "lone_value" "a lone value where the schema wants a list",
+        RepeatedKey "repeated_key" "a key that comes twice, whose last value is kept",
         UsedId "used_id" "an id that the conversation has already",
     }
 }

@@ -1,6 +1,7 @@
 //! Argument values as the model wrote them.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
@@ -63,6 +64,18 @@ impl Value<'_> {
         match self {
             Self::String(text) | Self::Raw(text, _) => Some(text),
             _ => None,
+        }
+    }
+
+    /// Whether an object in it has a key twice, so that writing it leaves a value out.
+    pub fn repeats_key(&self) -> bool {
+        match self {
+            Self::Array(items) => items.iter().any(Self::repeats_key),
+            Self::Object(members) => {
+                let mut keys = HashSet::new();
+                members.iter().any(|(key, value)| !keys.insert(key) || value.repeats_key())
+            }
+            _ => false,
         }
     }
 
