@@ -19,10 +19,10 @@ use crate::wire::WireId;
 pub async fn run(config: Config, load: impl Fn() -> Result<Config, String>) -> Result<(), String> {
     config.check_serving()?;
     let (stop, mut reloads) = (proxy::shutdown_signal(), proxy::ReloadSignal::new());
-    let proxy = Proxy::new(config)?;
-    let (config, listener) = (&proxy.config, proxy::bind(proxy.config.listen)?);
     // Each stream takes two descriptors, and macOS starts a program with 256.
     _ = rlimit::increase_nofile_limit(1 << 20);
+    let proxy = Proxy::new(config)?;
+    let (config, listener) = (&proxy.config, proxy::bind(proxy.config.listen)?);
     let _flushed_at_exit = logging::start(config.log, std::io::stderr(), proxy.dropped_log_lines());
 
     let address = listener.local_addr().unwrap_or(config.listen);

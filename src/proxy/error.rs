@@ -12,7 +12,9 @@ pub fn no_key() -> Error {
 }
 
 pub fn busy(limit: usize) -> Error {
-    let message = format!("{limit} requests are already in flight (limits.in_flight)");
+    let message = format!(
+        "{limit} requests are already in flight (limits.in_flight, limits.connections or the file limit)"
+    );
     Error::proxy(503, message).of_kind(ErrorKind::Unavailable)
 }
 

@@ -10,6 +10,7 @@ use super::access::Guard;
 use super::backend::Backend;
 use super::limits::Places;
 use super::limits::memory::{Budget, Queue};
+use super::server::most_connections;
 use super::telemetry::metrics::Metrics;
 use super::telemetry::other_requests::OtherRequests;
 use super::telemetry::recent_turns::RecentTurns;
@@ -53,7 +54,8 @@ impl Proxy {
             other_requests: OtherRequests::default(),
             store: Store::new(&config.store)?,
             metrics: Metrics::new(),
-            in_flight: Places::new(config.limits.in_flight),
+            // Requests must not take the spare connections, on which health checks and refusals get through.
+            in_flight: Places::new(config.limits.in_flight.min(most_connections(&config.limits))),
             budget: Budget::new(config.limits.memory_bytes),
             shutdown: CancellationToken::new(),
             name: fresh_id(),
@@ -118,7 +120,7 @@ impl Proxy {
         self.shared.shutdown.cancel();
     }
 
-    /// Those who wait for memory.
+    /// Those who wait for memory or a connection.
     pub fn queue(&self) -> Arc<Queue> {
         self.shared.budget.queue()
     }

@@ -1,7 +1,8 @@
 //! What one client can cost the others.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use crate::rig::*;
 
@@ -80,6 +81,48 @@ fn unfinished_turns_hold_no_place_in_flight_and_need_one_to_finish() {
 
         slow[0].get_mut().write_all(&body.as_bytes()[sent..]).unwrap();
         assert_eq!(Message::read_head(&mut slow[0]).unwrap().status(), 503, "{size} {sent}");
+    }
+}
+
+#[test]
+fn stalled_uploads_make_way_when_every_connection_is_busy() {
+    let settings = ["limits_connections=4", "limits_body_timeout=1h"];
+    let (proxy, _backend) = start(&settings, |exchange| exchange.say("Hi."));
+    let mut stalled = Vec::new();
+    // That is as many as the limit and the spare connections together.
+    while stalled.len() < 20 {
+        stalled.push(unfinished(&proxy, Chat.path(), &padded(100_000), 40_000));
+        // Until the proxy has read those bytes, the next connection would close this one as idle.
+        std::thread::sleep(Duration::from_millis(100));
+        stalled.retain(is_open);
+    }
+    assert_eq!(proxy.ask_with((Chat, false), json!({})).text, "Hi.");
+}
+
+fn is_open(stream: &BufReader<TcpStream>) -> bool {
+    let stream = stream.get_ref();
+    stream.set_nonblocking(true).unwrap();
+    let is_waiting = stream.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    stream.set_nonblocking(false).unwrap();
+    is_waiting
+}
+
+#[test]
+fn requests_in_flight_leave_the_spare_connections_to_refusals_and_health_checks() {
+    let (proxy, _backend) = streaming_forever(&["limits_connections=4"]);
+    let busy = [(); 4].map(|()| proxy.open(Chat));
+    assert!(busy.iter().all(|(head, _)| head.status() == 200));
+    assert_eq!(proxy.open(Chat).0.status(), 503);
+    assert_eq!(proxy.send("GET /_proxy/health", &[], "").status(), 200);
+}
+
+#[test]
+fn headers_may_take_64_kib() {
+    let (proxy, _backend) = start(&[], |exchange| exchange.say("Hi."));
+    for (size, status) in [(63 << 10, 200), (65 << 10, 431)] {
+        let header = format!("x-padding: {}", "a".repeat(size));
+        let mut stream = http::open(proxy.port, "GET /_proxy/health", &[&header], b"");
+        assert_eq!(Message::read_head(&mut stream).unwrap().status(), status);
     }
 }
 

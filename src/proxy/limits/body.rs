@@ -42,7 +42,7 @@ impl BodyError {
             Self::Stalled => error::slow_body(silence),
             Self::Crowded => Error::client(
                 408,
-                "the request's body stalled while others waited for its room (limits.memory_bytes)",
+                "the request's body stalled while others waited for its room (limits.memory_bytes or limits.connections)",
             ),
             Self::NoRoom(no_room) => no_room.into(),
             Self::Broken(_) => Error::client(400, "the request's body ended early"),

@@ -41,15 +41,16 @@ pub struct Budget {
     served: AtomicUsize,
 }
 
-/// How many are waiting for room.
+/// How many are waiting for room, in memory or among the connections. While any are, slow clients must make way.
 #[derive(Default)]
 pub struct Queue {
     requests: AtomicUsize,
     replies: AtomicUsize,
+    listeners: AtomicUsize,
 }
 
 /// Counts as waiting for as long as it lives.
-struct Waiter<'a>(&'a AtomicUsize);
+pub struct Waiter<'a>(&'a AtomicUsize);
 
 /// A request has waited too long for room.
 pub struct NoRoom;
@@ -70,8 +71,17 @@ pub struct Reservation {
 }
 
 impl Queue {
+    /// Whether anyone waits for what an upload holds: a request's room, or a connection.
+    pub fn waits_for_uploads(&self) -> bool {
+        self.requests.load(Ordering::Relaxed) > 0 || self.listeners.load(Ordering::Relaxed) > 0
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.requests.load(Ordering::Relaxed) == 0 && self.replies.load(Ordering::Relaxed) == 0
+        !self.waits_for_uploads() && self.replies.load(Ordering::Relaxed) == 0
+    }
+
+    pub fn wait_for_connection(&self) -> Waiter<'_> {
+        Waiter::new(&self.listeners)
     }
 }
 

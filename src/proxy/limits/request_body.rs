@@ -144,7 +144,7 @@ async fn keep_pace(
         if let Ok(outcome) = timeout(period, body.read_until(size.saturating_add(1))).await {
             return outcome;
         }
-        if body.bytes.len() - before < least && budget.waiters() > 0 {
+        if body.bytes.len() - before < least && budget.queue().waits_for_uploads() {
             return Err(BodyError::Crowded);
         }
         (period, least) = usual;

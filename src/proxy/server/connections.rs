@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
@@ -55,18 +56,18 @@ pub struct Busy(Arc<Connection>);
 
 impl Connections {
     pub fn new(limits: &Limits, queue: Arc<Queue>) -> Arc<Self> {
-        // Each connection may need another to the backend.
-        let by_files = usize::try_from(file_limit().saturating_sub(OTHER_FILES) / 2).unwrap_or(usize::MAX);
         let most_idle_bytes = (limits.memory_bytes / 4).max(16 << 20);
-        Arc::new(Self {
-            most: limits.connections.min(by_files).max(1),
-            most_idle_bytes,
-            table: Mutex::default(),
-            queue,
-        })
+        Arc::new(Self { most: most_connections(limits), most_idle_bytes, table: Mutex::default(), queue })
     }
 
-    pub fn can_accept(&self) -> bool {
+    pub async fn wait_for_room(&self) {
+        while !self.has_room() {
+            let _waiter = self.queue.wait_for_connection();
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    fn has_room(&self) -> bool {
         let table = self.table.lock();
         table.open < self.most + SPARE || !table.idle.is_empty()
     }
@@ -123,7 +124,7 @@ impl Connection {
         self.place.load(Ordering::Relaxed) != 0 && self.all.table.lock().closing() > MOST_CLOSING
     }
 
-    /// Whether others are waiting for memory, which this one's turn may hold.
+    /// Whether others are waiting for a connection, or for memory that this one's turn may hold.
     pub fn is_crowded(&self) -> bool {
         !self.all.queue.is_empty()
     }
@@ -177,6 +178,12 @@ impl Drop for Busy {
             self.0.count_as_idle();
         }
     }
+}
+
+/// `limits.connections`, or fewer if the file limit is low. Each connection may need another to the backend.
+pub fn most_connections(limits: &Limits) -> usize {
+    let by_files = usize::try_from(file_limit().saturating_sub(OTHER_FILES) / 2).unwrap_or(usize::MAX);
+    limits.connections.min(by_files).max(1)
 }
 
 #[cfg(unix)]

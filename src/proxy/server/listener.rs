@@ -52,14 +52,13 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     end_replies: impl FnOnce(),
 ) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout).max_buf_size(PIECE);
+    http.timer(TokioTimer::new()).header_read_timeout(limits.header_timeout);
+    http.max_buf_size(PIECE).max_header_size(PIECE);
     let connections = Connections::new(&limits, queue);
     let (graceful, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let accept = async {
-            while !connections.can_accept() {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
+            connections.wait_for_room().await;
             listener.accept().await
         };
         let accepted = tokio::select! {

@@ -6,5 +6,6 @@ mod listener;
 mod signals;
 mod socket;
 
+pub use connections::most_connections;
 pub use listener::{bind, serve};
 pub use signals::{ReloadSignal, shutdown_signal};

@@ -12,7 +12,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::connections::{Busy, Connection};
 
-/// While others wait for memory, a client may take nothing for only this long.
+/// While others wait for memory or a connection, a client may take nothing for only this long.
 const CROWDED_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Socket {
@@ -71,7 +71,7 @@ impl AsyncWrite for Socket {
             ready!(timer.as_mut().poll(context));
             match limit.checked_sub(since.elapsed()) {
                 None => break "limits.write_timeout",
-                Some(_) if connection.is_crowded() => break "limits.memory_bytes",
+                Some(_) if connection.is_crowded() => break "limits.memory_bytes or limits.connections",
                 Some(left) => timer.as_mut().reset(Instant::now() + left.min(Duration::from_secs(1))),
             }
         };
