@@ -109,7 +109,7 @@ labelled! {
     Warning {
         InvalidCall "invalid_call" "The client got a call that its tool cannot take" "tools.retries",
         CopiedCall "copied_call" "The backend's call also stands in a tool result or a document, so it may be a quotation" "",
-        UncheckedCall "unchecked_call" "A call was not fully validated, since its tool's schema does not compile or is too costly" "",
+        UncheckedCall "unchecked_call" "A call was not fully validated, since it is too large, or its tool's schema does not compile or is too costly" "",
         FewerCalls "fewer_calls" "A retry brought fewer calls than it replaced" "tools.retries",
         Loop "loop" "The model keeps making the same call, with the same result" "",
         EmptyReply "empty_reply" "The reply has neither text nor a call, so the agent may stop" "tools.retries",
