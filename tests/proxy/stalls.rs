@@ -97,6 +97,7 @@ fn stalled_uploads_make_way_when_every_connection_is_busy() {
         stalled.retain(is_open);
     }
     assert_eq!(proxy.ask_with((Chat, false), json!({})).text, "Hi.");
+    assert!(!stalled.iter().all(is_open), "the limit was passed");
 }
 
 fn is_open(stream: &BufReader<TcpStream>) -> bool {
@@ -114,6 +115,24 @@ fn requests_in_flight_leave_the_spare_connections_to_refusals_and_health_checks(
     assert!(busy.iter().all(|(head, _)| head.status() == 200));
     assert_eq!(proxy.open(Chat).0.status(), 503);
     assert_eq!(proxy.send("GET /_proxy/health", &[], "").status(), 200);
+}
+
+#[test]
+fn a_refused_upload_that_is_still_coming_is_idle() {
+    let (proxy, _backend) = streaming_forever(&["limits_connections=1"]);
+    let _busy = proxy.open(Chat);
+    let mut refused = TcpStream::connect(("127.0.0.1", proxy.port)).unwrap();
+    write!(refused, "POST /v1/embeddings HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{{")
+        .unwrap();
+    let mut refused = BufReader::new(refused);
+    assert_eq!(Message::read_head(&mut refused).unwrap().status(), 503);
+    assert_eq!(proxy.send("GET /_proxy/health", &[], "").status(), 200);
+
+    _ = refused
+        .get_mut()
+        .write_all(b"12345678GET /_proxy/health HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n");
+    let rest = std::io::read_to_string(refused).unwrap_or_default();
+    assert!(!rest.contains("200 OK"), "it was not closed to make room: {rest}");
 }
 
 #[test]

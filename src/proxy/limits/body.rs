@@ -140,6 +140,14 @@ impl<K: Unpin> Body for ChunkedBody<K> {
     }
 }
 
+/// The same body, which keeps `kept` until it has been sent and is dropped.
+pub fn owning<B: Body, K>(body: B, kept: K) -> impl Body<Data = B::Data, Error = B::Error> {
+    body.map_err(move |error| {
+        let _kept = &kept;
+        error
+    })
+}
+
 /// Reads on for a moment, since many clients look for a reply only once they have sent everything.
 pub async fn discard(mut body: axum::body::Body) {
     _ = tokio::time::timeout(Duration::from_secs(5), async { while let Some(Ok(_)) = body.frame().await {} })

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::Request;
 use http::header::EXPECT;
-use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::body::discard;
+use super::body::{discard, owning};
 use crate::conversation::Error;
 use crate::proxy::error;
 
@@ -48,7 +47,7 @@ impl Places {
             return Ok((request, self.admit(id)?));
         }
         match self.admit(id).and_then(|in_flight| Ok((in_flight, self.uploads.take()?))) {
-            Ok((in_flight, upload)) => Ok((request.map(|body| owning(body, upload)), in_flight)),
+            Ok((in_flight, upload)) => Ok((request.map(|body| Body::new(owning(body, upload))), in_flight)),
             Err(error) => {
                 if !request.headers().contains_key(EXPECT) {
                     tokio::spawn(discard(request.into_body()));
@@ -67,12 +66,4 @@ impl Pool {
     fn take(&self) -> Result<OwnedSemaphorePermit, Error> {
         self.free.clone().try_acquire_owned().map_err(|_| error::busy(self.size))
     }
-}
-
-/// The same body, which keeps `place` until it has been sent and is dropped.
-fn owning(body: Body, place: OwnedSemaphorePermit) -> Body {
-    Body::new(body.map_err(move |error| {
-        let _kept = &place;
-        error
-    }))
 }

@@ -1,13 +1,14 @@
 //! Keeps a connection busy from when its request has come, or a good part of it, to the end of the reply.
 
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 
 use super::connections::{Busy, Connection};
+use crate::proxy::limits::body::owning;
 use crate::proxy::limits::memory::FREE_BYTES;
 
 /// One request and its reply.
@@ -16,10 +17,10 @@ pub struct Exchange {
     busy: OnceLock<Busy>,
 }
 
-/// The body of either.
-pub struct ExchangeBody<B> {
+pub struct RequestBody<B> {
     source: B,
-    exchange: Arc<Exchange>,
+    /// The rest of a refused request may still be read after its reply, and that keeps nothing busy.
+    exchange: Weak<Exchange>,
     bytes: usize,
 }
 
@@ -28,16 +29,16 @@ impl Exchange {
         Arc::new(Self { connection, busy: OnceLock::new() })
     }
 
-    pub fn request<B: Body>(self: &Arc<Self>, source: B) -> ExchangeBody<B> {
+    pub fn request<B: Body>(self: &Arc<Self>, source: B) -> RequestBody<B> {
         if source.is_end_stream() {
             self.begin();
         }
-        ExchangeBody { source, exchange: self.clone(), bytes: 0 }
+        RequestBody { source, exchange: Arc::downgrade(self), bytes: 0 }
     }
 
-    pub fn reply<B>(self: Arc<Self>, source: B) -> ExchangeBody<B> {
+    pub fn reply<B: Body>(self: Arc<Self>, source: B) -> impl Body<Data = B::Data, Error = B::Error> {
         self.begin();
-        ExchangeBody { source, exchange: self, bytes: 0 }
+        owning(source, self)
     }
 
     fn begin(&self) {
@@ -45,7 +46,7 @@ impl Exchange {
     }
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Body for ExchangeBody<B> {
+impl<B: Body<Data = Bytes> + Unpin> Body for RequestBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 
@@ -59,8 +60,9 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ExchangeBody<B> {
             this.bytes = this.bytes.saturating_add(frame.data_ref().map_or(0, Bytes::len));
         }
         // Past this size a request is bounded by the memory budget.
-        if frame.is_none() || this.source.is_end_stream() || this.bytes >= FREE_BYTES {
-            this.exchange.begin();
+        let has_come = frame.is_none() || this.source.is_end_stream() || this.bytes >= FREE_BYTES;
+        if has_come && let Some(exchange) = this.exchange.upgrade() {
+            exchange.begin();
         }
         Poll::Ready(frame)
     }

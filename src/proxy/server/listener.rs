@@ -58,8 +58,10 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     let (graceful, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let accept = async {
+            let accepted = listener.accept().await?;
+            // Room that was there before the accept may have gone, as idle connections became busy.
             connections.wait_for_room().await;
-            listener.accept().await
+            io::Result::Ok(accepted)
         };
         let accepted = tokio::select! {
             accepted = accept => accepted,
