@@ -120,13 +120,12 @@ where
 /// The most that is handed to hyper at once. It copies what it is given, and keeps that much room for good.
 pub const PIECE: usize = 64 << 10;
 
-/// A whole reply that goes out in pieces. What it keeps is dropped when it has.
-pub struct ChunkedBody<K> {
+/// A whole reply that goes out in pieces.
+pub struct ChunkedBody {
     pub rest: Bytes,
-    pub _kept: K,
 }
 
-impl<K: Unpin> Body for ChunkedBody<K> {
+impl Body for ChunkedBody {
     type Data = Bytes;
     type Error = Infallible;
 
@@ -162,7 +161,7 @@ pub struct IdleTimeoutBody<B, F> {
     /// Runs from when the source was first found to have nothing.
     timer: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
-    /// Called at each piece. What it owns lives as long as the body.
+    /// Called at each piece.
     on_progress: F,
 }
 

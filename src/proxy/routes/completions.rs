@@ -18,7 +18,7 @@ use crate::conversation::Error;
 use crate::proxy::driver::{ActiveTurn, Driver, Link, Opening};
 use crate::proxy::headers;
 use crate::proxy::limits::blocking::run_if_large;
-use crate::proxy::limits::body::{ChunkedBody, PIECE};
+use crate::proxy::limits::body::{ChunkedBody, PIECE, owning};
 use crate::proxy::limits::request_body::read_request;
 use crate::proxy::state::Proxy;
 use crate::turn::{ClientRequest, Conclusion, PassedError};
@@ -109,7 +109,7 @@ fn whole(bytes: Vec<u8>, driver: Driver) -> Body {
     if bytes.len() <= PIECE {
         bytes.into()
     } else {
-        Body::new(ChunkedBody { rest: bytes.into(), _kept: driver })
+        Body::new(owning(ChunkedBody { rest: bytes.into() }, driver))
     }
 }
 

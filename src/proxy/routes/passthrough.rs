@@ -12,7 +12,7 @@ use crate::conversation::Error;
 use crate::proxy::backend::{Backend, ReplyBody};
 use crate::proxy::error;
 use crate::proxy::limits::InFlight;
-use crate::proxy::limits::body::IdleTimeoutBody;
+use crate::proxy::limits::body::{IdleTimeoutBody, owning};
 use crate::proxy::state::Proxy;
 
 pub async fn forward(
@@ -54,11 +54,10 @@ pub async fn forward_as_it_is(
 }
 
 /// The backend's reply as it comes. `kept` is dropped when it ends.
-pub fn pass(proxy: &Proxy, response: Response<ReplyBody>, kept: impl Send + Unpin + 'static) -> Response {
+pub fn pass(proxy: &Proxy, response: Response<ReplyBody>, kept: impl Send + 'static) -> Response {
     let limit = proxy.config.limits.silence_timeout;
-    let owns_kept = move || _ = &kept;
     let mut response =
-        response.map(|body| Body::new(IdleTimeoutBody::new(body, limit, error::silent, owns_kept)));
+        response.map(|body| Body::new(owning(IdleTimeoutBody::new(body, limit, error::silent, || {}), kept)));
     *response.version_mut() = http::Version::HTTP_11;
     response
 }
